@@ -1,0 +1,6 @@
+//! Sluicegate, a server that speaks the Kafka protocol.
+//!
+//! The product is the binary. This library exists for it and for the tests, and has no stable
+//! interface. `docs/architecture.md` describes the layers.
+
+mod types;

@@ -1,0 +1,59 @@
+//! What things are called.
+
+use std::fmt;
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+/// One running process; a broker id on the wire.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct InstanceId(pub i32);
+
+/// A partition's number within its topic.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct PartitionIndex(pub i32);
+
+/// An idempotent or transactional producer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct ProducerId(pub i64);
+
+/// Tells a topic from an earlier one of the same name (KIP-516).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct TopicId(pub Uuid);
+
+/// What sites know each other by. It never changes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ClusterId(pub String);
+
+impl TopicId {
+    pub fn random() -> Self {
+        Self(random_id())
+    }
+}
+
+impl ClusterId {
+    pub fn random() -> Self {
+        Self(URL_SAFE_NO_PAD.encode(random_id()))
+    }
+}
+
+/// An id whose text does not start with a dash, which Kafka's tools would take for a flag.
+fn random_id() -> Uuid {
+    loop {
+        let id = Uuid::new_v4();
+        if !URL_SAFE_NO_PAD.encode(id).starts_with('-') {
+            return id;
+        }
+    }
+}
+
+/// The form that Kafka's tools print.
+impl fmt::Display for TopicId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&URL_SAFE_NO_PAD.encode(self.0))
+    }
+}
+
+display_inner!(InstanceId, PartitionIndex, ProducerId, ClusterId);

@@ -1,0 +1,28 @@
+//! The words that every layer shares: ids, offsets, epochs and times.
+
+/// Prints a one-field type as its field.
+macro_rules! display_inner {
+    ($($name:ty),+) => {$(
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                self.0.fmt(f)
+            }
+        }
+    )+};
+}
+
+mod ids;
+mod position;
+mod time;
+
+pub use ids::{ClusterId, InstanceId, PartitionIndex, ProducerId, TopicId};
+pub use position::{LeaderEpoch, Offset};
+pub use time::Timestamp;
+
+/// The topic that holds consumer groups and their offsets.
+pub const OFFSETS_TOPIC: &str = "__consumer_offsets";
+
+/// Whether a Kafka server keeps its own state in this topic.
+pub fn is_internal_topic(name: &str) -> bool {
+    matches!(name, OFFSETS_TOPIC | "__transaction_state" | "__share_group_state")
+}
