@@ -3,4 +3,5 @@
 //! The product is the binary. This library exists for it and for the tests, and has no stable
 //! interface. `docs/architecture.md` describes the layers.
 
+mod config;
 mod types;

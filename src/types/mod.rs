@@ -11,13 +11,21 @@ macro_rules! display_inner {
     )+};
 }
 
+mod address;
+mod codec;
 mod ids;
 mod position;
+mod selector;
 mod time;
+mod topic_name;
 
+pub use address::Address;
+pub use codec::Codec;
 pub use ids::{ClusterId, InstanceId, PartitionIndex, ProducerId, TopicId};
 pub use position::{LeaderEpoch, Offset};
+pub use selector::Selector;
 pub use time::Timestamp;
+pub use topic_name::check_topic_name;
 
 /// The topic that holds consumer groups and their offsets.
 pub const OFFSETS_TOPIC: &str = "__consumer_offsets";

@@ -1,0 +1,78 @@
+//! Puts the settings together: defaults, then the file, then the overrides in their order.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use super::document::Document;
+use super::{Config, ConfigError, validate};
+
+const VARIABLE_PREFIX: &str = "SLUICEGATE_";
+/// The largest config file, in bytes.
+const MAX_FILE: u64 = 1024 * 1024;
+
+/// One key set from outside the file.
+#[derive(Debug)]
+pub struct Override {
+    /// The variable or flag, for errors.
+    pub source: String,
+    /// Such as `instance.data_dir`.
+    pub key: String,
+    pub value: String,
+}
+
+impl Override {
+    /// The variables like `SLUICEGATE_INSTANCE__DATA_DIR`. Those with no double underscore stand
+    /// for flags, and belong to the command line.
+    pub fn from_environment(
+        variables: impl Iterator<Item = (OsString, OsString)>,
+    ) -> Result<Vec<Self>, ConfigError> {
+        let read = |(name, value): (OsString, OsString)| {
+            let source = name.into_string().ok()?;
+            let key = source.strip_prefix(VARIABLE_PREFIX).filter(|key| key.contains("__"))?;
+            let key = key.to_lowercase().replace("__", ".");
+            Some(match value.into_string() {
+                Ok(value) => Ok(Self { source, key, value }),
+                Err(_) => Err(ConfigError::new(source, "the value is not UTF-8")),
+            })
+        };
+        variables.filter_map(read).collect()
+    }
+}
+
+impl Config {
+    /// Reads the text of a config file.
+    pub fn parse(text: &str) -> Result<Self, ConfigError> {
+        Self::assemble("config", text, &[])
+    }
+
+    pub fn load(file: Option<&Path>, overrides: &[Override]) -> Result<Self, ConfigError> {
+        let Some(file) = file else {
+            return Self::assemble("settings", "", overrides);
+        };
+        let name = file.display().to_string();
+        let text =
+            read(file).map_err(|e| ConfigError::new(&name, format!("cannot read it: {e}")))?;
+        Self::assemble(&name, &text, overrides)
+    }
+
+    pub(super) fn assemble(
+        file: &str,
+        text: &str,
+        overrides: &[Override],
+    ) -> Result<Self, ConfigError> {
+        let document = Document::new(file, text, overrides)?;
+        let config = document.typed()?;
+        validate::check(&config).map_err(|fault| document.error(&fault.path, &fault.problem))?;
+        Ok(config)
+    }
+}
+
+fn read(file: &Path) -> io::Result<String> {
+    let text = io::read_to_string(File::open(file)?.take(MAX_FILE + 1))?;
+    if text.len() as u64 > MAX_FILE {
+        return Err(io::Error::other("it is larger than 1 MiB"));
+    }
+    Ok(text)
+}

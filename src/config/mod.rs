@@ -1,0 +1,23 @@
+//! Typed settings: the config file with its overrides, and topic configs.
+//!
+//! A [`Config`] that was parsed or loaded is valid as a whole, so no other layer checks it again.
+
+mod document;
+mod error;
+mod fanout;
+mod load;
+mod settings;
+mod topic;
+mod validate;
+mod value;
+
+pub use error::ConfigError;
+pub use fanout::{FanoutConfig, LinkConfig};
+pub use load::Override;
+pub use settings::{
+    Config, GroupsConfig, ListenerConfig, LogFormat, MAX_PARTITIONS, StorageConfig, SyncMode,
+    TopicsConfig,
+};
+pub use topic::{
+    Kind, Support, TOPIC_KEYS, TopicConfig, TopicConfigError, TopicKey, TopicOverrides,
+};

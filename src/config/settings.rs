@@ -1,0 +1,209 @@
+//! The sections of the config file and their defaults. `reference.rs` says what each key means.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use super::{FanoutConfig, TopicOverrides, value};
+use crate::types::{Address, InstanceId};
+
+/// The most partitions in one topic.
+pub const MAX_PARTITIONS: i32 = 10_000;
+const MIB: usize = 1024 * 1024;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "sections")]
+pub struct Config {
+    pub instance: InstanceConfig,
+    /// Never empty.
+    #[serde(rename = "listener")]
+    pub listeners: Vec<ListenerConfig>,
+    pub admin: AdminConfig,
+    pub storage: StorageConfig,
+    pub topics: TopicsConfig,
+    pub groups: GroupsConfig,
+    pub flow: FlowConfig,
+    #[serde(rename = "fanout")]
+    pub fanouts: Vec<FanoutConfig>,
+    pub log: LogConfig,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "an [instance] section")]
+pub struct InstanceConfig {
+    #[serde(deserialize_with = "value::instance_id")]
+    pub id: InstanceId,
+    #[serde(deserialize_with = "value::optional_label")]
+    rack: Option<String>,
+    pub data_dir: PathBuf,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a [[listener]] section")]
+pub struct ListenerConfig {
+    #[serde(deserialize_with = "value::name")]
+    pub name: String,
+    pub bind: Address,
+    /// `None` advertises the address that each connection arrived on.
+    pub advertise: Option<Address>,
+    #[serde(deserialize_with = "value::size")]
+    pub max_request_size: usize,
+    #[serde(deserialize_with = "value::number::<_, _, 1, 10_000_000>")]
+    pub max_connections: usize,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "an [admin] section")]
+pub struct AdminConfig {
+    pub bind: Address,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a [storage] section")]
+pub struct StorageConfig {
+    pub sync: SyncMode,
+    #[serde(deserialize_with = "value::period")]
+    pub sync_interval: Duration,
+    #[serde(deserialize_with = "value::period")]
+    pub cleanup_interval: Duration,
+}
+
+/// When a record counts as stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SyncMode {
+    /// Once it is on disk.
+    Always,
+    /// Once it is written; the disk follows within `sync_interval`.
+    Interval,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a [topics] section")]
+pub struct TopicsConfig {
+    #[serde(deserialize_with = "value::boolean")]
+    pub auto_create: bool,
+    #[serde(deserialize_with = "value::number::<_, _, 1, { MAX_PARTITIONS as i64 }>")]
+    pub partitions: i32,
+    #[serde(deserialize_with = "value::number::<_, _, 1, { i16::MAX as i64 }>")]
+    pub replicas: i16,
+    pub config: TopicOverrides,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a [groups] section")]
+pub struct GroupsConfig {
+    #[serde(deserialize_with = "value::duration")]
+    pub initial_rebalance_delay: Duration,
+    #[serde(deserialize_with = "value::period")]
+    pub offset_retention: Duration,
+    #[serde(deserialize_with = "value::period")]
+    pub min_session_timeout: Duration,
+    #[serde(deserialize_with = "value::period")]
+    pub max_session_timeout: Duration,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a [flow] section")]
+pub struct FlowConfig {
+    #[serde(deserialize_with = "value::size")]
+    pub memory: usize,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a [log] section")]
+pub struct LogConfig {
+    pub format: LogFormat,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LogFormat {
+    #[default]
+    Text,
+    Json,
+}
+
+impl InstanceConfig {
+    pub fn rack(&self) -> String {
+        self.rack.clone().unwrap_or_else(|| self.id.to_string())
+    }
+}
+
+fn loopback(port: u16) -> Address {
+    Address { host: "127.0.0.1".into(), port }
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            instance: InstanceConfig::default(),
+            listeners: vec![ListenerConfig::default()],
+            admin: AdminConfig::default(),
+            storage: StorageConfig::default(),
+            topics: TopicsConfig::default(),
+            groups: GroupsConfig::default(),
+            flow: FlowConfig::default(),
+            fanouts: Vec::new(),
+            log: LogConfig::default(),
+        }
+    }
+}
+
+impl Default for InstanceConfig {
+    fn default() -> Self {
+        Self { id: InstanceId(1), rack: None, data_dir: "./data".into() }
+    }
+}
+
+impl Default for ListenerConfig {
+    fn default() -> Self {
+        Self {
+            name: "clients".into(),
+            bind: loopback(9092),
+            advertise: None,
+            max_request_size: 100 * MIB,
+            max_connections: 50_000,
+        }
+    }
+}
+
+impl Default for AdminConfig {
+    fn default() -> Self {
+        Self { bind: loopback(9640) }
+    }
+}
+
+impl Default for StorageConfig {
+    fn default() -> Self {
+        Self {
+            sync: SyncMode::Always,
+            sync_interval: Duration::from_secs(1),
+            cleanup_interval: Duration::from_secs(30),
+        }
+    }
+}
+
+impl Default for TopicsConfig {
+    fn default() -> Self {
+        Self { auto_create: true, partitions: 1, replicas: 3, config: TopicOverrides::new() }
+    }
+}
+
+impl Default for GroupsConfig {
+    fn default() -> Self {
+        Self {
+            initial_rebalance_delay: Duration::ZERO,
+            offset_retention: Duration::from_hours(7 * 24),
+            min_session_timeout: Duration::from_secs(6),
+            max_session_timeout: Duration::from_mins(30),
+        }
+    }
+}
+
+impl Default for FlowConfig {
+    fn default() -> Self {
+        Self { memory: 256 * MIB }
+    }
+}

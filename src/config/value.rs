@@ -1,0 +1,86 @@
+//! Reads single values. Each arrives as text, from the file as from the environment, so that both
+//! are read by the same rules.
+
+use std::fmt::Display;
+use std::str::FromStr;
+use std::time::Duration;
+
+use serde::de::{Deserialize, Deserializer, Error};
+
+use crate::types::{Address, InstanceId};
+
+/// The longest time that a setting may give, so that adding it to a clock cannot overflow.
+const MAX_DURATION: Duration = Duration::from_secs(100 * 365 * 24 * 60 * 60);
+
+/// Reads text with `parse`, or says what was expected.
+fn read<'de, D: Deserializer<'de>, T>(
+    source: D,
+    expected: impl Display,
+    parse: impl FnOnce(&str) -> Option<T>,
+) -> Result<T, D::Error> {
+    let text = String::deserialize(source)?;
+    parse(text.trim()).ok_or_else(|| D::Error::custom(format!("{text:?} is not {expected}")))
+}
+
+pub fn number<'de, D, T, const MIN: i64, const MAX: i64>(source: D) -> Result<T, D::Error>
+where
+    D: Deserializer<'de>,
+    T: TryFrom<i64>,
+{
+    read(source, format_args!("a whole number from {MIN} to {MAX}"), |text| {
+        text.parse().ok().filter(|number| (MIN..=MAX).contains(number))?.try_into().ok()
+    })
+}
+
+pub fn instance_id<'de, D: Deserializer<'de>>(source: D) -> Result<InstanceId, D::Error> {
+    number::<_, _, 0, { i32::MAX as i64 }>(source).map(InstanceId)
+}
+
+pub fn boolean<'de, D: Deserializer<'de>>(source: D) -> Result<bool, D::Error> {
+    read(source, "true or false", |text| text.to_lowercase().parse().ok())
+}
+
+pub fn duration<'de, D: Deserializer<'de>>(source: D) -> Result<Duration, D::Error> {
+    read(source, r#"a time with a unit, such as "500ms" or "7d", below 100 years"#, |text| {
+        humantime::parse_duration(text).ok().filter(|time| *time < MAX_DURATION)
+    })
+}
+
+/// A time between repeats, or a timeout: zero would spin, or never succeed.
+pub fn period<'de, D: Deserializer<'de>>(source: D) -> Result<Duration, D::Error> {
+    let time = duration(source)?;
+    if time < Duration::from_millis(1) {
+        return Err(D::Error::custom("it must be at least 1ms"));
+    }
+    Ok(time)
+}
+
+pub fn size<'de, D: Deserializer<'de>>(source: D) -> Result<usize, D::Error> {
+    read(source, r#"a size from 1KiB to 1TiB, such as "100MiB""#, |text| {
+        let bytes = bytesize::ByteSize::from_str(text).ok()?.as_u64();
+        (bytesize::KIB..=bytesize::TIB).contains(&bytes).then_some(bytes.try_into().ok()?)
+    })
+}
+
+/// A name that can stand in a log line, a metric label and a command as it is.
+pub fn name<'de, D: Deserializer<'de>>(source: D) -> Result<String, D::Error> {
+    read(source, "a name of ASCII letters, digits, '.', '_' and '-'", |text| {
+        crate::types::check_topic_name(text).is_ok().then(|| text.to_owned())
+    })
+}
+
+/// Text that is sent in a Kafka string.
+pub fn label<'de, D: Deserializer<'de>>(source: D) -> Result<String, D::Error> {
+    read(source, "a text of 1 to 255 bytes", |text| {
+        (1..=255).contains(&text.len()).then(|| text.to_owned())
+    })
+}
+
+pub fn optional_label<'de, D: Deserializer<'de>>(source: D) -> Result<Option<String>, D::Error> {
+    label(source).map(Some)
+}
+
+pub fn addresses<'de, D: Deserializer<'de>>(source: D) -> Result<Vec<Address>, D::Error> {
+    let list = String::deserialize(source)?;
+    list.split(',').map(|address| address.parse().map_err(D::Error::custom)).collect()
+}
