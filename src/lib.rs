@@ -3,5 +3,6 @@
 //! The product is the binary. This library exists for it and for the tests, and has no stable
 //! interface. `docs/architecture.md` describes the layers.
 
+mod admin;
 mod config;
 mod types;

@@ -3,7 +3,6 @@
 
 use std::ops::Range;
 
-use serde::Deserialize;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue, Deserializer};
 
@@ -45,10 +44,14 @@ impl<'a> Document<'a> {
     }
 
     pub fn typed(&self) -> Result<Config, ConfigError> {
+        self.deserialize().map_err(|(path, message)| self.error(&path, &reword(&message)))
+    }
+
+    /// Fails with the path and serde's own message.
+    pub fn deserialize(&self) -> Result<Config, (String, String)> {
         let source = Deserializer::from(Spanned::new(0..0, self.root.clone()));
-        let mut track = serde_path_to_error::Track::new();
-        Config::deserialize(serde_path_to_error::Deserializer::new(source, &mut track))
-            .map_err(|error| self.error(&track.path().to_string(), &reword(error.message())))
+        serde_path_to_error::deserialize(source)
+            .map_err(|error| (error.path().to_string(), error.inner().message().to_owned()))
     }
 
     /// An error at `path`, such as `listener[0].bind`, or at the last part of it that was written.

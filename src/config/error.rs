@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-/// For example `sluicegate.toml:7: storage.synk: unknown key; the nearest is "sync"`.
+/// For example `sluicegate.toml, line 7: storage.sync_interval: it must be at least 1ms`.
 #[derive(Debug, thiserror::Error)]
 #[error("{place}: {problem}")]
 pub struct ConfigError {

@@ -6,7 +6,11 @@ mod document;
 mod error;
 mod fanout;
 mod load;
+#[cfg(test)]
+mod reference;
 mod settings;
+#[cfg(test)]
+mod tests;
 mod topic;
 mod validate;
 mod value;

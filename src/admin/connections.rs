@@ -1,0 +1,45 @@
+//! Serves HTTP within fixed limits, which `axum::serve` does not have.
+//!
+//! A connection carries one request and has a deadline. When too many are open the oldest is
+//! closed, so idle sockets cannot keep an orchestrator's probe out.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use axum::Router;
+use axum::serve::Listener;
+use hyper::server::conn::http1;
+use hyper_util::rt::TokioIo;
+use hyper_util::service::TowerToHyperService;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::JoinHandle;
+
+const MAX_CONNECTIONS: usize = 64;
+const MAX_HEADER_BYTES: usize = 16 * 1024;
+const DEADLINE: Duration = Duration::from_secs(30);
+
+pub async fn accept(mut listener: TcpListener, routes: Router) {
+    let mut open: VecDeque<JoinHandle<()>> = VecDeque::new();
+    loop {
+        // Axum's accept logs a failure, such as having no file descriptor, and tries again.
+        let (socket, _) = Listener::accept(&mut listener).await;
+        open.retain(|connection| !connection.is_finished());
+        if open.len() == MAX_CONNECTIONS
+            && let Some(oldest) = open.pop_front()
+        {
+            oldest.abort();
+            metrics::counter!("sluicegate_admin_connections_evicted_total").increment(1);
+        }
+        open.push_back(tokio::spawn(answer(socket, routes.clone())));
+    }
+}
+
+async fn answer(socket: TcpStream, routes: Router) {
+    let exchange = http1::Builder::new()
+        .keep_alive(false)
+        .max_buf_size(MAX_HEADER_BYTES)
+        .serve_connection(TokioIo::new(socket), TowerToHyperService::new(routes));
+    if let Ok(Err(error)) = tokio::time::timeout(DEADLINE, exchange).await {
+        tracing::debug!(%error, "an admin connection failed");
+    }
+}

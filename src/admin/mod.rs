@@ -1,0 +1,37 @@
+//! The admin port: `/health` for an orchestrator and `/metrics` for Prometheus. It answers from
+//! the start of recovery, and changes nothing.
+
+mod connections;
+mod recorder;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use axum::Router;
+use axum::extract::State;
+use axum::http::{StatusCode, header};
+use axum::response::IntoResponse;
+use axum::routing::get;
+use tokio::net::TcpListener;
+
+pub use recorder::{Metrics, install_metrics};
+
+/// Serves until the future is dropped.
+pub async fn serve(listener: TcpListener, metrics: Metrics, healthy: Arc<AtomicBool>) {
+    let routes = Router::new()
+        .route("/health", get(health).with_state(healthy))
+        .route("/metrics", get(scrape).with_state(metrics.clone()));
+    tokio::join!(connections::accept(listener, routes), metrics.keep_up());
+}
+
+async fn health(State(healthy): State<Arc<AtomicBool>>) -> impl IntoResponse {
+    if healthy.load(Ordering::Acquire) {
+        (StatusCode::OK, "ok\n")
+    } else {
+        (StatusCode::SERVICE_UNAVAILABLE, "not serving\n")
+    }
+}
+
+async fn scrape(State(metrics): State<Metrics>) -> impl IntoResponse {
+    ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], metrics.render())
+}

@@ -1,0 +1,167 @@
+//! Generates the tables of `docs/configuration.md`, and checks them against the code: that every
+//! key is listed, and that each stated default is the real one.
+
+use std::collections::BTreeSet;
+use std::fmt::Write;
+use std::{env, fs};
+
+use super::document::Document;
+use super::{Config, Override, Support, TOPIC_KEYS};
+use Absent::{Means, Required, Value};
+
+const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/configuration.md");
+const MARKER: &str = "<!-- The rest is generated: UPDATE_DOCS=1 cargo test reference -->\n";
+
+/// What holds when a key is not written.
+enum Absent {
+    Value(&'static str),
+    Means(&'static str),
+    Required,
+}
+
+type Key = (&'static str, Absent, &'static str);
+
+#[rustfmt::skip]
+const SECTIONS: &[(&str, &[Key])] = &[
+    ("[instance]", &[
+        ("id", Value("1"), "The broker id that clients see."),
+        ("rack", Means("the id"), "The rack that clients see."),
+        ("data_dir", Value("./data"), "Where everything is stored, relative to the working directory. It is created and locked."),
+    ]),
+    ("[[listener]]", &[
+        ("name", Value("clients"), "Unique among the listeners."),
+        ("bind", Value("127.0.0.1:9092"), "Where Kafka clients connect."),
+        ("advertise", Means("the address that the connection arrived on"), "The address given to clients. Set it behind NAT or a published container port."),
+        ("max_request_size", Value("100MiB"), "A larger request closes its connection. At most half of `flow.memory`."),
+        ("max_connections", Value("50000"), "The most open connections."),
+    ]),
+    ("[admin]", &[
+        ("bind", Value("127.0.0.1:9640"), "Where `/health` and `/metrics` are served, with no authentication."),
+    ]),
+    ("[storage]", &[
+        ("sync", Value("always"), "`always`: a record is acknowledged under `acks=all`, and shown to consumers, once it is on disk. `interval`: once it is written, so a power cut can lose the last `sync_interval`."),
+        ("sync_interval", Value("1s"), "How often `interval` syncs."),
+        ("cleanup_interval", Value("30s"), "How often retention and compaction run."),
+    ]),
+    ("[topics]", &[
+        ("auto_create", Value("true"), "Whether a client that asks for a missing topic may create it."),
+        ("partitions", Value("1"), "For a topic whose creator does not say; 1 to 10000."),
+        ("replicas", Value("3"), "Likewise, and never more than the site has instances."),
+        ("config", Means("empty"), "The site's defaults for [topic configs](#topic-configs), such as `{ \"retention.ms\" = \"86400000\" }`."),
+    ]),
+    ("[groups]", &[
+        ("initial_rebalance_delay", Value("0s"), "How long an empty group waits for more members before its first assignment."),
+        ("offset_retention", Value("7d"), "How long committed offsets are kept once nobody uses them."),
+        ("min_session_timeout", Value("6s"), "The shortest session timeout that a member may ask for."),
+        ("max_session_timeout", Value("30m"), "The longest."),
+    ]),
+    ("[flow]", &[
+        ("memory", Value("256MiB"), "The most request and response bytes in flight."),
+    ]),
+    ("[[fanout]]", &[
+        ("name", Required, "Unique among the fan-outs."),
+        ("url", Required, "The primary's `HOST:PORT`, or several with commas."),
+        ("poll_interval", Value("1s"), "How often to ask for new topics, partitions and configs."),
+        ("client_id", Value("sluicegate"), "How this site introduces itself to the primary."),
+        ("retry_delay", Value("1s"), "The pause after a failure."),
+        ("connection_timeout", Value("2s"), "The longest wait for a TCP connection."),
+        ("idle_timeout", Value("30s"), "A connection that owes an answer and is silent for this long is replaced."),
+    ]),
+    ("[[fanout.link]]", &[
+        ("name", Required, "Unique among all links. Its mirrors are stored under it, so keep it."),
+        ("filter", Means("use `selector`"), "The topics to mirror, as [a list with wildcards](links.md#filters)."),
+        ("selector", Means("use `filter`"), "The topics to mirror, as [a selector](links.md#selectors)."),
+    ]),
+    ("[log]", &[
+        ("format", Value("text"), "`text` or `json`, one line per event on standard error."),
+    ]),
+];
+
+fn file_keys(page: &mut String) -> std::fmt::Result {
+    writeln!(page, "\n## Keys")?;
+    for (header, keys) in SECTIONS {
+        writeln!(page, "\n### `{header}`\n\n| Key | Default | Meaning |\n|---|---|---|")?;
+        for (name, absent, meaning) in *keys {
+            let default = match absent {
+                Value(value) => format!("`{value}`"),
+                Means(words) => (*words).into(),
+                Required => "required".into(),
+            };
+            writeln!(page, "| `{name}` | {default} | {meaning} |")?;
+        }
+    }
+    Ok(())
+}
+
+fn topic_keys(page: &mut String) -> std::fmt::Result {
+    writeln!(page, "\n## Topic configs\n")?;
+    writeln!(page, "These have the names, types, defaults and limits of Apache Kafka 4.1.")?;
+    for (support, title) in [
+        (Support::Honoured, "Honoured"),
+        (Support::NoMeaning, "Stored and described, with no effect"),
+        (Support::Refused, "Refused unless at the default"),
+    ] {
+        writeln!(page, "\n### {title}\n\n| Name | Default | Note |\n|---|---|---|")?;
+        for key in TOPIC_KEYS.iter().filter(|key| key.support == support) {
+            let default = if key.default.is_empty() { "empty" } else { key.default };
+            writeln!(page, "| `{}` | {default} | {} |", key.name, key.doc)?;
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn the_page_is_current() {
+    let written = fs::read_to_string(PAGE).unwrap();
+    let mut page = written.split_once(MARKER).unwrap().0.to_owned() + MARKER;
+    file_keys(&mut page).unwrap();
+    topic_keys(&mut page).unwrap();
+    if env::var_os("UPDATE_DOCS").is_some() {
+        fs::write(PAGE, page).unwrap();
+    } else {
+        assert!(written == page, "{PAGE} is stale; run UPDATE_DOCS=1 cargo test reference");
+    }
+}
+
+const WITH_A_LINK: &str =
+    "[[fanout]]\nname = 'f'\nurl = 'h:1'\n[[fanout.link]]\nname = 'l'\nfilter = 'a'";
+
+fn setting(header: &str, name: &str, value: &str) -> [Override; 1] {
+    let key = format!("{}.{name}", header.trim_matches(['[', ']']));
+    [Override { source: "test".into(), key, value: value.into() }]
+}
+
+#[test]
+fn each_stated_default_is_the_real_one() {
+    let defaults = format!("{:?}", Config::parse(WITH_A_LINK).unwrap());
+    for (header, keys) in SECTIONS {
+        for (name, absent, _) in *keys {
+            if let Value(value) = absent {
+                let stated = Config::assemble("", WITH_A_LINK, &setting(header, name, value));
+                assert_eq!(format!("{:?}", stated.unwrap()), defaults, "{header} {name}");
+            }
+        }
+    }
+}
+
+/// Serde lists a section's keys when it meets an unknown one.
+fn keys_in_the_code(section: &str) -> Vec<String> {
+    let prefix = if section.is_empty() { String::new() } else { format!("{section}.") };
+    let unknown = [Override { source: "test".into(), key: format!("{prefix}_"), value: "".into() }];
+    let document = Document::new("", WITH_A_LINK, &unknown).unwrap();
+    let (_, message) = document.deserialize().unwrap_err();
+    message.split('`').skip(3).step_by(2).map(|name| format!("{prefix}{name}")).collect()
+}
+
+#[test]
+fn every_key_is_listed() {
+    let mut listed = BTreeSet::new();
+    let mut in_the_code = BTreeSet::from_iter(keys_in_the_code(""));
+    for (header, keys) in SECTIONS {
+        let section = header.trim_matches(['[', ']']);
+        listed.insert(section.to_owned());
+        listed.extend(keys.iter().map(|(name, ..)| format!("{section}.{name}")));
+        in_the_code.extend(keys_in_the_code(section));
+    }
+    assert_eq!(listed, in_the_code);
+}
