@@ -1,0 +1,4 @@
+//! Tests of the real binary over its sockets. They need nothing but Rust.
+
+#[path = "../support/mod.rs"]
+mod support;

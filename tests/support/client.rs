@@ -1,0 +1,206 @@
+//! A blocking Kafka client that hides nothing: no retries, no negotiation, no routing.
+
+use std::collections::VecDeque;
+use std::io::{ErrorKind, Read, Write};
+use std::net::{Shutdown, TcpStream, ToSocketAddrs};
+
+use bytes::{BufMut, Bytes};
+use kafka_protocol::messages::fetch_response::PartitionData;
+use kafka_protocol::messages::produce_response::PartitionProduceResponse;
+use kafka_protocol::messages::{RequestHeader, ResponseHeader};
+use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Request};
+
+use super::batch::StoredRecord;
+use super::{Batch, PATIENCE, Topic, requests, text};
+
+/// A whole request frame, with its length in front.
+pub fn frame<R: Request>(request: &R, version: i16, correlation_id: i32) -> Vec<u8> {
+    let header = RequestHeader::default()
+        .with_request_api_key(R::KEY)
+        .with_request_api_version(version)
+        .with_correlation_id(correlation_id)
+        .with_client_id(Some(text("test")));
+    let mut frame = vec![0; 4];
+    header.encode(&mut frame, R::header_version(version)).unwrap();
+    if let Err(error) = request.encode(&mut frame, version) {
+        panic!("{} v{version} does not encode: {error}", std::any::type_name::<R>());
+    }
+    let length = frame.len() as i32 - 4;
+    (&mut frame[..4]).put_i32(length);
+    frame
+}
+
+/// Decodes a response frame without its length, to the last byte. Returns its correlation id too.
+pub fn decode_response<R: Request>(mut frame: Bytes, version: i16) -> (i32, R::Response) {
+    let name = std::any::type_name::<R::Response>();
+    let header = ResponseHeader::decode(&mut frame, R::Response::header_version(version)).unwrap();
+    let response = R::Response::decode(&mut frame, version)
+        .unwrap_or_else(|error| panic!("{name} v{version} does not decode: {error}"));
+    assert!(frame.is_empty(), "{} bytes follow {name} v{version}", frame.len());
+    (header.correlation_id, response)
+}
+
+/// One connection.
+pub struct Client {
+    stream: TcpStream,
+    next_id: i32,
+    unanswered: VecDeque<i32>,
+}
+
+impl Client {
+    pub fn connect(address: impl ToSocketAddrs) -> Self {
+        let stream = TcpStream::connect(address).unwrap();
+        stream.set_nodelay(true).unwrap();
+        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        stream.set_write_timeout(Some(PATIENCE)).unwrap();
+        Self { stream, next_id: 1, unanswered: VecDeque::new() }
+    }
+
+    /// Sends a request at its newest version and returns the answer.
+    #[track_caller]
+    pub fn ask<R: Request>(&mut self, request: &R) -> R::Response {
+        self.call(request, R::VERSIONS.max)
+    }
+
+    #[track_caller]
+    pub fn call<R: Request>(&mut self, request: &R, version: i16) -> R::Response {
+        self.send(request, version);
+        self.receive::<R>(version)
+    }
+
+    /// Sends a request, and leaves its answer to [`Client::receive`].
+    pub fn send<R: Request>(&mut self, request: &R, version: i16) {
+        self.unanswered.push_back(self.next_id);
+        self.send_only(request, version);
+    }
+
+    /// Sends a request that must never be answered.
+    pub fn send_only<R: Request>(&mut self, request: &R, version: i16) {
+        self.send_bytes(&frame(request, version, self.next_id));
+        self.next_id += 1;
+    }
+
+    /// The next answer, which must be to the oldest unanswered request.
+    #[track_caller]
+    pub fn receive<R: Request>(&mut self, version: i16) -> R::Response {
+        let answer = self.try_receive::<R>(version);
+        answer.unwrap_or_else(|| panic!("request {} v{version} closed the connection", R::KEY))
+    }
+
+    /// Like [`Client::receive`], with `None` if the server closes the connection instead.
+    pub fn try_receive<R: Request>(&mut self, version: i16) -> Option<R::Response> {
+        let (id, response) = decode_response::<R>(self.receive_frame()?, version);
+        assert_eq!(Some(id), self.unanswered.pop_front(), "an answer is out of order");
+        Some(response)
+    }
+
+    /// Writes raw bytes. If the server has closed the connection, the next read says so.
+    pub fn send_bytes(&mut self, bytes: &[u8]) {
+        if let Err(error) = self.stream.write_all(bytes) {
+            assert!(is_closure(error.kind()), "cannot write to the server: {error}");
+        }
+    }
+
+    /// The next frame without its length, or `None` if the server closes the connection.
+    pub fn receive_frame(&mut self) -> Option<Bytes> {
+        let length = self.read(4)?;
+        self.read(u32::from_be_bytes(length.try_into().unwrap()) as usize).map(Bytes::from)
+    }
+
+    fn read(&mut self, length: usize) -> Option<Vec<u8>> {
+        let mut bytes = vec![0; length];
+        match self.stream.read_exact(&mut bytes) {
+            Ok(()) => Some(bytes),
+            Err(error) if is_closure(error.kind()) => None,
+            Err(error) => panic!("the server neither answered nor closed: {error}"),
+        }
+    }
+
+    /// Tells the server that nothing more will be sent.
+    pub fn finish_sending(&self) {
+        self.stream.shutdown(Shutdown::Write).unwrap();
+    }
+
+    pub fn stream(&self) -> &TcpStream {
+        &self.stream
+    }
+}
+
+fn is_closure(kind: ErrorKind) -> bool {
+    matches!(kind, ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset | ErrorKind::BrokenPipe)
+}
+
+/// Shorthands for what most tests do on the way to their subject.
+impl Client {
+    #[track_caller]
+    pub fn create_topic(&mut self, name: &str, partitions: i32, configs: &[(&str, &str)]) -> Topic {
+        let request = requests::create_topics([requests::new_topic(name, partitions, configs)]);
+        let created = self.ask(&request).topics.remove(0);
+        assert_eq!(created.error_code, 0, "creating {name}: {:?}", created.error_message);
+        Topic { name: name.to_owned(), id: created.topic_id }
+    }
+
+    /// The topic of this name, if it exists.
+    pub fn find_topic(&mut self, name: &str) -> Option<Topic> {
+        let found = self.ask(&requests::metadata(&[name])).topics.remove(0);
+        (found.error_code == 0).then(|| Topic { name: name.to_owned(), id: found.topic_id })
+    }
+
+    /// Produces with `acks=all`, and returns the partition's answer, error or not.
+    pub fn produce(
+        &mut self,
+        topic: &Topic,
+        partition: i32,
+        records: Bytes,
+    ) -> PartitionProduceResponse {
+        let mut answer = self.ask(&requests::produce(topic, partition, records));
+        answer.responses.remove(0).partition_responses.remove(0)
+    }
+
+    /// Produces a batch that must be accepted, and returns its offset.
+    #[track_caller]
+    pub fn append(&mut self, topic: &Topic, partition: i32, batch: &Batch) -> i64 {
+        let answer = self.produce(topic, partition, batch.encode());
+        assert_eq!(answer.error_code, 0, "{answer:?}");
+        answer.base_offset
+    }
+
+    /// One fetch that does not wait. Returns the partition's answer, error or not.
+    pub fn fetch(&mut self, topic: &Topic, partition: i32, offset: i64) -> PartitionData {
+        self.ask(&requests::fetch(topic, partition, offset))
+            .responses
+            .remove(0)
+            .partitions
+            .remove(0)
+    }
+
+    /// The offset that ListOffsets finds for a timestamp, or for a special one such as `LATEST`.
+    #[track_caller]
+    pub fn offset_at(&mut self, topic: &Topic, partition: i32, timestamp: i64) -> i64 {
+        let answer = self.ask(&requests::list_offsets(topic, partition, timestamp));
+        let found = &answer.topics[0].partitions[0];
+        assert_eq!(found.error_code, 0, "{found:?}");
+        found.offset
+    }
+
+    /// Every batch from the partition's start to its high watermark.
+    #[track_caller]
+    pub fn read_batches(&mut self, topic: &Topic, partition: i32) -> Vec<Batch> {
+        let mut offset = self.offset_at(topic, partition, requests::EARLIEST);
+        let mut batches = Vec::new();
+        loop {
+            let answer = self.fetch(topic, partition, offset);
+            assert_eq!(answer.error_code, 0, "fetching {}-{partition} at {offset}", topic.name);
+            let fetched = Batch::decode_all(&answer.records.unwrap());
+            let Some(last) = fetched.last() else { return batches };
+            offset = last.next_offset();
+            batches.extend(fetched);
+        }
+    }
+
+    /// The records of [`Client::read_batches`].
+    #[track_caller]
+    pub fn read_records(&mut self, topic: &Topic, partition: i32) -> Vec<StoredRecord> {
+        self.read_batches(topic, partition).iter().flat_map(Batch::stored_records).collect()
+    }
+}

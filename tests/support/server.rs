@@ -1,0 +1,157 @@
+//! The real binary, on a temporary directory and ports of its own.
+
+use std::fs::{self, File};
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::process::{Child, Command, ExitStatus, Stdio};
+
+use rustix::process::{Pid, Signal, kill_process};
+use tempfile::TempDir;
+
+use super::{Client, wait_for};
+
+const ANY_PORT: SocketAddr =
+    SocketAddr::new(std::net::IpAddr::V4(std::net::Ipv4Addr::LOCALHOST), 0);
+
+/// One instance. Dropping it kills the process and removes its data; a failing test prints its log.
+pub struct Server {
+    dir: TempDir,
+    ulimit: Option<String>,
+    process: Option<Child>,
+    address: SocketAddr,
+    admin: SocketAddr,
+}
+
+impl Server {
+    /// Starts an instance with this config file, which may be empty, and waits until it is ready.
+    pub fn start(config: &str) -> Self {
+        Self::launch(config, None)
+    }
+
+    /// Like [`Server::start`], under the shell's `ulimit` with these arguments, such as `-n 1024`.
+    pub fn start_limited(config: &str, ulimit: &str) -> Self {
+        Self::launch(config, Some(ulimit.to_owned()))
+    }
+
+    fn launch(config: &str, ulimit: Option<String>) -> Self {
+        let dir = TempDir::new().unwrap();
+        let mut server = Self { dir, ulimit, process: None, address: ANY_PORT, admin: ANY_PORT };
+        server.set_config(config);
+        server.resume();
+        server
+    }
+
+    /// Replaces the config file, for the next start.
+    pub fn set_config(&self, config: &str) {
+        fs::write(self.dir.path().join("config.toml"), config).unwrap();
+    }
+
+    /// Starts a stopped instance on the same data and client port, with a fresh log.
+    pub fn resume(&mut self) {
+        assert!(self.process.is_none(), "the server is still running");
+        let log = File::create(self.log_path()).unwrap();
+        self.process = Some(self.command().stdin(Stdio::null()).stderr(log).spawn().unwrap());
+        wait_for("the server to be ready", || {
+            assert!(self.is_running(), "the server exited while starting");
+            self.log().split(|c: char| !c.is_alphabetic()).any(|word| word == "ready").then_some(())
+        });
+        self.address = self.logged_address("listening on ");
+        self.admin = self.logged_address("admin on ");
+    }
+
+    fn command(&self) -> Command {
+        let limit = self.ulimit.as_ref().map(|arguments| format!("ulimit {arguments} && "));
+        let mut command = Command::new("sh");
+        command
+            .current_dir(self.dir.path())
+            .args(["-c", &format!(r#"{}exec "$0" "$@""#, limit.unwrap_or_default())])
+            .args([env!("CARGO_BIN_EXE_sluicegate"), "serve", "--config", "config.toml"])
+            .args(["--listen", &self.address.to_string(), "--admin", &ANY_PORT.to_string()])
+            .arg("--data-dir")
+            .arg(self.data_dir());
+        command
+    }
+
+    fn logged_address(&self, label: &str) -> SocketAddr {
+        let log = self.log();
+        let (_, rest) = log.split_once(label).unwrap_or_else(|| panic!("no {label:?} in the log"));
+        let end = rest.find(|c: char| !c.is_ascii_digit() && !".:".contains(c)).unwrap();
+        rest[..end].parse().unwrap()
+    }
+
+    /// `kill -9`.
+    pub fn kill(&mut self) {
+        self.signal(Signal::KILL);
+    }
+
+    /// SIGTERM, which must end in a clean exit.
+    pub fn terminate(&mut self) {
+        let status = self.signal(Signal::TERM);
+        assert!(status.success(), "SIGTERM ended the server with {status}");
+    }
+
+    fn signal(&mut self, signal: Signal) -> ExitStatus {
+        assert!(self.is_running(), "the server has already exited");
+        let process = self.process.as_mut().unwrap();
+        kill_process(Pid::from_child(process), signal).unwrap();
+        let status = wait_for("the server to exit", || process.try_wait().unwrap());
+        self.process = None;
+        status
+    }
+
+    pub fn is_running(&mut self) -> bool {
+        self.process.as_mut().is_some_and(|process| process.try_wait().unwrap().is_none())
+    }
+
+    /// A new connection.
+    pub fn client(&self) -> Client {
+        Client::connect(self.address)
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// The admin port, which changes at each start.
+    pub fn admin(&self) -> SocketAddr {
+        self.admin
+    }
+
+    pub fn data_dir(&self) -> PathBuf {
+        self.dir.path().join("data")
+    }
+
+    fn log_path(&self) -> PathBuf {
+        self.dir.path().join("stderr")
+    }
+
+    /// What the process has logged since it last started.
+    pub fn log(&self) -> String {
+        fs::read_to_string(self.log_path()).unwrap()
+    }
+
+    /// The lines of [`Server::log`] that contain `needle`.
+    pub fn logged(&self, needle: &str) -> Vec<String> {
+        self.log().lines().filter(|line| line.contains(needle)).map(str::to_owned).collect()
+    }
+
+    /// Waits for a line that contains `needle`, and returns the first.
+    #[track_caller]
+    pub fn wait_for_log(&self, needle: &str) -> String {
+        wait_for(&format!("{needle:?} in the log"), || self.logged(needle).into_iter().next())
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        if let Some(mut process) = self.process.take() {
+            process.kill().and_then(|()| process.wait()).unwrap();
+        }
+        if std::thread::panicking() {
+            let log = self.log();
+            let lines: Vec<_> = log.lines().collect();
+            let tail = lines[lines.len().saturating_sub(40)..].join("\n");
+            eprintln!("--- the log of {} ends:\n{tail}", self.address);
+        }
+    }
+}
