@@ -1,0 +1,120 @@
+// Command driver drives franz-go, Sarama or kafka-go by the contract in compat-tests/README.md.
+// Its first argument names the client.
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"log"
+	"os"
+	"sync"
+	"time"
+)
+
+type options struct {
+	Bootstrap        string `json:"bootstrap"`
+	ClientID         string `json:"client_id"`
+	Topic            string `json:"topic"`
+	Codec            string `json:"codec"`
+	Group            string `json:"group"`
+	Cooperative      bool   `json:"cooperative"`
+	InstanceID       string `json:"instance_id"`
+	SessionTimeoutMs int    `json:"session_timeout_ms"`
+	IntervalMs       int    `json:"interval_ms"`
+}
+
+func (o options) sessionTimeout() time.Duration {
+	return time.Duration(o.SessionTimeoutMs) * time.Millisecond
+}
+
+func (o options) interval() time.Duration {
+	return time.Duration(o.IntervalMs) * time.Millisecond
+}
+
+type record struct {
+	Partition int32             `json:"partition"`
+	Key       string            `json:"key"`
+	Value     string            `json:"value"`
+	Headers   map[string]string `json:"headers"`
+}
+
+// Enough retries, at this pace, to outlast a restart of the server.
+const (
+	retries      = 600
+	retryBackoff = 100 * time.Millisecond
+)
+
+var commands = map[string]func(options) error{
+	"franz-go produce": franzProduce,
+	"franz-go consume": franzConsume,
+	"sarama produce":   saramaProduce,
+	"sarama consume":   saramaConsume,
+	"kafka-go produce": kafkaGoProduce,
+	"kafka-go consume": kafkaGoConsume,
+}
+
+func main() {
+	if len(os.Args) != 4 || commands[os.Args[1]+" "+os.Args[2]] == nil {
+		log.Fatal("usage: driver franz-go|sarama|kafka-go produce|consume OPTIONS")
+	}
+	var opts options
+	if err := json.Unmarshal([]byte(os.Args[3]), &opts); err != nil {
+		log.Fatal(err)
+	}
+	if err := commands[os.Args[1]+" "+os.Args[2]](opts); err != nil {
+		log.Fatalf("%s: %v", opts.ClientID, err)
+	}
+}
+
+// forEachBurst passes each line of input to send, and reports it once send has returned.
+func forEachBurst(send func([]record) error) error {
+	input := json.NewDecoder(os.Stdin)
+	for {
+		var burst []record
+		if err := input.Decode(&burst); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		if err := send(burst); err != nil {
+			return err
+		}
+		emit(map[string]any{"event": "acked", "count": len(burst)})
+	}
+}
+
+// untilEndOfInput returns a context that is cancelled when standard input ends.
+func untilEndOfInput() context.Context {
+	ctx, cancel := context.WithCancel(context.Background())
+	go func() {
+		defer cancel()
+		if _, err := io.Copy(io.Discard, os.Stdin); err != nil {
+			log.Fatal(err)
+		}
+	}()
+	return ctx
+}
+
+var outputLock sync.Mutex
+
+func emit(event any) {
+	outputLock.Lock()
+	defer outputLock.Unlock()
+	if err := json.NewEncoder(os.Stdout).Encode(event); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func emitRecord(offset int64, r record) {
+	emit(struct {
+		Event  string `json:"event"`
+		Offset int64  `json:"offset"`
+		record
+	}{"record", offset, r})
+}
+
+func emitRevoked(partition int32) {
+	emit(map[string]any{"event": "revoked", "partition": partition})
+}

@@ -1,0 +1,105 @@
+package main
+
+import (
+	"log"
+	"time"
+
+	"github.com/IBM/sarama"
+)
+
+func saramaConfig(opts options) *sarama.Config {
+	config := sarama.NewConfig()
+	config.ClientID = opts.ClientID
+	config.Metadata.Retry.Backoff = retryBackoff
+	return config
+}
+
+func saramaProduce(opts options) error {
+	config := saramaConfig(opts)
+	config.Net.MaxOpenRequests = 1 // Sarama's condition for idempotence.
+	config.Metadata.Retry.Max = retries
+	config.Producer.Idempotent = true
+	config.Producer.RequiredAcks = sarama.WaitForAll
+	config.Producer.Partitioner = sarama.NewManualPartitioner
+	config.Producer.Return.Successes = true
+	config.Producer.Retry.Max = retries
+	config.Producer.Retry.Backoff = retryBackoff
+	if err := config.Producer.Compression.UnmarshalText([]byte(opts.Codec)); err != nil {
+		return err
+	}
+	producer, err := sarama.NewSyncProducer([]string{opts.Bootstrap}, config)
+	if err != nil {
+		return err
+	}
+	defer producer.Close()
+	return forEachBurst(func(burst []record) error {
+		var messages []*sarama.ProducerMessage
+		for _, r := range burst {
+			messages = append(messages, saramaMessage(opts.Topic, r))
+		}
+		return producer.SendMessages(messages)
+	})
+}
+
+func saramaMessage(topic string, r record) *sarama.ProducerMessage {
+	message := &sarama.ProducerMessage{
+		Topic:     topic,
+		Partition: r.Partition,
+		Key:       sarama.StringEncoder(r.Key),
+		Value:     sarama.StringEncoder(r.Value),
+	}
+	for name, value := range r.Headers {
+		header := sarama.RecordHeader{Key: []byte(name), Value: []byte(value)}
+		message.Headers = append(message.Headers, header)
+	}
+	return message
+}
+
+func saramaConsume(opts options) error {
+	config := saramaConfig(opts)
+	config.Consumer.MaxWaitTime = opts.interval()
+	config.Consumer.Retry.Backoff = retryBackoff
+	config.Consumer.Offsets.Initial = sarama.OffsetOldest
+	config.Consumer.Offsets.AutoCommit.Interval = opts.interval()
+	config.Consumer.Group.InstanceId = opts.InstanceID
+	config.Consumer.Group.Session.Timeout = opts.sessionTimeout()
+	config.Consumer.Group.Heartbeat.Interval = opts.interval()
+	config.Consumer.Group.Rebalance.Retry.Backoff = retryBackoff
+	if opts.Cooperative {
+		config.Consumer.Group.Rebalance.GroupStrategies = []sarama.BalanceStrategy{
+			sarama.NewBalanceStrategyCooperativeSticky(),
+		}
+	}
+	group, err := sarama.NewConsumerGroup([]string{opts.Bootstrap}, opts.Group, config)
+	if err != nil {
+		return err
+	}
+	for ctx := untilEndOfInput(); ctx.Err() == nil; {
+		// Consume returns at each eager rebalance, and leaves retries to its caller.
+		if err := group.Consume(ctx, []string{opts.Topic}, saramaReporter{}); err != nil {
+			log.Print(err)
+			time.Sleep(retryBackoff)
+		}
+	}
+	return group.Close()
+}
+
+type saramaReporter struct{}
+
+func (saramaReporter) Setup(sarama.ConsumerGroupSession) error   { return nil }
+func (saramaReporter) Cleanup(sarama.ConsumerGroupSession) error { return nil }
+
+func (saramaReporter) ConsumeClaim(
+	session sarama.ConsumerGroupSession, claim sarama.ConsumerGroupClaim,
+) error {
+	defer emitRevoked(claim.Partition())
+	for m := range claim.Messages() {
+		headers := map[string]string{}
+		for _, header := range m.Headers {
+			headers[string(header.Key)] = string(header.Value)
+		}
+		emitRecord(m.Offset, record{m.Partition, string(m.Key), string(m.Value), headers})
+		session.MarkMessage(m, "")
+	}
+	return nil
+}

@@ -1,0 +1,139 @@
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import com.fasterxml.jackson.databind.JsonNode;
+import com.fasterxml.jackson.databind.ObjectMapper;
+import com.fasterxml.jackson.databind.node.ObjectNode;
+import java.io.BufferedReader;
+import java.io.IOException;
+import java.io.InputStreamReader;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.Collection;
+import java.util.List;
+import java.util.Properties;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ExecutionException;
+import java.util.concurrent.Future;
+import org.apache.kafka.clients.consumer.ConsumerRebalanceListener;
+import org.apache.kafka.clients.consumer.ConsumerRecord;
+import org.apache.kafka.clients.consumer.CooperativeStickyAssignor;
+import org.apache.kafka.clients.consumer.KafkaConsumer;
+import org.apache.kafka.clients.producer.KafkaProducer;
+import org.apache.kafka.clients.producer.ProducerRecord;
+import org.apache.kafka.clients.producer.RecordMetadata;
+import org.apache.kafka.common.TopicPartition;
+import org.apache.kafka.common.header.Header;
+import org.apache.kafka.common.serialization.StringDeserializer;
+import org.apache.kafka.common.serialization.StringSerializer;
+
+/** Drives Apache Kafka's own client by the contract in compat-tests/README.md. */
+public final class Driver {
+  private static final ObjectMapper JSON = new ObjectMapper();
+  private static final BufferedReader INPUT =
+      new BufferedReader(new InputStreamReader(System.in, UTF_8));
+
+  private Driver() {}
+
+  public static void main(String[] args) throws Exception {
+    JsonNode options = JSON.readTree(args[1]);
+    switch (args[0]) {
+      case "produce" -> produce(options);
+      case "consume" -> consume(options);
+      default -> throw new IllegalArgumentException("unknown command " + args[0]);
+    }
+  }
+
+  private static Properties connection(JsonNode options) {
+    var config = new Properties();
+    config.put("bootstrap.servers", options.get("bootstrap").asText());
+    config.put("client.id", options.get("client_id").asText());
+    return config;
+  }
+
+  private static void produce(JsonNode options)
+      throws IOException, InterruptedException, ExecutionException {
+    Properties config = connection(options);
+    config.put("compression.type", options.get("codec").asText());
+    config.put("enable.idempotence", true);
+    var text = new StringSerializer();
+    try (var producer = new KafkaProducer<>(config, text, text)) {
+      for (String line = INPUT.readLine(); line != null; line = INPUT.readLine()) {
+        List<Future<RecordMetadata>> answers = new ArrayList<>();
+        for (JsonNode record : JSON.readTree(line)) {
+          answers.add(producer.send(toRecord(options.get("topic").asText(), record)));
+        }
+        for (Future<RecordMetadata> answer : answers) {
+          answer.get();
+        }
+        System.out.println(event("acked").put("count", answers.size()));
+      }
+    }
+  }
+
+  private static ProducerRecord<String, String> toRecord(String topic, JsonNode json) {
+    var record =
+        new ProducerRecord<>(
+            topic,
+            json.get("partition").asInt(),
+            json.get("key").asText(),
+            json.get("value").asText());
+    for (var header : json.get("headers").properties()) {
+      record.headers().add(header.getKey(), header.getValue().asText().getBytes(UTF_8));
+    }
+    return record;
+  }
+
+  private static void consume(JsonNode options) {
+    Properties config = connection(options);
+    config.put("group.id", options.get("group").asText());
+    config.put("auto.offset.reset", "earliest");
+    config.put("session.timeout.ms", options.get("session_timeout_ms").asInt());
+    config.put("heartbeat.interval.ms", options.get("interval_ms").asInt());
+    config.put("auto.commit.interval.ms", options.get("interval_ms").asInt());
+    config.put("fetch.max.wait.ms", options.get("interval_ms").asInt());
+    if (options.get("cooperative").asBoolean()) {
+      config.put("partition.assignment.strategy", CooperativeStickyAssignor.class.getName());
+    }
+    if (options.hasNonNull("instance_id")) {
+      config.put("group.instance.id", options.get("instance_id").asText());
+    }
+    Future<Long> endOfInput = CompletableFuture.supplyAsync(() -> INPUT.lines().count());
+    var text = new StringDeserializer();
+    try (var consumer = new KafkaConsumer<>(config, text, text)) {
+      consumer.subscribe(List.of(options.get("topic").asText()), new RevocationReporter());
+      while (!endOfInput.isDone()) {
+        consumer.poll(Duration.ofMillis(100)).forEach(Driver::report);
+      }
+    }
+  }
+
+  private static void report(ConsumerRecord<String, String> record) {
+    ObjectNode event =
+        event("record")
+            .put("partition", record.partition())
+            .put("offset", record.offset())
+            .put("key", record.key())
+            .put("value", record.value());
+    ObjectNode headers = event.putObject("headers");
+    for (Header header : record.headers()) {
+      headers.put(header.key(), new String(header.value(), UTF_8));
+    }
+    System.out.println(event);
+  }
+
+  private static ObjectNode event(String name) {
+    return JSON.createObjectNode().put("event", name);
+  }
+
+  private static final class RevocationReporter implements ConsumerRebalanceListener {
+    @Override
+    public void onPartitionsAssigned(Collection<TopicPartition> partitions) {}
+
+    @Override
+    public void onPartitionsRevoked(Collection<TopicPartition> partitions) {
+      for (TopicPartition revoked : partitions) {
+        System.out.println(event("revoked").put("partition", revoked.partition()));
+      }
+    }
+  }
+}

@@ -1,0 +1,84 @@
+// Drives KafkaJS by the contract in compat-tests/README.md.
+
+import { once } from "node:events";
+import process from "node:process";
+import { createInterface } from "node:readline";
+import kafkajs from "kafkajs";
+
+/**
+ * @typedef {object} Options
+ * @property {string} bootstrap
+ * @property {string} client_id
+ * @property {string} topic
+ * @property {"none" | "gzip"} codec
+ * @property {string} group
+ * @property {number} session_timeout_ms
+ * @property {number} interval_ms
+ */
+
+const CODECS = { none: kafkajs.CompressionTypes.None, gzip: kafkajs.CompressionTypes.GZIP };
+
+/** @param {object} event */
+function emit(event) {
+  process.stdout.write(`${JSON.stringify(event)}\n`);
+}
+
+/** @param {Options} options */
+function connect(options) {
+  return new kafkajs.Kafka({
+    brokers: [options.bootstrap],
+    clientId: options.client_id,
+    logLevel: kafkajs.logLevel.WARN,
+    // The default logger writes to standard output, which carries the events.
+    logCreator: () => (entry) => process.stderr.write(`${JSON.stringify(entry.log)}\n`),
+    retry: { initialRetryTime: 100, maxRetryTime: 500, retries: 200 },
+  });
+}
+
+/** @param {Options} options */
+async function produce(options) {
+  const producer = connect(options).producer({
+    createPartitioner: kafkajs.Partitioners.DefaultPartitioner,
+    idempotent: true,
+  });
+  await producer.connect();
+  for await (const line of createInterface({ input: process.stdin })) {
+    /** @type {import("kafkajs").Message[]} */
+    const messages = JSON.parse(line);
+    await producer.send({ topic: options.topic, compression: CODECS[options.codec], messages });
+    emit({ event: "acked", count: messages.length });
+  }
+  await producer.disconnect();
+}
+
+/** @param {import("kafkajs").EachMessagePayload} payload */
+async function report({ partition, message }) {
+  const headers = Object.entries(message.headers ?? {});
+  emit({
+    event: "record",
+    partition,
+    offset: Number(message.offset),
+    key: String(message.key),
+    value: String(message.value),
+    headers: Object.fromEntries(headers.map(([name, value]) => [name, String(value)])),
+  });
+}
+
+/** @param {Options} options */
+async function consume(options) {
+  const consumer = connect(options).consumer({
+    groupId: options.group,
+    sessionTimeout: options.session_timeout_ms,
+    heartbeatInterval: options.interval_ms,
+    maxWaitTimeInMs: options.interval_ms,
+  });
+  await consumer.connect();
+  await consumer.subscribe({ topic: options.topic, fromBeginning: true });
+  await consumer.run({ eachMessage: report });
+  await once(process.stdin.resume(), "end");
+  await consumer.disconnect();
+}
+
+/** @type {Record<string, (options: Options) => Promise<void>>} */
+const commands = { produce, consume };
+await commands[process.argv[2]](JSON.parse(process.argv[3]));

@@ -1,0 +1,35 @@
+"""What the two Python drivers share of the contract in compat-tests/README.md."""
+
+import json
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+Json = dict[str, Any]
+
+
+def run(**commands: Callable[[Json], None]) -> None:
+    command, options = sys.argv[1:]
+    commands[command](json.loads(options))
+
+
+def bursts() -> Iterator[list[Json]]:
+    return map(json.loads, sys.stdin)
+
+
+def watch_input() -> threading.Thread:
+    """Returns a thread that lives until standard input ends."""
+    watcher = threading.Thread(target=sys.stdin.read, daemon=True)
+    watcher.start()
+    return watcher
+
+
+def emit(event: str, **fields: object) -> None:
+    sys.stdout.write(json.dumps({"event": event, **fields}, default=bytes.decode) + "\n")
+    sys.stdout.flush()
+
+
+def emit_revoked(partitions: Iterable[Any]) -> None:
+    for revoked in partitions:
+        emit("revoked", partition=revoked.partition)

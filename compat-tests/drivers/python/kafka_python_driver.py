@@ -1,0 +1,73 @@
+"""Drives kafka-python by the contract in compat-tests/README.md."""
+
+from itertools import chain
+
+from kafka import ConsumerRebalanceListener, KafkaConsumer, KafkaProducer, TopicPartition
+from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor
+
+import contract
+from contract import Json
+
+
+def connection(options: Json) -> Json:
+    return {"bootstrap_servers": options["bootstrap"], "client_id": options["client_id"]}
+
+
+def produce(options: Json) -> None:
+    codec = None if options["codec"] == "none" else options["codec"]
+    producer = KafkaProducer(**connection(options), compression_type=codec, enable_idempotence=True)
+    for burst in contract.bursts():
+        answers = [
+            producer.send(
+                options["topic"],
+                partition=record["partition"],
+                key=record["key"].encode(),
+                value=record["value"].encode(),
+                headers=[(name, value.encode()) for name, value in record["headers"].items()],
+            )
+            for record in burst
+        ]
+        for answer in answers:
+            answer.get()
+        contract.emit("acked", count=len(burst))
+    producer.close()
+
+
+class RevocationReporter(ConsumerRebalanceListener):
+    def on_partitions_assigned(self, assigned: list[TopicPartition]) -> None:
+        pass
+
+    def on_partitions_revoked(self, revoked: list[TopicPartition]) -> None:
+        contract.emit_revoked(revoked)
+
+
+def consume(options: Json) -> None:
+    config = connection(options) | {
+        "group_id": options["group"],
+        "group_instance_id": options["instance_id"],
+        "auto_offset_reset": "earliest",
+        "session_timeout_ms": options["session_timeout_ms"],
+        "heartbeat_interval_ms": options["interval_ms"],
+        "auto_commit_interval_ms": options["interval_ms"],
+        "fetch_max_wait_ms": options["interval_ms"],
+    }
+    if options["cooperative"]:
+        config["partition_assignment_strategy"] = [CooperativeStickyAssignor]
+    consumer = KafkaConsumer(**config)
+    consumer.subscribe([options["topic"]], listener=RevocationReporter())
+    watcher = contract.watch_input()
+    while watcher.is_alive():
+        for record in chain.from_iterable(consumer.poll(timeout_ms=100).values()):
+            contract.emit(
+                "record",
+                partition=record.partition,
+                offset=record.offset,
+                key=record.key,
+                value=record.value,
+                headers=dict(record.headers),
+            )
+    consumer.close()
+
+
+if __name__ == "__main__":
+    contract.run(produce=produce, consume=consume)

@@ -1,0 +1,52 @@
+"""The seven clients: how each one's driver starts, and what the client can do."""
+
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness import built
+from harness.wire import CODECS
+
+
+@dataclass(frozen=True)
+class Client:
+    name: str
+    driver: Path
+    command: list[str]
+    codecs: tuple[str, ...] = CODECS
+    idempotent: bool = True
+    cooperative: bool = True
+    static_membership: bool = True
+
+    def __str__(self) -> str:
+        return self.name
+
+
+def _python(name: str, script: str) -> Client:
+    driver = built.PYTHON_DRIVERS / script
+    return Client(name, driver, [sys.executable, str(driver)])
+
+
+JAVA = Client("java", built.JAVA_DRIVER, built.short_lived_java("Driver"))
+LIBRDKAFKA = _python("librdkafka", "librdkafka_driver.py")
+KAFKA_PYTHON = _python("kafka-python", "kafka_python_driver.py")
+FRANZ_GO = Client("franz-go", built.GO_DRIVER, [str(built.GO_DRIVER), "franz-go"])
+SARAMA = Client("sarama", built.GO_DRIVER, [str(built.GO_DRIVER), "sarama"])
+KAFKA_GO = Client(
+    "kafka-go",
+    built.GO_DRIVER,
+    [str(built.GO_DRIVER), "kafka-go"],
+    idempotent=False,
+    cooperative=False,
+    static_membership=False,
+)
+KAFKAJS = Client(
+    "kafkajs",
+    built.NODE_DRIVER,
+    ["node", str(built.NODE_DRIVER)],
+    codecs=("none", "gzip"),
+    cooperative=False,
+    static_membership=False,
+)
+
+CLIENTS = (JAVA, LIBRDKAFKA, KAFKA_PYTHON, FRANZ_GO, SARAMA, KAFKA_GO, KAFKAJS)

@@ -1,0 +1,77 @@
+"""The consumer group that is named after a topic, as its coordinator describes it."""
+
+from contextlib import closing
+from dataclasses import dataclass
+
+import confluent_kafka as rdkafka
+from confluent_kafka import ConsumerGroupState, KafkaError, KafkaException, TopicPartition
+
+from harness.drivers import Consumer
+from harness.topics import Topic, admin, connection
+from harness.waiting import PATIENCE, wait_for, wait_for_value
+
+
+@dataclass(frozen=True)
+class Member:
+    id: str
+    instance_id: str | None
+    partitions: frozenset[int]
+
+
+@dataclass(frozen=True)
+class Group:
+    topic: Topic
+
+    def members(self) -> dict[str, Member]:
+        """The members by client id; none unless the group is stable."""
+        client = admin(self.topic.server)
+        (answer,) = client.describe_consumer_groups([self.topic.name]).values()
+        try:
+            group = answer.result(PATIENCE)
+        except KafkaException as failure:
+            if failure.args[0].code() in COORDINATOR_NOT_READY:
+                return {}
+            raise
+        if group.state != ConsumerGroupState.STABLE:
+            return {}
+        return {
+            member.client_id: Member(
+                member.member_id,
+                member.group_instance_id,
+                frozenset(owned.partition for owned in member.assignment.topic_partitions),
+            )
+            for member in group.members
+        }
+
+    def settle(self, *consumers: Consumer) -> dict[str, Member]:
+        """Waits until just these consumers share all the partitions, and each has some."""
+        names = {consumer.name for consumer in consumers}
+
+        def settled(members: dict[str, Member]) -> bool:
+            for consumer in consumers:
+                consumer.check()
+            shares = [member.partitions for member in members.values()]
+            owned = sorted(partition for share in shares for partition in share)
+            everything = list(range(self.topic.partitions))
+            return members.keys() == names and all(shares) and owned == everything
+
+        return wait_for(f"{names} to share {self.topic.name}", self.members, settled)
+
+    def committed(self) -> list[int | None]:
+        # Not through librdkafka's admin client, which crashes when this gets NOT_COORDINATOR.
+        config = connection(self.topic.server) | {"group.id": self.topic.name}
+        wanted = [TopicPartition(self.topic.name, index) for index in range(self.topic.partitions)]
+        with closing(rdkafka.Consumer(config)) as outsider:
+            answers = outsider.committed(wanted, PATIENCE)
+        return [None if each.offset == rdkafka.OFFSET_INVALID else each.offset for each in answers]
+
+    def wait_until_all_is_committed(self) -> None:
+        ends: object = wait_for("the end offsets", self.topic.end_offsets)
+        wait_for_value("the committed offsets", self.committed, ends)
+
+
+COORDINATOR_NOT_READY = {
+    KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
+    KafkaError.COORDINATOR_NOT_AVAILABLE,
+    KafkaError.NOT_COORDINATOR,
+}

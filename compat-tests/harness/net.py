@@ -1,0 +1,74 @@
+"""Loopback addresses, and a relay that loses a server's answers."""
+
+import os
+import random
+import socket
+import threading
+from contextlib import suppress
+from typing import NamedTuple, Self
+
+LOOPBACK = "127.0.0.1"
+
+# Below the ephemeral range, so that no outgoing connection takes a port while its server is down.
+# Nor does another of pytest's workers, as each has its own share.
+_worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+_ports = range(15_000 + _worker, 32_000, int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1")))
+_untried_ports = iter(random.sample(_ports, len(_ports)))
+
+
+class Address(NamedTuple):
+    host: str
+    port: int
+
+    def __str__(self) -> str:
+        return f"{self.host}:{self.port}"
+
+
+def free_address() -> Address:
+    for port in _untried_ports:
+        with suppress(OSError), socket.socket() as probe:
+            probe.bind((LOOPBACK, port))
+            return Address(LOOPBACK, port)
+    raise RuntimeError("no free port is left")
+
+
+class Relay:
+    """Passes connections on to a server, which must advertise the relay's address."""
+
+    def __init__(self, address: Address, server: Address) -> None:
+        self._server = server
+        self._listener = socket.create_server(address)
+        self._clients: list[socket.socket] = []
+        self._deaf: set[socket.socket] = set()
+
+    def __enter__(self) -> Self:
+        threading.Thread(target=self._accept, daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._listener.shutdown(socket.SHUT_RDWR)
+        self._listener.close()
+
+    def lose_answers(self) -> None:
+        """The connections that are open now still deliver requests, but no more answers."""
+        self._deaf.update(self._clients)
+
+    def _accept(self) -> None:
+        with suppress(OSError):
+            while True:
+                client, _ = self._listener.accept()
+                self._clients.append(client)
+                threading.Thread(target=self._serve, args=(client,), daemon=True).start()
+
+    def _serve(self, client: socket.socket) -> None:
+        with client, suppress(OSError), socket.create_connection(self._server) as server:
+            threading.Thread(target=self._copy, args=(client, server), daemon=True).start()
+            self._copy(server, client)
+
+    def _copy(self, source: socket.socket, sink: socket.socket) -> None:
+        with suppress(OSError):
+            while data := source.recv(65_536):
+                if sink not in self._deaf:
+                    sink.sendall(data)
+        with suppress(OSError):
+            sink.shutdown(socket.SHUT_RDWR)

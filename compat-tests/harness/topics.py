@@ -1,0 +1,149 @@
+"""A topic on a server, as an observer sees it through librdkafka.
+
+Every call opens its own connections, so none depends on what happened to the server before.
+"""
+
+from collections.abc import Iterable, Mapping
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any, Self
+
+import confluent_kafka as rdkafka
+from confluent_kafka import KafkaError, KafkaException, TopicPartition
+from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
+from confluent_kafka.cimpl import NewTopic
+
+from harness import wire
+from harness.records import Log, Record
+from harness.servers import Server
+from harness.waiting import PATIENCE, wait_for
+
+
+def connection(server: Server) -> dict[str, Any]:
+    return {"bootstrap.servers": str(server.advertised), "client.id": "observer", "log_level": 3}
+
+
+def admin(server: Server) -> AdminClient:
+    return AdminClient(connection(server))
+
+
+def topic_names(server: Server) -> set[str]:
+    return set(admin(server).list_topics(timeout=PATIENCE).topics)
+
+
+@dataclass(frozen=True)
+class Topic:
+    server: Server
+    name: str
+    partitions: int = 1
+
+    def create(self, config: Mapping[str, str] | None = None) -> Self:
+        client = admin(self.server)
+        request = NewTopic(self.name, self.partitions, config=dict(config or {}))
+        client.create_topics([request])[self.name].result(PATIENCE)
+        wait_for(f"{self.name} to be served", self.end_offsets)
+        return self
+
+    def delete(self) -> None:
+        client = admin(self.server)
+        client.delete_topics([self.name])[self.name].result(PATIENCE)
+
+    def start_offsets(self) -> list[int] | None:
+        return self._offsets(OffsetSpec.earliest())
+
+    def end_offsets(self) -> list[int] | None:
+        return self._offsets(OffsetSpec.latest())
+
+    def _offsets(self, spec: OffsetSpec) -> list[int] | None:
+        """One offset for each partition, or None while any of them is not served."""
+        client = admin(self.server)
+        request = {TopicPartition(self.name, index): spec for index in range(self.partitions)}
+        answers = client.list_offsets(
+            request, isolation_level=rdkafka.IsolationLevel.READ_UNCOMMITTED
+        )
+        try:
+            return [answers[partition].result(PATIENCE).offset for partition in request]
+        except KafkaException as failure:
+            if failure.args[0].code() in NOT_SERVED_YET:
+                return None
+            raise
+
+    def batches(self) -> list[list[wire.Batch]]:
+        address = self.server.address
+        return [wire.batches(address, self.name, index) for index in range(self.partitions)]
+
+    def delete_before(self, offset: int) -> None:
+        client = admin(self.server)
+        request = [TopicPartition(self.name, index, offset) for index in range(self.partitions)]
+        for answer in client.delete_records(request).values():
+            answer.result(PATIENCE)
+
+    def write(self, records: Iterable[Record], timestamp_ms: int = 0) -> None:
+        """Appends `records`, stamped with the present time unless one is given."""
+        self.write_with(rdkafka.Producer(connection(self.server)), records, timestamp_ms)
+
+    def write_with(
+        self, producer: rdkafka.Producer, records: Iterable[Record], timestamp_ms: int = 0
+    ) -> None:
+        errors: list[KafkaError | None] = []
+        for record in records:
+            producer.produce(
+                self.name,
+                partition=record.partition,
+                key=record.key,
+                value=record.value,
+                headers=list(record.headers.items()),
+                timestamp=timestamp_ms,
+                on_delivery=lambda error, _: errors.append(error),
+            )
+        if unanswered := producer.flush(PATIENCE):
+            raise TimeoutError(f"{unanswered} records for {self.name} got no final answer")
+        for error in filter(None, errors):
+            raise KafkaException(error)
+
+    def read(self, isolation: str = "read_uncommitted") -> Log:
+        """Everything that a consumer at this isolation level is shown now."""
+        config = connection(self.server) | {
+            "group.id": "observer",
+            "enable.auto.commit": False,
+            "enable.partition.eof": True,
+            "auto.offset.reset": "earliest",
+            "check.crcs": True,
+            "fetch.wait.max.ms": 10,
+            "isolation.level": isolation,
+        }
+        log: Log = {}
+        unfinished = set(range(self.partitions))
+        with closing(rdkafka.Consumer(config)) as consumer:
+            start = rdkafka.OFFSET_BEGINNING
+            consumer.assign([TopicPartition(self.name, index, start) for index in unfinished])
+            while unfinished:
+                message: Any = consumer.poll(PATIENCE)
+                if message is None:
+                    raise TimeoutError(f"partitions {unfinished} of {self.name} never ended")
+                if not message.error():
+                    log[message.partition(), message.offset()] = _record(message)
+                elif message.error().code() == KafkaError._PARTITION_EOF:
+                    unfinished.discard(message.partition())
+                else:
+                    raise KafkaException(message.error())
+        return log
+
+
+NOT_SERVED_YET = {
+    KafkaError.UNKNOWN_TOPIC_OR_PART,
+    KafkaError.LEADER_NOT_AVAILABLE,
+    KafkaError.NOT_LEADER_FOR_PARTITION,
+    KafkaError._UNKNOWN_PARTITION,
+    KafkaError._NOENT,
+}
+
+
+def _record(message: Any) -> Record:
+    value = message.value()
+    return Record(
+        message.partition(),
+        message.key().decode(),
+        None if value is None else value.decode(),
+        {name: text.decode() for name, text in message.headers() or []},
+    )

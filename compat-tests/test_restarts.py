@@ -1,0 +1,74 @@
+"""What survives a restart. The clients run side by side, so each test restarts only once."""
+
+from signal import SIGCONT, SIGSTOP
+
+import pytest
+
+from harness.clients import JAVA, LIBRDKAFKA
+from harness.drivers import Consumer, Producer, read_together
+from harness.groups import Group
+from harness.net import Relay, free_address
+from harness.records import laid_out, numbered
+from harness.servers import Server
+from harness.topics import Topic
+from harness.waiting import wait_for_value
+
+RECORDS = [numbered(number, partitions=2) for number in range(40)]
+
+
+@pytest.mark.parametrize("end", [Server.stop, Server.kill], ids=["sigterm", "sigkill"])
+def test_members_and_committed_offsets_survive(run, start_server, clients, end):
+    server = start_server()
+    groups = {c.name: Group(Topic(server, c.name, partitions=2).create()) for c in clients}
+    consumers = {c.name: run(Consumer(c, groups[c.name].topic, c.name)) for c in clients}
+    before = {name: group.settle(consumers[name]) for name, group in groups.items()}
+    for group in groups.values():
+        group.topic.write(RECORDS[:20])
+    for group in groups.values():
+        group.wait_until_all_is_committed()
+    # Frozen members can neither join nor commit again, so all that the server knows is recovered.
+    for consumer in consumers.values():
+        consumer.signal(SIGSTOP)
+
+    end(server)
+    server.start()
+
+    for name, group in groups.items():
+        assert group.settle(consumers[name]) == before[name]
+        assert group.committed() == [10, 10]
+    for name, group in groups.items():
+        consumers[name].signal(SIGCONT)
+        group.topic.write(RECORDS[20:])
+    for name, group in groups.items():
+        assert read_together([consumers[name]], laid_out(RECORDS)) == laid_out(RECORDS)
+        group.wait_until_all_is_committed()
+    # The other clients join afresh whenever they lose their coordinator.
+    for name in [JAVA.name, LIBRDKAFKA.name]:
+        assert groups[name].members() == before[name]
+        assert consumers[name].revoked == []
+
+
+def test_batch_retried_after_kill_is_not_duplicated(run, start_server, clients):
+    relay_address = free_address()
+    server = start_server(advertise=relay_address)
+    relay = run(Relay(relay_address, server.address))
+    producers = [
+        run(Producer(client, Topic(server, client.name).create()))
+        for client in clients
+        if client.idempotent
+    ]
+    for producer in producers:
+        producer.write(100)
+
+    relay.lose_answers()
+    for producer in producers:
+        producer.send(1)
+    for producer in producers:
+        wait_for_value(f"the end of {producer.topic.name}", producer.topic.end_offsets, [101])
+        assert producer.acked == 100
+    server.kill()
+    server.start()
+
+    for producer in producers:
+        producer.write(100)
+        assert producer.topic.read() == producer.log, producer.name

@@ -1,0 +1,116 @@
+"""Apache Kafka's command-line tools. Some exit with 0 on failure, so every effect is checked."""
+
+import json
+import re
+
+import pytest
+from confluent_kafka import KafkaException
+
+from harness.clients import LIBRDKAFKA
+from harness.drivers import Consumer
+from harness.groups import Group
+from harness.records import Record, numbered
+from harness.topics import Topic, topic_names
+from harness.waiting import wait_for, wait_for_value
+
+
+@pytest.fixture
+def topic(server, name):
+    """Two partitions, each with five records stamped 1,000 and five stamped 2,000."""
+    topic = Topic(server, name, partitions=2).create({"retention.ms": "-1"})
+    topic.write((numbered(number, 2) for number in range(10)), timestamp_ms=1_000)
+    topic.write((numbered(number, 2) for number in range(10, 20)), timestamp_ms=2_000)
+    return topic
+
+
+def table(output):
+    """The rows of a tool's table, as lists of cells, without the heading."""
+    return sorted(line.split() for line in output.strip().splitlines()[1:])
+
+
+def test_topics(tools, server, name):
+    tools(f"topics --create --topic {name} --partitions 2 --config retention.ms=60000")
+    with pytest.raises(RuntimeError, match="already exists"):
+        tools(f"topics --create --topic {name}")
+    tools(f"topics --alter --topic {name} --partitions 3")
+    wait_for_value("the end offsets", Topic(server, name, 3).end_offsets, [0, 0, 0])
+
+    assert name in tools("topics --list").split()
+    description = tools(f"topics --describe --topic {name}")
+    assert "PartitionCount: 3\tReplicationFactor: 1" in description
+    assert "retention.ms=60000" in description
+    partitions = re.findall(r"Partition: (\d)\tLeader: 1\tReplicas: 1\tIsr: 1", description)
+    assert partitions == ["0", "1", "2"]
+
+    tools(f"topics --delete --topic {name}")
+    wait_for("the topic to go", lambda: name not in topic_names(server))
+
+
+def test_configs(tools, topic):
+    configs = f"configs --topic {topic.name}"
+    tools(f"{configs} --alter --add-config max.message.bytes=2000 --delete-config retention.ms")
+
+    listed = re.findall(r"^  (\S+) sensitive=false", tools(f"{configs} --describe"), re.MULTILINE)
+    assert listed == ["max.message.bytes=2000"]
+    assert "  retention.ms=604800000 " in tools(f"{configs} --describe --all")
+    with pytest.raises(KafkaException, match="MSG_SIZE_TOO_LARGE"):
+        topic.write([Record(0, "key", "x" * 3000)])
+
+
+def test_consumer_groups(run, tools, topic):
+    group, name = Group(topic), topic.name
+    groups = f"consumer-groups --group {name}"
+    consumer = run(Consumer(LIBRDKAFKA, topic, "reader"))
+    member = group.settle(consumer)["reader"]
+    group.wait_until_all_is_committed()
+
+    assert name in tools("consumer-groups --list --state stable").split()
+    assert table(tools(f"{groups} --describe")) == [
+        [name, name, partition, "10", "10", "0", member.id, "/127.0.0.1", "reader"]
+        for partition in ["0", "1"]
+    ]
+    assert "GroupNotEmptyException" in tools(f"{groups} --delete")
+    consumer.finish()
+
+    tools(f"{groups} --reset-offsets --topic {name} --shift-by -4 --execute")
+    assert group.committed() == [6, 6]
+    tools(f"{groups} --delete-offsets --topic {name}:0")
+    assert group.committed() == [None, 6]
+    tools(f"{groups} --delete")
+    assert group.committed() == [None, None]
+    assert name not in tools("consumer-groups --list").split()
+
+
+@pytest.mark.parametrize(("time", "offset"), [("latest", 10), ("1500", 5)])
+def test_get_offsets(tools, topic, time, offset):
+    lines = tools(f"get-offsets --topic {topic.name} --time {time}").split()
+    assert lines == [f"{topic.name}:0:{offset}", f"{topic.name}:1:{offset}"]
+
+
+def test_delete_records(tools, topic, tmp_path):
+    plan = tmp_path / "plan.json"
+    cut = {"topic": topic.name, "partition": 1, "offset": 7}
+    plan.write_text(json.dumps({"version": 1, "partitions": [cut]}))
+
+    assert "low_watermark: 7" in tools(f"delete-records --offset-json-file {plan}")
+    assert topic.start_offsets() == [0, 7]
+
+
+def test_log_dirs(tools, topic):
+    report = json.loads(tools(f"log-dirs --describe --topic-list {topic.name}").splitlines()[-1])
+
+    (broker,) = report["brokers"]
+    (directory,) = broker["logDirs"]
+    assert directory["error"] is None
+    assert {each["partition"]: each["size"] for each in directory["partitions"]} == {
+        f"{topic.name}-{index}": sum(len(batch.data) for batch in batches)
+        for index, batches in enumerate(topic.batches())
+    }
+
+
+def test_console_producer_and_consumer_on_a_topic_created_by_use(tools, name):
+    lines = "first\tone\nsecond\ttwo\n"
+    tools(f"console-producer --topic {name} --property parse.key=true", stdin=lines)
+
+    consume = f"console-consumer --topic {name} --from-beginning --max-messages 2"
+    assert tools(f"{consume} --property print.key=true") == lines
