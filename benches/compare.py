@@ -1,0 +1,125 @@
+"""Measures Sluicegate beside Apache Kafka. Tables go to standard output, progress to error."""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+import measure
+import rows
+from harness import built
+from harness.servers import ApacheKafka, Server, Sluicegate
+from report import Report
+from rows import Row
+
+SERVERS = ("kafka", "sluicegate")
+
+KAFKA_SETTINGS = {
+    # A deleted topic's files go within a second, not a minute.
+    "log.initial.task.delay.ms": 0,
+    "log.segment.delete.delay.ms": 500,
+    # The controller must not fence the broker for having been frozen.
+    "broker.session.timeout.ms": 3_600_000,
+}
+KAFKA_DURABILITY = {"interval": {}, "always": {"log.flush.interval.messages": 1}}
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="benches/run", description=__doc__)
+    add = parser.add_argument
+    names = [row.name for row in rows.SELECTABLE]
+    add("--rows", nargs="+", choices=names, default=names, metavar="ROW", help=", ".join(names))
+    add("--servers", nargs="+", choices=SERVERS, default=SERVERS, help="default: both")
+    add("--sync", nargs="+", choices=rows.DURABILITIES, default=rows.DURABILITIES, help="likewise")
+    add("--repeats", type=int, default=3, help="samples of each row (default: %(default)s)")
+    add("--seconds", type=float, default=3, help="length of a sample (default: %(default)s)")
+    add("--warmup", type=float, default=45, help="seconds, for the JVM (default: %(default)s)")
+    add("--binary", type=Path, help="a Sluicegate to use instead of building the release binary")
+    add("--dir", type=Path, default=built.ROOT / "target", help="for data (default: target/)")
+    return parser.parse_args()
+
+
+class Comparison:
+    """Both servers at one durability. Only the server that is being measured runs."""
+
+    def __init__(self, options: argparse.Namespace, durability: str, scratch: Path) -> None:
+        self._options = options
+        self._durability = durability
+        self._scratch = scratch
+        self._report = Report(durability)
+
+    def run(self) -> Report:
+        families = [
+            [row for row in family if row.name in self._options.rows]
+            for family in (rows.BULK, rows.REQUESTS)
+        ]
+        if any(families):
+            self._measure_loads([family for family in families if family])
+        if rows.START.name in self._options.rows:
+            for _ in range(self._options.repeats):
+                for server in self._new_servers():
+                    self._record(server, rows.START, measure.from_start(server))
+        return self._report
+
+    def _new_servers(self) -> Iterator[Server]:
+        for kind in self._options.servers:
+            directory = Path(tempfile.mkdtemp(prefix=kind, dir=self._scratch))
+            if kind == "kafka":
+                yield ApacheKafka(directory, KAFKA_SETTINGS | KAFKA_DURABILITY[self._durability])
+            else:
+                binary = (self._options.binary or built.RELEASE_BINARY).resolve()
+                yield Sluicegate(directory, {"storage.sync": self._durability}, binary=binary)
+
+    def _measure_loads(self, families: Sequence[Sequence[Row]]) -> None:
+        with ExitStack() as stack:
+            servers = [stack.enter_context(server) for server in self._new_servers()]
+            for server in servers:
+                server.start()
+                print(f"{server.name} has process id {server.process.pid}", file=sys.stderr)
+                measure.freeze(server)
+            for family in families:
+                for server in servers:
+                    self._warm(server, family)
+                for row in family:
+                    self._sample_in_turn(servers, row)
+            for server in servers:
+                self._record(server, rows.PEAK, measure.peak_memory(server))
+
+    def _warm(self, server: Server, family: Sequence[Row]) -> None:
+        """Shares the warm-up among the loads. Without a JIT, a second of each is plenty."""
+        share = self._options.warmup / len(family)
+        with measure.thawed(server):
+            for row in family:
+                left = share if isinstance(server, ApacheKafka) else min(share, 1)
+                while left > 0:  # A run ends early when it has written its limit.
+                    sample = measure.under_load(server, row, max(left, 1))
+                    measure.progress(server, f"warming up for {row.name}", sample)
+                    left -= sample["seconds"]
+
+    def _sample_in_turn(self, servers: Sequence[Server], row: Row) -> None:
+        for _ in range(self._options.repeats):
+            for server in servers:
+                with measure.thawed(server):
+                    sample = measure.under_load(server, row, self._options.seconds)
+                self._record(server, row, sample)
+
+    def _record(self, server: Server, row: Row, sample: measure.Sample) -> None:
+        measure.progress(server, row.name, sample)
+        self._report.add(server.name, row, sample)
+
+
+def main() -> None:
+    options = parse_arguments()
+    if "sluicegate" in options.servers and not options.binary:
+        subprocess.run(["cargo", "build", "--release", "--locked"], cwd=built.ROOT, check=True)
+    for durability in options.sync:
+        with tempfile.TemporaryDirectory(prefix="bench-", dir=options.dir) as scratch:
+            report = Comparison(options, durability, Path(scratch)).run()
+        print(*report.lines(), "", sep="\n", flush=True)
+
+
+if __name__ == "__main__":
+    main()

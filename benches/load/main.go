@@ -1,0 +1,64 @@
+// Command load puts one load on a Kafka server, through an idempotent franz-go client with
+// acks=all, and prints one sample as a JSON object. Any failed record is fatal.
+package main
+
+import (
+	"encoding/json"
+	"flag"
+	"log"
+	"os"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+var (
+	bootstrap  = flag.String("bootstrap", "", "the server's address")
+	serverPid  = flag.Int("server-pid", 0, "the process whose CPU time is measured")
+	topic      = flag.String("topic", "", "an empty topic")
+	partitions = flag.Int("partitions", 1, "how many partitions the topic has")
+	duration   = flag.Duration("duration", 3*time.Second, "the length of the measured window")
+	batchBytes = flag.Int("batch-bytes", 1_000_000, "produce, consume: the limit of a batch")
+	lz4        = flag.Bool("lz4", false, "produce: compress")
+	producers  = flag.Int("producers", 1, "wait: how many clients")
+)
+
+var loads = map[string]func() sample{
+	"produce": produceInBulk,
+	"consume": consumeInBulk,
+	"wait":    produceAndWait,
+	"latency": sendToReceipt,
+}
+
+func main() {
+	if len(os.Args) < 2 || loads[os.Args[1]] == nil {
+		log.Fatal("usage: load produce|consume|wait|latency [FLAGS]")
+	}
+	must(flag.CommandLine.Parse(os.Args[2:]))
+	must(json.NewEncoder(os.Stdout).Encode(loads[os.Args[1]]()))
+}
+
+func must(err error) {
+	if err != nil {
+		log.Fatal(err)
+	}
+}
+
+func newClient(config ...kgo.Opt) *kgo.Client {
+	common := []kgo.Opt{
+		kgo.SeedBrokers(*bootstrap),
+		kgo.DefaultProduceTopic(*topic),
+		kgo.RecordPartitioner(kgo.ManualPartitioner()),
+		kgo.ProducerBatchCompression(kgo.NoCompression()),
+		kgo.ProducerLinger(0),
+		kgo.StopProducerOnDataLossDetected(),
+		kgo.DisableClientMetrics(),
+	}
+	client, err := kgo.NewClient(append(common, config...)...)
+	must(err)
+	return client
+}
+
+func partitionOf(sequence int) int32 {
+	return int32(sequence % *partitions)
+}

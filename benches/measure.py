@@ -1,0 +1,91 @@
+"""Takes single samples from a server: under one load, or from its start."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from signal import SIGCONT, SIGSTOP
+
+from harness import built, wire
+from harness.servers import Server
+from harness.topics import Topic
+from harness.waiting import PATIENCE, wait_for
+from rows import Row
+
+Sample = dict[str, float]
+
+LEFTOVER_BYTES = 256 << 20
+"""What a deleted topic may leave on disk, in journals and metadata, when the next run starts."""
+
+
+def under_load(server: Server, row: Row, seconds: float) -> Sample:
+    """Runs the row's load on a new topic, and leaves neither it nor dirty pages behind."""
+    allowance = _disk_use(server.directory) + LEFTOVER_BYTES
+    topic = Topic(server, f"{row.name}-{uuid.uuid4().hex[:8]}", row.partitions).create()
+    command = [
+        str(built.COMPAT / "load"),
+        *row.load.split(),
+        f"-bootstrap={server.address}",
+        f"-server-pid={server.process.pid}",
+        f"-topic={topic.name}",
+        f"-partitions={topic.partitions}",
+        f"-duration={seconds}s",
+    ]
+    sample: Sample = json.loads(subprocess.check_output(command, timeout=seconds + PATIENCE))
+    topic.delete()
+    wait_for("the topic's files to go", lambda: _disk_use(server.directory) <= allowance)
+    os.sync()
+    return sample
+
+
+def from_start(server: Server) -> Sample:
+    """Starts the server on an empty directory, formatted beforehand if it needs that."""
+    command = server.prepare()
+    with server:
+        launched = time.perf_counter()
+        server.launch(command)
+        wait_for("the first answer", lambda: wire.answers(server.address), pause=0.001)
+        first_answer = time.perf_counter() - launched
+        time.sleep(1)
+        return {"first_answer_ms": first_answer * 1000, "idle_mib": _memory(server, "VmRSS")}
+
+
+def peak_memory(server: Server) -> Sample:
+    return {"peak_mib": _memory(server, "VmHWM")}
+
+
+def freeze(server: Server) -> None:
+    server.process.send_signal(SIGSTOP)
+
+
+@contextmanager
+def thawed(server: Server) -> Iterator[None]:
+    server.process.send_signal(SIGCONT)
+    yield
+    freeze(server)
+
+
+def progress(server: Server, what: str, sample: Sample) -> None:
+    figures = " ".join(f"{key}={value:.4g}" for key, value in sample.items())
+    print(f"{server.name}, {what}: {figures}", file=sys.stderr)
+
+
+def _memory(server: Server, field: str) -> float:
+    status = Path(f"/proc/{server.process.pid}/status").read_text()
+    (kib,) = re.findall(rf"^{field}:\s+(\d+) kB", status, re.MULTILINE)
+    return int(kib) / 1024
+
+
+def _disk_use(directory: Path) -> int:
+    total = 0
+    for parent, _, names in os.walk(directory):
+        for name in names:
+            with suppress(FileNotFoundError):  # The server is deleting.
+                total += Path(parent, name).stat().st_blocks * 512
+    return total

@@ -1,0 +1,86 @@
+"""What the benchmark measures: each row's load, the figures taken from it, and their targets."""
+
+from dataclasses import dataclass
+
+DURABILITIES = ("interval", "always")
+"""The values of Sluicegate's `storage.sync`."""
+
+
+@dataclass(frozen=True)
+class Target:
+    """A bound on Sluicegate's median: as a ratio to Apache Kafka's, unless `absolute`."""
+
+    bound: float
+    at_least: bool = False
+    absolute: bool = False
+    durabilities: tuple[str, ...] = DURABILITIES
+
+
+@dataclass(frozen=True)
+class Figure:
+    key: str
+    """Its name in the load generator's output."""
+    unit: str
+    target: Target | None = None
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    title: str
+    figures: tuple[Figure, ...]
+    load: str = ""
+    """The load generator's arguments; none for a row that is read off the process."""
+    partitions: int = 12
+
+
+HALF = Target(0.5)
+THROUGHPUT = Figure("mb_per_s", "MB/s")
+CPU_PER_GB = Figure("cpu_s_per_gb", "CPU s per GB")
+CPU_PER_REQUEST = Figure("cpu_us_per_record", "CPU µs per request", HALF)
+DELAYS = (Figure("p50_ms", "p50, ms"), Figure("p99_ms", "p99, ms"))
+THRICE_WHEN_SYNCING = Target(3, at_least=True, durabilities=("always",))
+
+BULK = (
+    Row(
+        "large",
+        "Produce, large batches",
+        (Figure(CPU_PER_GB.key, CPU_PER_GB.unit, HALF), THROUGHPUT),
+        "produce -batch-bytes=1000000",
+    ),
+    Row("small", "Produce, 16 KB batches", (CPU_PER_GB, THROUGHPUT), "produce -batch-bytes=16384"),
+    Row("lz4", "Produce, lz4", (CPU_PER_GB, THROUGHPUT), "produce -batch-bytes=1000000 -lz4"),
+    Row("consume", "Consume", (CPU_PER_GB, THROUGHPUT), "consume -batch-bytes=1000000"),
+)
+
+REQUESTS = (
+    Row(
+        "wait32",
+        "32 producers, 12 partitions",
+        (Figure("records_per_s", "requests/s", THRICE_WHEN_SYNCING), CPU_PER_REQUEST),
+        "wait -producers=32",
+    ),
+    Row(
+        "wait64",
+        "64 producers, 256 partitions",
+        (Figure("records_per_s", "requests/s"), CPU_PER_REQUEST),
+        "wait -producers=64",
+        partitions=256,
+    ),
+    Row("wait1", "1 producer", DELAYS, "wait -producers=1"),
+    Row("latency", "Send to receipt at 1,000 records/s", DELAYS, "latency"),
+)
+
+PEAK = Row("peak", "Memory under these loads", (Figure("peak_mib", "peak, MiB", Target(0.2)),))
+
+START = Row(
+    "start",
+    "Start",
+    (
+        Figure("first_answer_ms", "first answer, ms", Target(0.05)),
+        Figure("idle_mib", "idle memory, MiB", Target(25, absolute=True)),
+    ),
+)
+
+SELECTABLE = (*BULK, *REQUESTS, START)
+"""PEAK comes with any load."""
