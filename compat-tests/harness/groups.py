@@ -24,14 +24,14 @@ class Group:
 
     def members(self) -> dict[str, Member]:
         """The members by client id; none unless the group is stable."""
-        client = admin(self.topic.server)
-        (answer,) = client.describe_consumer_groups([self.topic.name]).values()
-        try:
-            group = answer.result(PATIENCE)
-        except KafkaException as failure:
-            if failure.args[0].code() in COORDINATOR_NOT_READY:
-                return {}
-            raise
+        with admin(self.topic.server) as client:
+            (answer,) = client.describe_consumer_groups([self.topic.name]).values()
+            try:
+                group = answer.result(PATIENCE)
+            except KafkaException as failure:
+                if failure.args[0].code() in COORDINATOR_NOT_READY:
+                    return {}
+                raise
         if group.state != ConsumerGroupState.STABLE:
             return {}
         return {

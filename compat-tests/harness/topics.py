@@ -28,7 +28,8 @@ def admin(server: Server) -> AdminClient:
 
 
 def topic_names(server: Server) -> set[str]:
-    return set(admin(server).list_topics(timeout=PATIENCE).topics)
+    with admin(server) as client:
+        return set(client.list_topics(timeout=PATIENCE).topics)
 
 
 @dataclass(frozen=True)
@@ -38,15 +39,15 @@ class Topic:
     partitions: int = 1
 
     def create(self, config: Mapping[str, str] | None = None) -> Self:
-        client = admin(self.server)
-        request = NewTopic(self.name, self.partitions, config=dict(config or {}))
-        client.create_topics([request])[self.name].result(PATIENCE)
+        with admin(self.server) as client:
+            request = NewTopic(self.name, self.partitions, config=dict(config or {}))
+            client.create_topics([request])[self.name].result(PATIENCE)
         wait_for(f"{self.name} to be served", self.end_offsets)
         return self
 
     def delete(self) -> None:
-        client = admin(self.server)
-        client.delete_topics([self.name])[self.name].result(PATIENCE)
+        with admin(self.server) as client:
+            client.delete_topics([self.name])[self.name].result(PATIENCE)
 
     def start_offsets(self) -> list[int] | None:
         return self._offsets(OffsetSpec.earliest())
@@ -56,27 +57,27 @@ class Topic:
 
     def _offsets(self, spec: OffsetSpec) -> list[int] | None:
         """One offset for each partition, or None while any of them is not served."""
-        client = admin(self.server)
-        request = {TopicPartition(self.name, index): spec for index in range(self.partitions)}
-        answers = client.list_offsets(
-            request, isolation_level=rdkafka.IsolationLevel.READ_UNCOMMITTED
-        )
-        try:
-            return [answers[partition].result(PATIENCE).offset for partition in request]
-        except KafkaException as failure:
-            if failure.args[0].code() in NOT_SERVED_YET:
-                return None
-            raise
+        with admin(self.server) as client:
+            request = {TopicPartition(self.name, index): spec for index in range(self.partitions)}
+            answers = client.list_offsets(
+                request, isolation_level=rdkafka.IsolationLevel.READ_UNCOMMITTED
+            )
+            try:
+                return [answers[partition].result(PATIENCE).offset for partition in request]
+            except KafkaException as failure:
+                if failure.args[0].code() in NOT_SERVED_YET:
+                    return None
+                raise
 
     def batches(self) -> list[list[wire.Batch]]:
         address = self.server.address
         return [wire.batches(address, self.name, index) for index in range(self.partitions)]
 
     def delete_before(self, offset: int) -> None:
-        client = admin(self.server)
-        request = [TopicPartition(self.name, index, offset) for index in range(self.partitions)]
-        for answer in client.delete_records(request).values():
-            answer.result(PATIENCE)
+        with admin(self.server) as client:
+            request = [TopicPartition(self.name, index, offset) for index in range(self.partitions)]
+            for answer in client.delete_records(request).values():
+                answer.result(PATIENCE)
 
     def write(self, records: Iterable[Record], timestamp_ms: int = 0) -> None:
         """Appends `records`, stamped with the present time unless one is given."""
@@ -134,6 +135,8 @@ NOT_SERVED_YET = {
     KafkaError.UNKNOWN_TOPIC_OR_PART,
     KafkaError.LEADER_NOT_AVAILABLE,
     KafkaError.NOT_LEADER_FOR_PARTITION,
+    KafkaError.UNKNOWN_LEADER_EPOCH,
+    KafkaError.FENCED_LEADER_EPOCH,
     KafkaError._UNKNOWN_PARTITION,
     KafkaError._NOENT,
 }
