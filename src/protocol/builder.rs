@@ -1,0 +1,104 @@
+//! Makes batches: new ones for internal topics, and thinner copies for compaction.
+
+use super::batch::{Batch, Header};
+use super::codec;
+use super::record::Record;
+use crate::types::{Codec, Offset, Timestamp};
+
+const NO_HEADERS: &[u8] = &[0];
+
+pub struct BatchBuilder {
+    header: Header,
+    records: Vec<u8>,
+    count: i32,
+    max_timestamp: Option<Timestamp>,
+}
+
+/// A finished batch.
+#[derive(Clone, Debug)]
+pub struct Built {
+    pub(super) header: Header,
+    pub(super) body: Vec<u8>,
+}
+
+impl Built {
+    pub fn batch(&self) -> Batch<'_> {
+        Batch { header: self.header, body: &self.body }
+    }
+}
+
+impl BatchBuilder {
+    /// An uncompressed batch whose records all carry `time`.
+    pub fn new(time: Timestamp) -> Self {
+        Self::like(Header::blank(time))
+    }
+
+    /// A batch that keeps the offsets, producer and flags of `header`, whichever records it gets.
+    pub fn like(header: Header) -> Self {
+        Self { header, records: Vec::new(), count: 0, max_timestamp: None }
+    }
+
+    /// Records are timed from the horizon, so it has to be set before the first is added.
+    pub fn with_delete_horizon(mut self, horizon: Timestamp) -> Self {
+        assert_eq!(self.count, 0);
+        self.header.set_delete_horizon(horizon);
+        self
+    }
+
+    /// Adds a record at the next offset.
+    pub fn push(&mut self, key: Option<&[u8]>, value: Option<&[u8]>) {
+        let timestamp = self.header.base_timestamp();
+        self.push_renumbered(Record {
+            offset: Offset(0),
+            timestamp,
+            key,
+            value,
+            headers: NO_HEADERS,
+        });
+    }
+
+    pub(super) fn push_renumbered(&mut self, record: Record) {
+        self.header.set_last_offset_delta(self.count);
+        self.keep(&Record { offset: self.header.base_offset() + self.count.into(), ..record });
+    }
+
+    /// Adds a record at the offset that it already has.
+    pub fn keep(&mut self, record: &Record) {
+        record.write(&self.header, &mut self.records);
+        self.count += 1;
+        self.max_timestamp = self.max_timestamp.max(Some(record.timestamp));
+    }
+
+    pub fn finish(mut self, codec: Codec) -> Built {
+        // Kafka's readers expect no compressed stream in a batch without records.
+        let codec = if self.count == 0 { Codec::None } else { codec };
+        let body = codec::deflate(codec, self.records);
+        if let Some(time) = self.max_timestamp {
+            self.header.set_max_timestamp(time);
+        }
+        self.header.set_codec(codec);
+        self.header.set_record_count(self.count);
+        self.header.seal(&body);
+        Built { header: self.header, body }
+    }
+}
+
+/// Batches as other sites' producers and coordinators write them.
+#[cfg(test)]
+impl BatchBuilder {
+    pub fn by(mut self, producer: super::Producer) -> Self {
+        self.header.set_producer(producer);
+        self
+    }
+
+    pub fn transactional(mut self) -> Self {
+        self.header.set_transactional(false);
+        self
+    }
+
+    pub fn marking(mut self, marker: super::Marker) -> Self {
+        self.header.set_transactional(true);
+        self.push(Some(&[0, 0, 0, u8::from(marker == super::Marker::Commit)]), Some(&[0; 6]));
+        self
+    }
+}

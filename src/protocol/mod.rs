@@ -1,0 +1,15 @@
+//! Kafka's bytes: guarded decoding of messages, and record batches read in place.
+
+mod batch;
+mod builder;
+mod codec;
+mod guard;
+mod record;
+mod validate;
+
+pub use batch::{Batch, BatchError, Batches, Header, Marker, Producer};
+pub use builder::{BatchBuilder, Built};
+pub use codec::MAX_INFLATED;
+pub use guard::{DecodeError, decode};
+pub use record::Record;
+pub use validate::{Admitted, Fault, Refusal, Rules, admit, single_batch};
