@@ -16,6 +16,11 @@ impl Timestamp {
         Self(0).plus(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default())
     }
 
+    /// This time, or `fallback` if there is none.
+    pub fn or(self, fallback: Self) -> Self {
+        if self.0 < 0 { fallback } else { self }
+    }
+
     pub fn plus(self, span: Duration) -> Self {
         Self(self.0.saturating_add(span.as_millis().try_into().unwrap_or(i64::MAX)))
     }

@@ -1,0 +1,162 @@
+//! Compaction: keeps the latest record of each key, at the offset that it always had.
+//!
+//! A pass maps the keys of the part that was not compacted yet, as far as the map's fixed size
+//! allows, and then rewrites everything up to there, oldest first. So a tombstone never goes before
+//! the values that it hides. It stops at the last stable offset, and leaves the last segment alone.
+
+mod keys;
+mod sieve;
+
+use std::ops::ControlFlow;
+
+use self::keys::KeyMap;
+use self::sieve::{Sieve, Verdict};
+use super::error::LogError;
+use super::index;
+use super::segment::{Segment, SegmentId};
+use super::state::{Log, State};
+use crate::config::TopicConfig;
+use crate::disk::Doing;
+use crate::protocol::Batch;
+use crate::types::{Offset, Timestamp};
+
+/// Output is written in pieces of this size.
+const WRITE_BYTES: usize = 256 << 10;
+
+/// The most keys that one pass maps, which takes 25 MiB. More keys take more passes.
+const MAX_KEYS: usize = if cfg!(test) { 50 } else { 900_000 };
+
+const ALL_TIMES: Timestamp = Timestamp(i64::MIN);
+
+impl Log {
+    /// Runs one pass below `stable`, if the topic's settings call for one. Says whether it did.
+    pub fn compact(
+        &self,
+        config: &TopicConfig,
+        stable: Offset,
+        now: Timestamp,
+    ) -> Result<bool, LogError> {
+        let state = self.serving()?;
+        let segments = state.worth_compacting(config, stable, now).to_vec();
+        let Some(end) = segments.last().map(|last| last.end().offset) else { return Ok(false) };
+        let dirty_from = state.ledger.compacted_to.max(state.ledger.start);
+        let mut sieve = Sieve::new(&state.ledger, end, config.delete_retention, now);
+        drop(state);
+
+        let mut keys = KeyMap::new(MAX_KEYS);
+        let mut mapped_to = None;
+        for segment in segments.iter().filter(|segment| segment.end().offset > dirty_from) {
+            let map = |batch: &Batch| sieve.map(batch, dirty_from, &mut keys);
+            mapped_to = self.scan_segment(segment, dirty_from, ALL_TIMES, map)?;
+            if mapped_to.is_some() {
+                break;
+            }
+        }
+        let mapped_to = mapped_to.unwrap_or(end);
+        sieve.begin_sifting(keys, mapped_to);
+
+        let mut rest = segments;
+        rest.retain(|segment| segment.id().base < mapped_to);
+        while !rest.is_empty() {
+            let group: Vec<_> = rest.drain(..group_len(&rest, config.segment_bytes)).collect();
+            if !self.rewrite(group, &mut sieve)? {
+                return Ok(false);
+            }
+        }
+        let mut state = self.serving()?;
+        state.ledger.compacted_to = state.ledger.compacted_to.max(mapped_to);
+        state.ledger.next_horizon = sieve.next_horizon();
+        drop(state);
+        metrics::counter!("sluicegate_storage_compactions_total").increment(1);
+        self.persist(Vec::new()).map(|()| true)
+    }
+
+    /// Replaces neighbouring segments with one. Says no if some were dropped meanwhile.
+    fn rewrite(&self, group: Vec<Segment>, sieve: &mut Sieve) -> Result<bool, LogError> {
+        let id = SegmentId { base: group[0].id().base, rewrite: self.store.next_revision().0 };
+        let mut output = Segment::empty(&self.store.files, &self.dir, id);
+        if let Err(error) = self.fill(&mut output, &group, sieve) {
+            self.store.discard(vec![output]);
+            return Err(self.suffer(error));
+        }
+
+        let mut state = self.serving()?;
+        let Ok(first) = state.segments.binary_search_by_key(&group[0].id(), Segment::id) else {
+            drop(state);
+            self.store.discard(vec![output]);
+            return Ok(false);
+        };
+        let (kept, unused) = if output.size() > 0 { (Some(output), None) } else { (None, Some(output)) };
+        let replaced = state.segments.splice(first..first + group.len(), kept).chain(unused).collect();
+        state.ledger.transactions.forget_markers(&sieve.take_dropped_markers());
+        drop((state, group));
+        self.persist(replaced).map(|()| true)
+    }
+
+    /// Writes, indexes and syncs what survives of `group`.
+    fn fill(&self, output: &mut Segment, group: &[Segment], sieve: &mut Sieve) -> Result<(), LogError> {
+        let (file, path) = (output.data.open_or_create()?, output.data.path().to_owned());
+        let mut pending = Vec::new();
+        let write = |pending: &mut Vec<u8>, size: u64| {
+            let written = file.write_at(pending, &[], size - pending.len() as u64);
+            pending.clear();
+            written.doing("write", &path)
+        };
+        for segment in group {
+            self.scan_segment::<()>(segment, Offset(i64::MIN), ALL_TIMES, |batch| {
+                let verdict = sieve.sift(batch)?;
+                let kept = match &verdict {
+                    Verdict::Drop => return Ok(ControlFlow::Continue(())),
+                    Verdict::Keep => *batch,
+                    Verdict::Replace(built) => built.batch(),
+                };
+                pending.extend_from_slice(kept.header.as_bytes());
+                pending.extend_from_slice(kept.body);
+                output.note(&kept.header, segment.outline.written);
+                if pending.len() >= WRITE_BYTES {
+                    write(&mut pending, output.size())?;
+                }
+                Ok(ControlFlow::Continue(()))
+            })?;
+        }
+        write(&mut pending, output.size())?;
+        file.sync().syncing(&path)?;
+        index::write(&output.index, 0, &output.outline.take_closed_blocks())?;
+        self.store.disk.sync_dir(&self.dir)?;
+        (output.fresh, output.flushed, output.covered) = (output.end(), output.end(), output.end());
+        Ok(())
+    }
+}
+
+/// How many of the leading segments fit into one: at least the first.
+fn group_len(segments: &[Segment], limit: u64) -> usize {
+    let mut size = 0;
+    let fitting = segments.iter().take_while(|segment| {
+        size += segment.size();
+        size <= limit
+    });
+    fitting.count().max(1)
+}
+
+impl State {
+    /// The leading segments that a pass should cover; none if it is not time for one.
+    fn worth_compacting(&self, config: &TopicConfig, stable: Offset, now: Timestamp) -> &[Segment] {
+        let is_dirty = |segment: &Segment| segment.end().offset > self.ledger.compacted_to;
+        let lag = config.min_compaction_lag;
+        let sealed = self.segments.split_last().map_or(&[][..], |(_, sealed)| sealed);
+        let ripe = sealed.iter().take_while(|segment| {
+            segment.end().offset <= stable.min(self.progress.durable)
+                && !(is_dirty(segment) && now.since(segment.latest()) < lag)
+        });
+        let ripe = &sealed[..ripe.count()];
+
+        let dirty = &ripe[ripe.partition_point(|segment| !is_dirty(segment))..];
+        let bytes = |segments: &[Segment]| segments.iter().map(Segment::size).sum::<u64>() as f64;
+        let due = dirty.first().is_some_and(|oldest| {
+            bytes(dirty) >= config.min_dirty_ratio * bytes(ripe)
+                || now.since(oldest.outline.begun) > config.max_compaction_lag
+        });
+        let expired = self.ledger.next_horizon.is_some_and(|horizon| horizon <= now);
+        if config.compact && (due || expired) { ripe } else { &[] }
+    }
+}

@@ -1,0 +1,206 @@
+//! Idempotence: each producer's latest batches, by which a retry is known (KIP-98, KIP-360).
+
+use std::collections::{HashMap, VecDeque};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::log::Appended;
+use crate::protocol::{Header, Producer};
+use crate::types::{Offset, ProducerId, Timestamp};
+
+/// A producer has at most this many requests in flight, so it retries no older batch.
+const BATCHES_KEPT: usize = 5;
+
+/// Kafka's default for `producer.id.expiration.ms`.
+const IDLE_LIMIT: Duration = Duration::from_secs(24 * 60 * 60);
+
+/// Past this many producers on one partition, the quarter that has been idle longest is forgotten.
+const MAX_PRODUCERS: usize = 20_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum SequenceError {
+    #[error("the producer's epoch is {found}, and it has already written with epoch {current}")]
+    Fenced { found: i16, current: i16 },
+    #[error("the batch's sequence number is {found}, and {expected} comes next")]
+    OutOfOrder { found: i32, expected: i32 },
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Producers(HashMap<ProducerId, History>);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct History {
+    epoch: i16,
+    next_sequence: i32,
+    seen: Timestamp,
+    /// Oldest first, with each one's first sequence number.
+    batches: VecDeque<(i32, Appended)>,
+}
+
+impl Producers {
+    /// Whether a batch may be appended. If it already was, says where.
+    pub fn check(&self, header: &Header) -> Result<Option<Appended>, SequenceError> {
+        // A producer that is unknown may have been forgotten, so it may start anywhere.
+        let Some((producer, history)) =
+            header.producer().and_then(|producer| Some((producer, self.0.get(&producer.id)?)))
+        else {
+            return Ok(None);
+        };
+        let found = producer.first_sequence;
+        if producer.epoch < history.epoch {
+            return Err(SequenceError::Fenced { found: producer.epoch, current: history.epoch });
+        }
+        let mut expected = 0;
+        if producer.epoch == history.epoch {
+            let span = header.end_offset() - header.base_offset();
+            let same = |(first, at): &&(i32, Appended)| *first == found && at.end - at.base == span;
+            if let Some((_, earlier)) = history.batches.iter().find(same) {
+                return Ok(Some(*earlier));
+            }
+            expected = history.next_sequence;
+        }
+        if found == expected { Ok(None) } else { Err(SequenceError::OutOfOrder { found, expected }) }
+    }
+
+    pub fn note(&mut self, producer: Producer, header: &Header, now: Timestamp) {
+        let history = self.history(producer, now);
+        history.seen = now;
+        if producer.epoch != history.epoch {
+            (history.epoch, history.next_sequence) = (producer.epoch, 0);
+            history.batches.clear();
+        }
+        if header.is_control() || producer.first_sequence < 0 {
+            return;
+        }
+        // Sequence numbers wrap from the largest to zero.
+        let last = producer.first_sequence.wrapping_add(header.last_offset_delta());
+        history.next_sequence = last.wrapping_add(1) & i32::MAX;
+        if history.batches.len() == BATCHES_KEPT {
+            history.batches.pop_front();
+        }
+        history.batches.push_back((producer.first_sequence, Appended::of(header)));
+    }
+
+    /// Holds an unknown producer to a batch that it is about to retry. Otherwise the batch behind
+    /// it would be taken as its first, and this one lost (KAFKA-14359).
+    pub fn expect_retry(&mut self, producer: Producer, now: Timestamp) {
+        self.history(producer, now);
+    }
+
+    /// Where each producer's last batch begins.
+    pub fn last_batches(&self) -> impl Iterator<Item = Offset> {
+        self.0.values().filter_map(|history| Some(history.batches.back()?.1.base))
+    }
+
+    pub fn expire(&mut self, now: Timestamp) {
+        self.0.retain(|_, history| now.since(history.seen) < IDLE_LIMIT);
+    }
+
+    fn history(&mut self, producer: Producer, now: Timestamp) -> &mut History {
+        if self.0.len() >= MAX_PRODUCERS && !self.0.contains_key(&producer.id) {
+            self.forget_idlest();
+        }
+        self.0.entry(producer.id).or_insert_with(|| History {
+            epoch: producer.epoch,
+            next_sequence: producer.first_sequence.max(0),
+            seen: now,
+            batches: VecDeque::new(),
+        })
+    }
+
+    fn forget_idlest(&mut self) {
+        let mut by_age: Vec<_> = self.0.iter().map(|(id, history)| (history.seen, *id)).collect();
+        let (idlest, ..) = by_age.select_nth_unstable(MAX_PRODUCERS / 4);
+        for (_, id) in &*idlest {
+            self.0.remove(id);
+        }
+        metrics::counter!("sluicegate_producers_evicted_total").increment(idlest.len() as u64);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::protocol::BatchBuilder;
+    use crate::types::{Codec, LeaderEpoch};
+
+    #[derive(Default)]
+    struct Story {
+        producers: Producers,
+        end: Offset,
+        now: i64,
+    }
+
+    fn producer(id: i64, epoch: i16, first_sequence: i32) -> Producer {
+        Producer { id: ProducerId(id), epoch, first_sequence }
+    }
+
+    impl Story {
+        /// Sends two records, and gives the offset of the first.
+        fn send(&mut self, producer: Producer) -> Result<i64, SequenceError> {
+            let mut builder = BatchBuilder::new(Timestamp(0)).by(producer);
+            (0..2).for_each(|_| builder.push(None, None));
+            let mut header = builder.finish(Codec::None).batch().header;
+            if let Some(earlier) = self.producers.check(&header)? {
+                return Ok(earlier.base.0);
+            }
+            header.stamp(self.end, LeaderEpoch(0));
+            self.now += 1;
+            self.producers.note(producer, &header, Timestamp(self.now));
+            self.end = header.end_offset();
+            Ok(header.base_offset().0)
+        }
+    }
+
+    fn out_of_order(found: i32, expected: i32) -> Result<i64, SequenceError> {
+        Err(SequenceError::OutOfOrder { found, expected })
+    }
+
+    #[test]
+    fn the_last_five_batches_are_known_again() {
+        let mut story = Story::default();
+        for batch in 0..6 {
+            assert_eq!(story.send(producer(1, 0, 100 + 2 * batch)), Ok(2 * i64::from(batch)));
+        }
+        assert_eq!(story.send(producer(1, 0, 102)), Ok(2));
+        assert_eq!(story.send(producer(1, 0, 100)), out_of_order(100, 112));
+        assert_eq!(story.send(producer(1, 0, 113)), out_of_order(113, 112));
+    }
+
+    #[test]
+    fn a_new_epoch_starts_at_zero_and_fences_the_old() {
+        let mut story = Story::default();
+        story.send(producer(1, 3, 0)).unwrap();
+        assert_eq!(story.send(producer(1, 4, 2)), out_of_order(2, 0));
+        assert_eq!(story.send(producer(1, 4, 0)), Ok(2));
+        let fenced = SequenceError::Fenced { found: 3, current: 4 };
+        assert_eq!(story.send(producer(1, 3, 2)), Err(fenced));
+    }
+
+    #[test]
+    fn sequence_numbers_wrap() {
+        let mut story = Story::default();
+        story.send(producer(1, 0, i32::MAX)).unwrap();
+        assert_eq!(story.send(producer(1, 0, 1)), Ok(2));
+    }
+
+    #[test]
+    fn a_refused_first_batch_is_not_overtaken() {
+        let mut story = Story::default();
+        story.producers.expect_retry(producer(1, 0, 0), Timestamp(0));
+        assert_eq!(story.send(producer(1, 0, 2)), out_of_order(2, 0));
+        assert_eq!(story.send(producer(1, 0, 0)), Ok(0));
+    }
+
+    #[test]
+    fn too_many_producers_push_out_the_idlest() {
+        let mut story = Story::default();
+        for id in 0..=MAX_PRODUCERS as i64 {
+            story.send(producer(id, 0, 0)).unwrap();
+        }
+        assert!(story.producers.0.len() <= MAX_PRODUCERS);
+        assert_eq!(story.send(producer(10_000, 0, 0)), Ok(20_000));
+        assert!(!story.producers.0.contains_key(&ProducerId(0)));
+    }
+}

@@ -1,0 +1,28 @@
+//! The store: one segmented log of Kafka batches per partition, and what makes them durable.
+//!
+//! An append goes to its segment's page cache at once. [`durability`] then makes it survive a power
+//! cut, and recovery tells what was promised from what was not. `docs/storage.md` has the formats.
+
+mod append;
+mod compaction;
+mod durability;
+mod error;
+mod files;
+mod index;
+mod ledger;
+mod read;
+mod retention;
+mod scan;
+mod segment;
+mod state;
+mod store;
+#[cfg(test)]
+mod tests;
+
+pub use append::Appended;
+pub use error::{LogError, StoreError};
+pub use ledger::{Aborted, SequenceError};
+pub use read::{Payload, Slice, Wanted};
+pub use scan::Found;
+pub use state::{Bounds, Log, LogName, Watcher};
+pub use store::{LogStore, StoreOptions};

@@ -1,0 +1,65 @@
+//! Dropping a log's oldest records: on request, by age and by size.
+//!
+//! A segment leaves the log's state first, that state is made durable, and only then are its files
+//! removed. Only durable segments go, since recovery finds each by way of the one before it.
+
+use super::error::LogError;
+use super::segment::Segment;
+use super::state::{Log, State};
+use crate::config::TopicConfig;
+use crate::types::{Offset, Timestamp};
+
+impl Log {
+    /// Durably hides the records before `start`, and drops the segments that hold no others.
+    /// A start past the end leaves the log empty at that offset.
+    pub fn delete_before(&self, start: Offset) -> Result<(), LogError> {
+        let mut state = self.serving()?;
+        state.ledger.advance_start(start);
+        let dead = state.dead_segments();
+        let dropped = state.segments.drain(..dead).collect();
+        drop(state);
+        self.persist(dropped)
+    }
+
+    /// Applies the topic's retention to what lies below `committed`.
+    pub fn apply_retention(
+        &self,
+        config: &TopicConfig,
+        committed: Offset,
+        now: Timestamp,
+    ) -> Result<(), LogError> {
+        let mut state = self.serving()?;
+        state.ledger.producers.expire(now);
+        let expired = if config.delete { state.expired_segments(config, committed, now) } else { 0 };
+        let Some(last) = expired.max(state.dead_segments()).checked_sub(1) else { return Ok(()) };
+        let start = state.segments[last].end().offset;
+        drop(state);
+        tracing::info!("retention drops the records of {} before offset {start}", self.name);
+        self.delete_before(start)
+    }
+}
+
+impl State {
+    /// The leading segments that are durable and end at or before `limit`.
+    fn segments_before(&self, limit: Offset) -> impl Iterator<Item = &Segment> {
+        self.segments.iter().take_while(move |segment| {
+            let end = segment.end();
+            end.position > 0 && end.offset <= limit.min(self.progress.durable)
+        })
+    }
+
+    fn dead_segments(&self) -> usize {
+        self.segments_before(self.ledger.start).count()
+    }
+
+    fn expired_segments(&self, config: &TopicConfig, committed: Offset, now: Timestamp) -> usize {
+        let mut size_left: u64 = self.segments.iter().map(Segment::size).sum();
+        let expired = self.segments_before(committed).take_while(|segment| {
+            size_left -= segment.size();
+            config.retention_bytes.is_some_and(|limit| size_left >= limit)
+                || config.retention.is_some_and(|limit| now.since(segment.latest()) > limit)
+                || segment.end().offset <= self.ledger.start
+        });
+        expired.count()
+    }
+}

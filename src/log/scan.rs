@@ -1,0 +1,116 @@
+//! Walks a log's batches from disk, checked: for replay, time lookups and compaction.
+
+use std::ops::ControlFlow;
+
+use super::error::LogError;
+use super::segment::Segment;
+use super::state::Log;
+use crate::protocol::{Batch, Batches, MAX_INFLATED};
+use crate::types::{LeaderEpoch, Offset, Timestamp};
+
+/// The record that a time lookup found.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Found {
+    pub offset: Offset,
+    pub timestamp: Timestamp,
+    pub epoch: Option<LeaderEpoch>,
+}
+
+/// What a visitor says after each batch.
+pub type Visited<T> = Result<ControlFlow<T>, LogError>;
+
+impl Log {
+    /// Visits each batch that ends after `from`, until the visitor breaks or the log ends.
+    pub fn scan<T>(
+        &self,
+        mut from: Offset,
+        mut visit: impl FnMut(&Batch) -> Visited<T>,
+    ) -> Result<Option<T>, LogError> {
+        loop {
+            let Some(segment) = self.serving()?.segment_holding(from).cloned() else {
+                return Ok(None);
+            };
+            if let Some(found) = self.scan_segment(&segment, from, Timestamp(i64::MIN), &mut visit)? {
+                return Ok(Some(found));
+            }
+            from = segment.end().offset;
+        }
+    }
+
+    /// The first record whose time is `time` or later.
+    pub fn find_time(&self, time: Timestamp) -> Result<Option<Found>, LogError> {
+        let mut from = self.bounds()?.start;
+        let mut scratch = Vec::new();
+        loop {
+            let later = |it: &&Segment| it.end().offset > from && it.max_timestamp() >= time;
+            let Some(segment) = self.serving()?.segments.iter().find(later).cloned() else {
+                return Ok(None);
+            };
+            let found = self.scan_segment(&segment, from, time, |batch| {
+                if batch.header.max_timestamp() < time {
+                    return Ok(ControlFlow::Continue(()));
+                }
+                for record in batch.records(&mut scratch, MAX_INFLATED)? {
+                    let record = record?;
+                    if record.timestamp >= time && record.offset >= from {
+                        let (offset, timestamp) = (record.offset, record.timestamp);
+                        let epoch = batch.header.leader_epoch();
+                        return Ok(ControlFlow::Break(Found { offset, timestamp, epoch }));
+                    }
+                }
+                Ok(ControlFlow::Continue(()))
+            })?;
+            if found.is_some() {
+                return Ok(found);
+            }
+            from = segment.end().offset;
+        }
+    }
+
+    /// The first record with the log's latest time (KIP-734).
+    pub fn find_latest_time(&self) -> Result<Option<Found>, LogError> {
+        let latest = self.serving()?.segments.iter().map(Segment::max_timestamp).max();
+        let Some(latest) = latest.filter(|time| *time > Timestamp::NONE) else { return Ok(None) };
+        if let Some(found) = self.find_time(latest)? {
+            return Ok(Some(found));
+        }
+        // That record lies before the log's start, so the index cannot say which comes second.
+        let (start, mut scratch, mut latest) = (self.bounds()?.start, Vec::new(), Timestamp(0));
+        self.scan::<()>(start, |batch| {
+            if batch.header.max_timestamp() > latest {
+                let records = batch.records(&mut scratch, MAX_INFLATED)?.flatten();
+                let times = records.filter(|it| it.offset >= start).map(|it| it.timestamp);
+                latest = times.fold(latest, Timestamp::max);
+            }
+            Ok(ControlFlow::Continue(()))
+        })?;
+        self.find_time(latest)
+    }
+
+    /// Visits the batches that end after `from`, from the first block that reaches `time`.
+    pub(super) fn scan_segment<T>(
+        &self,
+        segment: &Segment,
+        from: Offset,
+        time: Timestamp,
+        mut visit: impl FnMut(&Batch) -> Visited<T>,
+    ) -> Result<Option<T>, LogError> {
+        let mut scan = || {
+            let mut buffer = Vec::new();
+            let first = segment.find_block(|it| it.end > from && it.max_timestamp >= time)?;
+            for number in first..segment.block_count() {
+                drop(self.serving()?);
+                for batch in Batches(segment.read_block(&segment.block(number)?, &mut buffer)?) {
+                    let batch = batch?;
+                    if batch.header.end_offset() > from
+                        && let ControlFlow::Break(found) = visit(&batch)?
+                    {
+                        return Ok(Some(found));
+                    }
+                }
+            }
+            Ok(None)
+        };
+        scan().map_err(|error| self.suffer(error))
+    }
+}

@@ -1,0 +1,145 @@
+//! One partition's log: its segments, its ledger, and the locks around them.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock, Weak};
+
+use parking_lot::{Mutex, MutexGuard};
+use serde::{Deserialize, Serialize};
+
+use super::durability::{Progress, Revision, Snapshot};
+use super::error::LogError;
+use super::ledger::Ledger;
+use super::segment::Segment;
+use super::store::Shared;
+use crate::types::{LeaderEpoch, Offset};
+
+/// The name of a log's directory.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct LogName(pub Arc<str>);
+
+impl fmt::Display for LogName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// Told when more of a log is durable, and when the log stops serving.
+pub trait Watcher: Send + Sync {
+    fn log_changed(&self);
+}
+
+pub struct Log {
+    pub(super) name: LogName,
+    pub(super) dir: PathBuf,
+    pub(super) store: Arc<Shared>,
+    /// Never held across a sync or a read that may miss the page cache.
+    pub(super) state: Mutex<State>,
+    /// The latest snapshot. Whoever syncs the log's files holds this, and takes it before `state`.
+    pub(super) snapshot: Mutex<Option<Snapshot>>,
+    watcher: OnceLock<Weak<dyn Watcher>>,
+}
+
+pub(super) struct State {
+    pub ledger: Ledger,
+    /// In offset order. Only the last may be empty, and only the last is appended to.
+    pub segments: Vec<Segment>,
+    pub progress: Progress,
+    /// Why the log no longer serves.
+    pub stopped: Option<LogError>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Bounds {
+    pub start: Offset,
+    /// Everything below this survives a power cut.
+    pub durable: Offset,
+    pub end: Offset,
+}
+
+impl Log {
+    pub(super) fn new(store: &Arc<Shared>, name: LogName, revision: Revision) -> Self {
+        let (ledger, progress) = (Ledger::default(), Progress::new(revision));
+        Self {
+            dir: store.logs_dir.join(&*name.0),
+            name,
+            store: store.clone(),
+            state: Mutex::new(State { ledger, segments: Vec::new(), progress, stopped: None }),
+            snapshot: Mutex::new(None),
+            watcher: OnceLock::new(),
+        }
+    }
+
+    pub fn watch(&self, watcher: Weak<dyn Watcher>) {
+        assert!(self.watcher.set(watcher).is_ok(), "a log belongs to one partition");
+    }
+
+    /// Fails once the log is offline or closed.
+    pub fn bounds(&self) -> Result<Bounds, LogError> {
+        let State { ledger, progress, .. } = &*self.serving()?;
+        Ok(Bounds { start: ledger.start, durable: progress.durable, end: ledger.end })
+    }
+
+    /// The offset below which no transaction is undecided.
+    pub fn last_stable(&self, high_watermark: Offset) -> Offset {
+        let ledger = &mut self.state.lock().ledger;
+        ledger.transactions.last_stable(high_watermark).max(ledger.start.min(high_watermark))
+    }
+
+    /// The bytes in all segments.
+    pub fn size(&self) -> u64 {
+        self.state.lock().segments.iter().map(Segment::size).sum()
+    }
+
+    /// Notes an election. If a crash loses the note, the epoch had no records and nothing is lost.
+    pub fn begin_epoch(&self, epoch: LeaderEpoch) {
+        let ledger = &mut self.state.lock().ledger;
+        ledger.epochs.begin(epoch, ledger.end);
+    }
+
+    pub fn latest_epoch(&self) -> Option<LeaderEpoch> {
+        self.state.lock().ledger.epochs.latest()
+    }
+
+    pub fn epoch_at(&self, offset: Offset) -> Option<LeaderEpoch> {
+        self.state.lock().ledger.epochs.at(offset)
+    }
+
+    /// The latest epoch that is not after `epoch`, and where it ends.
+    pub fn end_of_epoch(&self, epoch: LeaderEpoch) -> Option<(LeaderEpoch, Offset)> {
+        let ledger = &self.state.lock().ledger;
+        ledger.epochs.end_of(epoch, ledger.end)
+    }
+
+    pub(super) fn serving(&self) -> Result<MutexGuard<'_, State>, LogError> {
+        let state = self.state.lock();
+        state.stopped.clone().map_or(Ok(state), Err)
+    }
+
+    pub(super) fn tell_watcher(&self) {
+        if let Some(watcher) = self.watcher.get().and_then(Weak::upgrade) {
+            watcher.log_changed();
+        }
+    }
+
+    /// Acts on an error that was met without `state` held, and gives the one to report.
+    pub(super) fn suffer(&self, error: LogError) -> LogError {
+        match &error {
+            LogError::Damaged(damage) => {
+                let mut state = self.state.lock();
+                if let Some(earlier) = &state.stopped {
+                    // A removed log's files vanish under its readers, which is no damage.
+                    return earlier.clone();
+                }
+                state.stopped = Some(error.clone());
+                drop(state);
+                tracing::error!("partition {} is offline: {damage}", self.name);
+                metrics::counter!("sluicegate_storage_damaged_logs_total").increment(1);
+                self.tell_watcher();
+            }
+            LogError::Disk(cause) => self.store.disk_failed(cause),
+            _ => {}
+        }
+        error
+    }
+}
