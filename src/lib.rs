@@ -5,4 +5,9 @@
 
 mod admin;
 mod config;
+mod disk;
+mod log;
+mod metadata;
+mod partition;
+mod protocol;
 mod types;

@@ -102,7 +102,11 @@ impl SimDisk {
 
     fn powered(&self) -> io::Result<MutexGuard<'_, Platter>> {
         let platter = self.0.lock();
-        if platter.changes_left == Some(0) { Err(io::Error::other("no power")) } else { Ok(platter) }
+        if platter.changes_left == Some(0) {
+            Err(io::Error::other("no power"))
+        } else {
+            Ok(platter)
+        }
     }
 
     fn change(&self) -> io::Result<MutexGuard<'_, Platter>> {

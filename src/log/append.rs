@@ -41,7 +41,8 @@ impl Log {
             return Ok(earlier);
         }
         batch.header.stamp(state.ledger.end, epoch);
-        let written = self.write(&mut state, &[batch], batch.header.as_bytes(), batch.body, config, now);
+        let written =
+            self.write(&mut state, &[batch], batch.header.as_bytes(), batch.body, config, now);
         drop(state);
         if let Err(error) = written {
             self.expect_retry(&batch.header, now);

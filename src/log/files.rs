@@ -82,7 +82,9 @@ impl Handle {
         let read = self.get(false).and_then(|file| file.read_at(buffer, position));
         match read.as_ref().map_err(io::Error::kind) {
             Err(io::ErrorKind::NotFound) => Err(self.damage(position, "the file is missing")),
-            Err(io::ErrorKind::UnexpectedEof) => Err(self.damage(position, "the file is cut short")),
+            Err(io::ErrorKind::UnexpectedEof) => {
+                Err(self.damage(position, "the file is cut short"))
+            }
             _ => Ok(read.doing("read", &self.path)?),
         }
     }

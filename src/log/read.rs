@@ -48,7 +48,11 @@ pub struct Slice {
 pub enum Payload {
     Copied(Bytes),
     /// It holds no descriptor, but keeps retention and compaction from removing the file.
-    InFile { file: SegmentFile, position: u64, len: u64 },
+    InFile {
+        file: SegmentFile,
+        position: u64,
+        len: u64,
+    },
 }
 
 #[derive(Clone, Debug)]

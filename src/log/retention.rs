@@ -30,7 +30,8 @@ impl Log {
     ) -> Result<(), LogError> {
         let mut state = self.serving()?;
         state.ledger.producers.expire(now);
-        let expired = if config.delete { state.expired_segments(config, committed, now) } else { 0 };
+        let expired =
+            if config.delete { state.expired_segments(config, committed, now) } else { 0 };
         let Some(last) = expired.max(state.dead_segments()).checked_sub(1) else { return Ok(()) };
         let start = state.segments[last].end().offset;
         drop(state);

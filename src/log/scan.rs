@@ -30,7 +30,9 @@ impl Log {
             let Some(segment) = self.serving()?.segment_holding(from).cloned() else {
                 return Ok(None);
             };
-            if let Some(found) = self.scan_segment(&segment, from, Timestamp(i64::MIN), &mut visit)? {
+            if let Some(found) =
+                self.scan_segment(&segment, from, Timestamp(i64::MIN), &mut visit)?
+            {
                 return Ok(Some(found));
             }
             from = segment.end().offset;

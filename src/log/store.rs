@@ -9,7 +9,9 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::sync::SetOnce;
 
-use super::durability::{Entry, Generation, Inbox, Revision, Syncer, checkpoint, recovery};
+use super::durability::{
+    Entry, Generation, Inbox, Journal, Revision, Syncer, checkpoint, recovery,
+};
 use super::error::{LogError, StoreError};
 use super::files::OpenFiles;
 use super::segment::Segment;
@@ -44,7 +46,11 @@ pub(super) struct Shared {
 
 impl LogStore {
     /// Recovers the logs in `dir`. One that is damaged is offline; the others serve.
-    pub fn open(disk: Arc<dyn Disk>, dir: PathBuf, options: StoreOptions) -> Result<Self, StoreError> {
+    pub fn open(
+        disk: Arc<dyn Disk>,
+        dir: PathBuf,
+        options: StoreOptions,
+    ) -> Result<Self, StoreError> {
         let shared = Arc::new(Shared {
             files: OpenFiles::new(disk.clone(), options.max_open_files),
             disk,
@@ -97,18 +103,17 @@ impl LogStore {
         StoreError::SyncFailed(self.shared.failure.wait().await.clone())
     }
 
-    /// Syncs everything, so that the next start has nothing to replay. Every log stops serving.
+    /// Syncs everything, so that the next start has nothing to replay.
     pub fn close(&self) -> Result<(), StoreError> {
         let store = &self.shared;
         self.syncer.lock().take();
-        let written = match store.failure.get() {
-            Some(failure) => Err(StoreError::SyncFailed(failure.clone())),
-            None => checkpoint::write(store, Generation::fresh()).map_err(StoreError::from),
-        };
-        for log in store.all_logs() {
-            log.state.lock().stopped = Some(LogError::Closed);
+        if let Some(failure) = store.failure.get() {
+            return Err(StoreError::SyncFailed(failure.clone()));
         }
-        written
+        let generation = Generation::fresh();
+        checkpoint::write(store, generation)?;
+        Journal::start(&*store.disk, &store.dir, generation)?;
+        Ok(())
     }
 }
 
@@ -147,7 +152,8 @@ impl Shared {
     pub fn discard(&self, segments: Vec<Segment>) {
         let mut discarded = self.discarded.lock();
         discarded.extend(segments);
-        let unread: Vec<_> = discarded.extract_if(.., |it| Arc::strong_count(&it.data) == 1).collect();
+        let unread: Vec<_> =
+            discarded.extract_if(.., |it| Arc::strong_count(&it.data) == 1).collect();
         drop(discarded);
         for error in unread.iter().filter_map(|segment| segment.remove_files().err()) {
             tracing::warn!("{error}; the next start removes it");

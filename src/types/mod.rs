@@ -16,6 +16,7 @@ mod codec;
 mod ids;
 mod position;
 mod selector;
+mod task;
 mod time;
 mod topic_name;
 
@@ -24,6 +25,7 @@ pub use codec::Codec;
 pub use ids::{ClusterId, InstanceId, PartitionIndex, ProducerId, TopicId};
 pub use position::{LeaderEpoch, Offset};
 pub use selector::Selector;
+pub use task::blocking;
 pub use time::Timestamp;
 pub use topic_name::check_topic_name;
 

@@ -86,15 +86,22 @@ impl Log {
             self.store.discard(vec![output]);
             return Ok(false);
         };
-        let (kept, unused) = if output.size() > 0 { (Some(output), None) } else { (None, Some(output)) };
-        let replaced = state.segments.splice(first..first + group.len(), kept).chain(unused).collect();
+        let (kept, unused) =
+            if output.size() > 0 { (Some(output), None) } else { (None, Some(output)) };
+        let replaced =
+            state.segments.splice(first..first + group.len(), kept).chain(unused).collect();
         state.ledger.transactions.forget_markers(&sieve.take_dropped_markers());
         drop((state, group));
         self.persist(replaced).map(|()| true)
     }
 
     /// Writes, indexes and syncs what survives of `group`.
-    fn fill(&self, output: &mut Segment, group: &[Segment], sieve: &mut Sieve) -> Result<(), LogError> {
+    fn fill(
+        &self,
+        output: &mut Segment,
+        group: &[Segment],
+        sieve: &mut Sieve,
+    ) -> Result<(), LogError> {
         let (file, path) = (output.data.open_or_create()?, output.data.path().to_owned());
         let mut pending = Vec::new();
         let write = |pending: &mut Vec<u8>, size: u64| {

@@ -123,27 +123,32 @@ impl Sieve {
     fn sift_records(&mut self, batch: &Batch) -> Result<Verdict, BatchError> {
         let header = &batch.header;
         let mut scratch = std::mem::take(&mut self.scratch);
-        let mut kept = Vec::new();
-        if !self.is_aborted(header) {
-            for record in batch.records(&mut scratch, MAX_INFLATED)? {
-                kept.extend(Some(record?).filter(|record| self.survives(record, header)));
+        let records = batch.records(&mut scratch, MAX_INFLATED)?;
+        let (mut count, mut tombstones) = (0, false);
+        let aborted = self.is_aborted(header);
+        for record in records.clone().filter(|_| !aborted) {
+            let record = record?;
+            if self.survives(&record, header) {
+                count += 1;
+                tombstones |= record.value.is_none();
             }
         }
         // A batch that the map ends inside may hold tombstones whose values are still there.
-        let waits = header.end_offset() <= self.mapped_to && kept.iter().any(|it| it.value.is_none());
+        let waits = tombstones && header.end_offset() <= self.mapped_to;
         let new_horizon = if waits { self.await_horizon(header) } else { None };
         let pinned = self.is_last(header) || self.last_batches.contains(&header.base_offset());
 
-        let verdict = if kept.is_empty() && !pinned {
+        let verdict = if count == 0 && !pinned {
             Verdict::Drop
-        } else if kept.len() == header.record_count() as usize && new_horizon.is_none() {
+        } else if count == header.record_count() && new_horizon.is_none() {
             Verdict::Keep
         } else {
             let mut builder = BatchBuilder::like(*header);
             if let Some(horizon) = new_horizon {
                 builder = builder.with_delete_horizon(horizon);
             }
-            kept.iter().for_each(|record| builder.keep(record));
+            let survivors = records.flatten().filter(|it| !aborted && self.survives(it, header));
+            survivors.for_each(|record| builder.keep(&record));
             Verdict::Replace(builder.finish(header.codec()?))
         };
         self.scratch = scratch;
@@ -153,7 +158,8 @@ impl Sieve {
     fn survives(&self, record: &Record, header: &Header) -> bool {
         // As in Kafka, a record without a key, from before the topic was compacted, goes.
         let latest = record.key.is_some_and(|key| !self.keys.is_superseded(key, record.offset));
-        record.offset >= self.mapped_to || latest && (record.value.is_some() || !self.has_expired(header))
+        record.offset >= self.mapped_to
+            || latest && (record.value.is_some() || !self.has_expired(header))
     }
 
     /// Notes that the batch holds something to drop later. Gives a horizon if it has none yet.

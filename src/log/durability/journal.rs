@@ -55,9 +55,15 @@ impl Generation {
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum Entry {
     /// The payload belongs at this position of the segment with this base.
-    Bytes { segment: Offset, position: u64 },
+    Bytes {
+        segment: Offset,
+        position: u64,
+    },
     /// The segment's own file is synced up to this size.
-    Synced { segment: Offset, size: u64 },
+    Synced {
+        segment: Offset,
+        size: u64,
+    },
     /// The payload is a snapshot.
     Snapshot,
     Removed,

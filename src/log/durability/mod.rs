@@ -15,7 +15,7 @@ pub(super) mod recovery;
 mod snapshot;
 mod syncer;
 
-pub(super) use journal::{Entry, Generation};
+pub(super) use journal::{Entry, Generation, Journal};
 pub(super) use progress::Progress;
 pub(super) use snapshot::{Revision, Snapshot};
 pub(super) use syncer::{Inbox, Syncer};

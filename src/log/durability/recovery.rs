@@ -71,7 +71,8 @@ fn replay(store: &Shared, from: Checkpoint) -> Result<HashMap<LogName, Account>,
 
     // Snapshots and removals go first, since they void records that lie before them.
     journal::replay(&*store.disk, &store.dir, from.generation, |record, payload| {
-        let (known, revision) = (accounts.entry(LogName(record.log.into())).or_default(), record.revision);
+        let (known, revision) =
+            (accounts.entry(LogName(record.log.into())).or_default(), record.revision);
         match record.entry {
             _ if revision <= known.revision => {}
             Entry::Snapshot => *known = account(Snapshot { revision, bytes: payload.into() }),
@@ -153,7 +154,8 @@ impl Recovery<'_> {
         loop {
             self.read_tail(state)?;
             let next = SegmentId::appended(state.ledger.end);
-            let taken = state.segments.last().is_some_and(|last| last.size() == 0 || last.id() == next);
+            let taken =
+                state.segments.last().is_some_and(|last| last.size() == 0 || last.id() == next);
             if taken || !self.files.contains(&next.file_name("log")) {
                 break;
             }

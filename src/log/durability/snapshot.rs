@@ -76,7 +76,8 @@ impl Log {
     pub(super) fn flush(&self) -> Result<(), LogError> {
         let _syncing = self.snapshot.lock();
         let state = self.serving()?;
-        let behind = state.segments.iter().rev().take_while(|it| it.flushed < it.end() || it.size() == 0);
+        let behind =
+            state.segments.iter().rev().take_while(|it| it.flushed < it.end() || it.size() == 0);
         let parts: Vec<_> = behind.filter_map(|it| Unsynced::of(it, Vec::new())).collect();
         drop(state);
         self.sync(&parts)?;
@@ -145,7 +146,8 @@ impl Log {
         for part in parts {
             if part.flushed < part.end {
                 part.data.open()?.sync().syncing(part.data.path())?;
-                metrics::counter!("sluicegate_storage_syncs_total", "file" => "segment").increment(1);
+                metrics::counter!("sluicegate_storage_syncs_total", "file" => "segment")
+                    .increment(1);
             }
             if !part.blocks.is_empty() {
                 index::write(&part.index, part.indexed, &part.blocks)?;

@@ -60,7 +60,11 @@ impl Producers {
             }
             expected = history.next_sequence;
         }
-        if found == expected { Ok(None) } else { Err(SequenceError::OutOfOrder { found, expected }) }
+        if found == expected {
+            Ok(None)
+        } else {
+            Err(SequenceError::OutOfOrder { found, expected })
+        }
     }
 
     pub fn note(&mut self, producer: Producer, header: &Header, now: Timestamp) {

@@ -1,0 +1,41 @@
+//! Why the metadata could not be read or changed.
+
+use crate::config::TopicConfigError;
+
+#[derive(Debug, thiserror::Error)]
+pub enum MetadataError {
+    #[error(transparent)]
+    Refused(#[from] Refused),
+    /// A change that was being made may or may not have happened.
+    #[error("the metadata store failed: {0}")]
+    Store(String),
+    #[error(
+        "the metadata under {key:?} has format {found}, which only a newer Sluicegate can read"
+    )]
+    Newer { key: String, found: u32 },
+    #[error("the metadata under {key:?} cannot be read: {cause}")]
+    Unreadable { key: String, cause: String },
+}
+
+/// A change that the site's rules forbid. Nothing was changed.
+#[derive(Debug, thiserror::Error)]
+pub enum Refused {
+    #[error("{0}")]
+    Name(String),
+    #[error("the topic already exists")]
+    Exists,
+    #[error("the topic does not exist")]
+    Unknown,
+    #[error("the topic holds the site's own state, and cannot be deleted or given more partitions")]
+    Internal,
+    #[error("{0}")]
+    Partitions(String),
+    #[error("{0}")]
+    Replicas(String),
+    #[error("{0}")]
+    Assignment(String),
+    #[error(transparent)]
+    Config(#[from] TopicConfigError),
+    #[error("{0}")]
+    Limit(String),
+}

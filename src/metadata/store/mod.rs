@@ -1,0 +1,85 @@
+//! The one interface to where metadata is kept: compare-and-swap, and watch.
+//!
+//! It is what etcd offers, limits included, so that whatever works on one store works on any.
+
+mod embedded;
+
+use std::pin::Pin;
+
+use tokio::sync::mpsc;
+
+pub use self::embedded::EmbeddedStore;
+use super::error::MetadataError;
+
+/// Counts the store's commits.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Revision(pub u64);
+
+pub type Pending<'a, T> = Pin<Box<dyn Future<Output = Result<T, MetadataError>> + Send + 'a>>;
+
+pub trait Store: Send + Sync {
+    /// Everything that is stored, as one change, and then each later change in order.
+    fn watch(&self) -> Pending<'_, (Change, mpsc::Receiver<Change>)>;
+
+    /// Makes all of the writes durably, or none.
+    fn commit(&self, txn: Transaction) -> Pending<'_, Outcome>;
+}
+
+#[derive(Debug)]
+pub struct Change {
+    pub revision: Revision,
+    pub items: Vec<Item>,
+}
+
+#[derive(Debug)]
+pub struct Item {
+    pub key: String,
+    /// None if the key was removed.
+    pub value: Option<Vec<u8>>,
+    /// When the key was last written.
+    pub revision: Revision,
+}
+
+#[derive(Debug, Default)]
+pub struct Transaction {
+    /// Each key must have been last written at this revision, or for None be absent.
+    pub unchanged: Vec<(String, Option<Revision>)>,
+    /// None removes the key.
+    pub writes: Vec<(String, Option<Vec<u8>>)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Outcome {
+    /// False if a key had changed.
+    pub committed: bool,
+    /// The store's revision afterwards.
+    pub revision: Revision,
+}
+
+impl Transaction {
+    // etcd's defaults for `--max-txn-ops` and `--max-request-bytes`.
+    pub const MAX_OPERATIONS: usize = 128;
+    const MAX_BYTES: usize = 1536 << 10;
+
+    pub fn is_within_limits(&self) -> bool {
+        self.fits_with(&Self::default())
+    }
+
+    /// Adds `other` if this is empty or both fit into one. Says whether it did.
+    pub fn absorb(&mut self, other: Self) -> bool {
+        let fits = self.writes.is_empty() || self.fits_with(&other);
+        if fits {
+            self.unchanged.extend(other.unchanged);
+            self.writes.extend(other.writes);
+        }
+        fits
+    }
+
+    fn fits_with(&self, other: &Self) -> bool {
+        let conditions = self.unchanged.iter().chain(&other.unchanged).map(|(key, _)| key.len());
+        let writes = self.writes.iter().chain(&other.writes);
+        let writes = writes.map(|(key, value)| key.len() + value.as_ref().map_or(0, Vec::len));
+        conditions.clone().count().max(writes.clone().count()) <= Self::MAX_OPERATIONS
+            && conditions.chain(writes).sum::<usize>() <= Self::MAX_BYTES
+    }
+}

@@ -1,0 +1,24 @@
+//! Why a partition did not do what it was asked.
+
+use crate::log::LogError;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum PartitionError {
+    /// After an append, this means that its fate is unknown.
+    #[error("this instance does not own the partition")]
+    NotOwner,
+    #[error("the partition has a newer owner epoch")]
+    StaleEpoch,
+    #[error("this instance has not heard of that owner epoch yet")]
+    UnknownEpoch,
+    #[error("the topic is a read-only mirror, kept by the link {link:?}; use its primary")]
+    ReadOnly { link: String },
+    #[error("fewer replicas are in sync than min.insync.replicas asks for")]
+    TooFewReplicas,
+    #[error("the batch is larger than the topic's segment.bytes")]
+    LargerThanSegment,
+    #[error("the topic's cleanup.policy does not include delete")]
+    KeepsRecords,
+    #[error(transparent)]
+    Log(#[from] LogError),
+}

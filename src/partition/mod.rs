@@ -1,0 +1,19 @@
+//! Partitions as this instance serves them: a log, who owns it, and how much of it is committed.
+//!
+//! A record is committed once every in-sync replica holds it, and the high watermark is the offset
+//! after the last such record. Only committed records are acknowledged under `acks=all`, or read.
+
+mod error;
+mod hosted;
+mod owner;
+mod read;
+mod replica;
+mod upkeep;
+mod write;
+
+pub use error::PartitionError;
+pub use hosted::{HostedTopic, Partitions};
+pub use read::{Isolation, Lookup};
+pub use replica::{Marks, Partition};
+pub use upkeep::{keep_up, remove_deleted};
+pub use write::{Acks, Written};

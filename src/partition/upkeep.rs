@@ -1,0 +1,87 @@
+//! Background work on all partitions: retention, compaction, and removing deleted topics' logs.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::error::PartitionError;
+use super::hosted::{Partitions, log_names};
+use super::replica::Partition;
+use crate::log::LogError;
+use crate::metadata::Metadata;
+use crate::types::{Timestamp, blocking};
+
+const RETRY_DELAY: Duration = Duration::from_secs(5);
+
+/// Applies retention and compaction every `interval`, one partition at a time, for ever.
+pub async fn keep_up(partitions: Arc<Partitions>, interval: Duration) {
+    loop {
+        tokio::time::sleep(interval).await;
+        let partitions = partitions.clone();
+        blocking(move || partitions.clean_up(Timestamp::now())).await;
+    }
+}
+
+/// Removes the logs of each topic that is deleted, for ever.
+pub async fn remove_deleted(partitions: Arc<Partitions>, metadata: Arc<Metadata>) {
+    let mut changes = metadata.changes();
+    loop {
+        if let Err(error) = remove_logs(&partitions, &metadata).await {
+            tracing::warn!("a deleted topic's files are still there: {error}");
+            tokio::time::sleep(RETRY_DELAY).await;
+        } else if changes.changed().await.is_err() {
+            return;
+        }
+    }
+}
+
+async fn remove_logs(partitions: &Partitions, metadata: &Metadata) -> Result<(), String> {
+    let deleted = metadata.image().deleted().clone();
+    if deleted.is_empty() {
+        return Ok(());
+    }
+    let names =
+        deleted.iter().flat_map(|(id, topic)| log_names(&topic.name, *id, topic.partitions));
+    let (names, store) = (names.collect::<Vec<_>>(), partitions.store.clone());
+    blocking(move || store.remove(&names)).await.map_err(|error| error.to_string())?;
+    let ids: Vec<_> = deleted.into_keys().collect();
+    metadata.forget_deleted(&ids).await.map_err(|error| error.to_string())
+}
+
+impl Partitions {
+    /// Blocks.
+    pub fn clean_up(&self, now: Timestamp) {
+        let (mut offline, mut bytes) = (0, 0);
+        for hosted in self.topics() {
+            for partition in &hosted.partitions {
+                // An offline log has said so once already, and a deleted one needs nothing.
+                if let Err(PartitionError::Log(error)) = partition.clean_up(now)
+                    && !matches!(error, LogError::Damaged(_) | LogError::Closed)
+                {
+                    tracing::warn!(
+                        "cannot clean up {}-{}: {error}",
+                        hosted.topic.name,
+                        partition.index
+                    );
+                }
+                offline += u32::from(partition.is_offline());
+                bytes += partition.size();
+            }
+        }
+        self.store.tidy();
+        metrics::gauge!("sluicegate_partitions_offline").set(offline);
+        metrics::gauge!("sluicegate_storage_bytes").set(bytes as f64);
+    }
+}
+
+impl Partition {
+    fn clean_up(&self, now: Timestamp) -> Result<(), PartitionError> {
+        let (marks, topic) = (self.marks(None)?, self.topic());
+        let retained = self.log.apply_retention(&topic.config, marks.high_watermark, now);
+        if self.log.bounds()?.start != marks.start {
+            self.refresh();
+        }
+        retained?;
+        self.log.compact(&topic.config, marks.last_stable, now)?;
+        Ok(())
+    }
+}

@@ -1,0 +1,148 @@
+//! Changing a partition: appends by producers, coordinators and links, and deleting old records.
+
+use super::error::PartitionError;
+use super::replica::{Partition, Role};
+use crate::config::SyncMode;
+use crate::log::{Appended, LogError};
+use crate::protocol::{Batch, Batches};
+use crate::types::{LeaderEpoch, Offset, Timestamp};
+
+/// What a producer waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Acks {
+    /// Nothing: it gets no answer.
+    None,
+    /// The owner's append.
+    Owner,
+    /// The commit.
+    All,
+}
+
+/// A batch that is in the log, and may not be committed yet.
+#[derive(Clone, Copy, Debug)]
+pub struct Written {
+    pub at: Appended,
+    pub epoch: LeaderEpoch,
+}
+
+impl Partition {
+    /// Appends a producer's batch, which has been admitted.
+    pub fn produce(
+        &self,
+        batch: Batch,
+        acks: Acks,
+        now: Timestamp,
+    ) -> Result<Written, PartitionError> {
+        let role = self.role.read();
+        role.check_writable()?;
+        let config = &role.topic.config;
+        let placement = role.topic.placement(self.index).ok_or(PartitionError::NotOwner)?;
+        if acks == Acks::All
+            && placement.in_sync.len() < config.min_in_sync.min(placement.replicas.len())
+        {
+            self.log.expect_retry(&batch.header, now);
+            return Err(PartitionError::TooFewReplicas);
+        }
+        if batch.header.size() as u64 > config.segment_bytes {
+            return Err(PartitionError::LargerThanSegment);
+        }
+        self.append_as(&role, batch, now)
+    }
+
+    /// Appends a coordinator's batch, on condition that `epoch` has not ended.
+    pub fn append(&self, batch: Batch, epoch: LeaderEpoch) -> Result<Written, PartitionError> {
+        let role = self.role.read();
+        if role.epoch != Some(epoch) {
+            return Err(PartitionError::NotOwner);
+        }
+        self.append_as(&role, batch, Timestamp::now())
+    }
+
+    fn append_as(
+        &self,
+        role: &Role,
+        batch: Batch,
+        now: Timestamp,
+    ) -> Result<Written, PartitionError> {
+        let epoch = role.epoch.ok_or(PartitionError::NotOwner)?;
+        let at = self.log.append(batch, epoch, &role.topic.config, now)?;
+        self.appended();
+        Ok(Written { at, epoch })
+    }
+
+    /// Stores a primary's batches as they are. Those already here, and a last one that is cut
+    /// short, are skipped. If one has an epoch above the owner's, that must be raised first:
+    /// nothing is stored, and the error is `UnknownEpoch`.
+    pub fn append_mirrored(&self, batches: &[u8]) -> Result<(), PartitionError> {
+        let role = self.role.read();
+        let epoch = role.epoch.filter(|_| role.topic.mirror.is_some());
+        let epoch = epoch.ok_or(PartitionError::NotOwner)?;
+        if Batches(batches).flatten().any(|batch| batch.header.leader_epoch() > Some(epoch)) {
+            return Err(PartitionError::UnknownEpoch);
+        }
+        let appended = self.log.append_copies(batches, &role.topic.config, Timestamp::now());
+        self.appended();
+        Ok(appended?)
+    }
+
+    /// When acknowledgements wait for the sync, it is the sync that moves the marks.
+    fn appended(&self) {
+        if self.sync == SyncMode::Interval {
+            self.refresh();
+        }
+    }
+
+    /// Whether the batch is committed, under the ownership that it was written in.
+    pub fn is_committed(&self, written: Written) -> Result<bool, PartitionError> {
+        match self.marks(Some(written.epoch)) {
+            Ok(marks) => Ok(marks.high_watermark >= written.at.end),
+            Err(PartitionError::StaleEpoch) => Err(PartitionError::NotOwner),
+            Err(error) => Err(error),
+        }
+    }
+
+    pub async fn committed(&self, written: Written) -> Result<(), PartitionError> {
+        loop {
+            let changed = self.changed.notified();
+            if self.is_committed(written)? {
+                return Ok(());
+            }
+            changed.await;
+        }
+    }
+
+    /// Deletes the records before `offset`, or all that are committed. Gives the new start. Blocks.
+    pub fn delete_records(&self, offset: Option<Offset>) -> Result<Offset, PartitionError> {
+        let marks = self.marks(None)?;
+        let role = self.role.read();
+        role.check_writable()?;
+        if !role.topic.config.delete {
+            return Err(PartitionError::KeepsRecords);
+        }
+        drop(role);
+        let offset = offset.unwrap_or(marks.high_watermark);
+        if !(Offset(0)..=marks.high_watermark).contains(&offset) {
+            return Err(LogError::OutOfRange(offset).into());
+        }
+        self.advance_start(offset)
+    }
+
+    /// Durably moves the start forward; a mirror's even past its end. Gives the new start. Blocks.
+    pub fn advance_start(&self, start: Offset) -> Result<Offset, PartitionError> {
+        // Repeated for a start that is there already, which may not be durable yet.
+        if start >= self.marks(None)?.start && start > Offset(0) {
+            self.log.delete_before(start)?;
+            self.refresh();
+        }
+        Ok(self.marks(None)?.start)
+    }
+}
+
+impl Role {
+    fn check_writable(&self) -> Result<(), PartitionError> {
+        match &self.topic.mirror {
+            Some(mirror) => Err(PartitionError::ReadOnly { link: mirror.link.clone() }),
+            None => Ok(()),
+        }
+    }
+}
