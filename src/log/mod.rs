@@ -22,7 +22,7 @@ mod tests;
 pub use append::Appended;
 pub use error::{LogError, StoreError};
 pub use ledger::{Aborted, SequenceError};
-pub use read::{Payload, Slice, Wanted};
+pub use read::{Payload, SegmentFile, Slice, Wanted};
 pub use scan::Found;
 pub use state::{Bounds, Log, LogName, Watcher};
 pub use store::{LogStore, StoreOptions};

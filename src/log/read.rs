@@ -17,7 +17,7 @@ use super::segment::{Segment, room};
 use super::state::{Log, State};
 use crate::disk::{DiskError, File};
 use crate::protocol::Header;
-use crate::types::{Codec, Offset};
+use crate::types::Offset;
 
 /// Up to this size a copy is cheaper than a `sendfile` of its own.
 const COPY_LIMIT: u64 = 8 << 10;
@@ -39,8 +39,6 @@ pub struct Slice {
     pub payload: Payload,
     /// Whether more was there that did not fit, or that lies in the next segment.
     pub cut_short: bool,
-    /// The first batch's codec, which an old client may not know.
-    pub codec: Option<Codec>,
     pub aborted: Vec<Aborted>,
 }
 
@@ -138,7 +136,6 @@ struct Selection<'a> {
     position: u64,
     len: u64,
     end: Offset,
-    codec: Option<Codec>,
     /// The bytes last read, and where they came from.
     buffer: Vec<u8>,
     buffered: std::ops::Range<u64>,
@@ -147,7 +144,7 @@ struct Selection<'a> {
 impl<'a> Selection<'a> {
     fn new(segment: &'a Segment, wanted: Wanted) -> Self {
         let (end, buffer) = (wanted.from, Vec::new());
-        Self { segment, wanted, position: 0, len: 0, end, codec: None, buffer, buffered: 0..0 }
+        Self { segment, wanted, position: 0, len: 0, end, buffer, buffered: 0..0 }
     }
 
     /// Reads headers alone, and only in the blocks at the two ends.
@@ -208,7 +205,7 @@ impl<'a> Selection<'a> {
                 } else if !(fits || first && self.wanted.at_least_one) {
                     return Ok(false);
                 } else if first {
-                    (self.position, self.codec) = (position, header.codec().ok());
+                    self.position = position;
                 }
                 (self.len, self.end) = (self.len + size, header.end_offset());
             }
@@ -232,6 +229,6 @@ impl<'a> Selection<'a> {
             Payload::Copied(bytes.into())
         };
         let cut_short = self.end < self.wanted.to;
-        Ok((Slice { payload, cut_short, codec: self.codec, aborted: Vec::new() }, self.end))
+        Ok((Slice { payload, cut_short, aborted: Vec::new() }, self.end))
     }
 }

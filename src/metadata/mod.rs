@@ -71,9 +71,9 @@ impl Metadata {
         MetadataError::Store("it has closed".into())
     }
 
-    /// Changes wait while this is held, so hold it briefly.
+    /// Changes wait while this is held, so hold it briefly, and never twice.
     pub fn image(&self) -> RwLockReadGuard<'_, Image> {
-        self.image.read_recursive()
+        self.image.read()
     }
 
     /// Ticks after each change to the image.
