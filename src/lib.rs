@@ -4,10 +4,13 @@
 //! interface. `docs/architecture.md` describes the layers.
 
 mod admin;
+mod api;
 mod config;
 mod disk;
 mod log;
 mod metadata;
+mod net;
 mod partition;
 mod protocol;
+mod server;
 mod types;

@@ -30,6 +30,12 @@ pub trait Follower: Send + Sync {
     fn topic_deleted(&self, id: TopicId);
 }
 
+/// Before the logs are open there is nothing to keep in step.
+impl Follower for () {
+    fn topic_changed(&self, _: &Arc<Topic>) {}
+    fn topic_deleted(&self, _: TopicId) {}
+}
+
 pub struct Metadata {
     store: Box<dyn Store>,
     defaults: TopicsConfig,
@@ -57,7 +63,7 @@ impl Metadata {
     }
 
     /// Applies each change. It ends only if one cannot be read, or the store is gone.
-    pub async fn follow(&self, Feed(mut feed): Feed, follower: &dyn Follower) -> MetadataError {
+    pub async fn follow(&self, Feed(feed): &mut Feed, follower: &dyn Follower) -> MetadataError {
         while let Some(change) = feed.recv().await {
             let update = match schema::read(&self.image(), &change) {
                 Ok(update) => update,

@@ -23,6 +23,8 @@ pub enum Acks {
 pub struct Written {
     pub at: Appended,
     pub epoch: LeaderEpoch,
+    /// The partition's start at the time.
+    pub start: Offset,
 }
 
 impl Partition {
@@ -67,7 +69,7 @@ impl Partition {
         let epoch = role.epoch.ok_or(PartitionError::NotOwner)?;
         let at = self.log.append(batch, epoch, &role.topic.config, now)?;
         self.appended();
-        Ok(Written { at, epoch })
+        Ok(Written { at, epoch, start: self.marks(None)?.start })
     }
 
     /// Stores a primary's batches as they are. Those already here, and a last one that is cut

@@ -1,0 +1,62 @@
+//! ApiVersions: what the table serves.
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::api_versions_response::{
+    ApiVersion, FinalizedFeatureKey, SupportedFeatureKey,
+};
+use kafka_protocol::messages::{ApiKey, ApiVersionsRequest, ApiVersionsResponse};
+
+use super::table::{Row, TABLE};
+use super::{Context, Handler};
+
+/// Kafka's tools and UIs read the release from this feature. Level 27 is 4.1.
+const METADATA_VERSION: (&str, i16) = ("metadata.version", 27);
+
+impl Handler for ApiVersionsRequest {
+    async fn handle(self, context: &Context) -> ApiVersionsResponse {
+        let response = ApiVersionsResponse::default();
+        let software = [&self.client_software_name, &self.client_software_version];
+        if context.version >= 3 && !software.into_iter().all(|text| is_plain(text)) {
+            return response.with_error_code(ResponseError::InvalidRequest.code());
+        }
+        let mut requests: Vec<_> = TABLE.iter().map(advertise).collect();
+        requests.sort_by_key(|request| request.api_key);
+        let (name, level) = METADATA_VERSION;
+        let supported = SupportedFeatureKey::default().with_name(name.into());
+        let finalized = FinalizedFeatureKey::default().with_name(name.into());
+        response
+            .with_api_keys(requests)
+            .with_supported_features(vec![
+                supported.with_min_version(level).with_max_version(level),
+            ])
+            .with_finalized_features(vec![
+                finalized.with_min_version_level(level).with_max_version_level(level),
+            ])
+            .with_finalized_features_epoch(0)
+    }
+}
+
+/// Tells a client that is too new which versions to ask with (KIP-511).
+pub fn unsupported() -> ApiVersionsResponse {
+    let own = TABLE.iter().filter(|row| row.key == ApiKey::ApiVersions as i16);
+    ApiVersionsResponse::default()
+        .with_error_code(ResponseError::UnsupportedVersion.code())
+        .with_api_keys(own.map(advertise).collect())
+}
+
+fn advertise(row: &Row) -> ApiVersion {
+    // librdkafka before 2.11.1 stops compressing unless it sees Produce v0, so Kafka 4 lists it too.
+    let min = if row.key == ApiKey::Produce as i16 { 0 } else { row.versions.min };
+    ApiVersion::default()
+        .with_api_key(row.key)
+        .with_min_version(min)
+        .with_max_version(row.versions.max)
+}
+
+/// Letters and digits, with dots and dashes between them.
+fn is_plain(text: &str) -> bool {
+    let letter = |c: char| c.is_ascii_alphanumeric();
+    text.starts_with(letter)
+        && text.ends_with(letter)
+        && text.chars().all(|c| letter(c) || ".-".contains(c))
+}

@@ -1,0 +1,167 @@
+//! What the config requests share: resources, and their settings as Kafka shows them.
+
+use std::sync::Arc;
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::protocol::StrBytes;
+
+use super::Context;
+use super::failure::Failure;
+use super::wire::text;
+use crate::config::{Config, Kind, TOPIC_KEYS, TopicOverrides};
+use crate::metadata::Topic;
+use crate::types::check_topic_name;
+
+/// These show a mirror's origin, so that a link further down can tell what it is copying.
+const ORIGIN_CLUSTER: &str = "sluicegate.origin.cluster.id";
+const ORIGIN_TOPIC: &str = "sluicegate.origin.topic.id";
+
+pub enum Resource {
+    Topic(Arc<Topic>),
+    ThisInstance,
+    /// What Kafka lets an operator set for all brokers at once.
+    AllInstances,
+}
+
+impl Resource {
+    pub fn find(context: &Context, kind: i8, name: &str) -> Result<Self, Failure> {
+        let invalid = |why: String| Err(Failure::new(ResponseError::InvalidRequest, why));
+        let here = context.config.instance.id;
+        match kind {
+            2 => match check_topic_name(name) {
+                Ok(()) => context.topic(name).map(Self::Topic),
+                Err(why) => Err(Failure::new(ResponseError::InvalidTopicException, why)),
+            },
+            4 if name.is_empty() => Ok(Self::AllInstances),
+            4 if name.parse() == Ok(here.0) => Ok(Self::ThisInstance),
+            4 => invalid(format!("this is instance {here}, not {name:?}")),
+            _ => invalid(format!("resources of type {kind} have no configs here")),
+        }
+    }
+
+    /// The topic, which is the only kind of resource whose configs can be changed.
+    pub fn into_topic(self) -> Result<Arc<Topic>, Failure> {
+        let why = "an instance's settings come from its config file";
+        match self {
+            Self::Topic(topic) => Ok(topic),
+            _ => Err(Failure::new(ResponseError::InvalidRequest, why)),
+        }
+    }
+}
+
+/// Kafka's `ConfigSource` codes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Source {
+    Topic = 1,
+    File = 4,
+    Default = 5,
+}
+
+pub struct Value {
+    /// The name that it has at its source.
+    pub name: &'static str,
+    pub text: StrBytes,
+    pub source: Source,
+}
+
+pub struct Setting {
+    pub name: &'static str,
+    pub kind: Kind,
+    pub doc: &'static str,
+    pub read_only: bool,
+    /// The one in force, then those that it overrides.
+    pub values: Vec<Value>,
+}
+
+impl Setting {
+    pub fn value(&self) -> &Value {
+        &self.values[0]
+    }
+
+    fn fixed(
+        name: &'static str,
+        kind: Kind,
+        doc: &'static str,
+        source: Source,
+        value: impl ToString,
+    ) -> Self {
+        let values = vec![Value { name, text: value.to_string().into(), source }];
+        Self { name, kind, doc, read_only: true, values }
+    }
+}
+
+pub fn topic_settings(topic: &Topic) -> Vec<Setting> {
+    let mut settings = layered(&topic.overrides, &topic.defaults);
+    if let Some(mirror) = &topic.mirror {
+        let fixed = |name, doc, value| Setting::fixed(name, Kind::Text, doc, Source::Topic, value);
+        let origin = &mirror.origin;
+        settings.push(fixed(
+            ORIGIN_CLUSTER,
+            "The site that first took this mirror's records.",
+            origin.cluster.to_string(),
+        ));
+        settings.push(fixed(
+            ORIGIN_TOPIC,
+            "The topic's id on that site.",
+            origin.topic.to_string(),
+        ));
+    }
+    settings
+}
+
+/// The config file's settings under the names that a Kafka broker has for them.
+pub fn instance_settings(config: &Config) -> Vec<Setting> {
+    let for_topics = layered(&TopicOverrides::new(), &config.topics.config).into_iter();
+    let for_topics = for_topics.map(|setting| Setting {
+        name: setting.value().name,
+        read_only: true,
+        ..setting
+    });
+    let fixed = |name, kind, doc, value: &dyn ToString| {
+        Setting::fixed(name, kind, doc, Source::File, value.to_string())
+    };
+    let Config { instance, topics, groups, .. } = config;
+    let own = [
+        fixed("node.id", Kind::Int, "instance.id", &instance.id),
+        fixed("broker.id", Kind::Int, "instance.id", &instance.id),
+        fixed("broker.rack", Kind::Text, "instance.rack", &instance.rack()),
+        fixed("log.dirs", Kind::Text, "instance.data_dir", &instance.data_dir.display()),
+        fixed(
+            "auto.create.topics.enable",
+            Kind::Boolean,
+            "topics.auto_create",
+            &topics.auto_create,
+        ),
+        fixed("num.partitions", Kind::Int, "topics.partitions", &topics.partitions),
+        fixed("default.replication.factor", Kind::Int, "topics.replicas", &topics.replicas),
+        fixed(
+            "offsets.retention.minutes",
+            Kind::Int,
+            "groups.offset_retention",
+            &(groups.offset_retention.as_secs() / 60),
+        ),
+    ];
+    for_topics.chain(own).collect()
+}
+
+fn layered(overrides: &TopicOverrides, defaults: &TopicOverrides) -> Vec<Setting> {
+    let settings = TOPIC_KEYS.iter().map(|key| {
+        let broker_name = key.synonym.unwrap_or(key.name);
+        let layers = [
+            (key.name, overrides.get(key.name).map(|it| text(it)), Source::Topic),
+            (broker_name, defaults.get(key.name).map(|it| text(it)), Source::File),
+            (broker_name, Some(key.default.into()), Source::Default),
+        ];
+        let values = layers
+            .into_iter()
+            .filter_map(|(name, text, source)| Some(Value { name, text: text?, source }));
+        Setting {
+            name: key.name,
+            kind: key.kind,
+            doc: key.doc,
+            read_only: false,
+            values: values.collect(),
+        }
+    });
+    settings.collect()
+}

@@ -1,0 +1,124 @@
+//! What a handler has to work with: the instance's services, and who is asking.
+
+use std::net::SocketAddr;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::ResponseHeader;
+use kafka_protocol::protocol::{Encodable, HeaderVersion};
+
+use super::failure::Failure;
+use super::fetch::Sessions;
+use super::init_producer_id::ProducerIds;
+use super::produce::Inflater;
+use super::table::Meters;
+use crate::config::{Config, ListenerConfig};
+use crate::metadata::{Metadata, Topic};
+use crate::net::Step;
+use crate::partition::{Partition, Partitions};
+use crate::types::{Address, PartitionIndex};
+
+pub struct Services {
+    pub(super) config: Arc<Config>,
+    pub(super) metadata: Arc<Metadata>,
+    pub(super) partitions: Arc<Partitions>,
+    pub(super) fetch_sessions: Sessions,
+    pub(super) producer_ids: ProducerIds,
+    pub(super) inflater: Inflater,
+    pub(super) meters: Meters,
+}
+
+impl Services {
+    pub fn new(config: Arc<Config>, metadata: Arc<Metadata>, partitions: Arc<Partitions>) -> Self {
+        Self {
+            config,
+            metadata,
+            partitions,
+            fetch_sessions: Sessions::default(),
+            producer_ids: ProducerIds::default(),
+            inflater: Inflater::default(),
+            meters: Meters::default(),
+        }
+    }
+
+    pub(super) fn topic(&self, name: &str) -> Result<Arc<Topic>, Failure> {
+        let unknown =
+            || Failure::new(ResponseError::UnknownTopicOrPartition, "the topic does not exist");
+        self.metadata.image().topic(name).cloned().ok_or_else(unknown)
+    }
+
+    pub(super) fn partition(&self, topic: &str, index: i32) -> Result<Arc<Partition>, Failure> {
+        let partition = self.partitions.get(topic, PartitionIndex(index));
+        partition.ok_or(ResponseError::UnknownTopicOrPartition.into())
+    }
+}
+
+/// Whom a connection acts for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Principal {
+    Anonymous,
+}
+
+/// Who is asking, and by which way. It is the same for most of a connection's requests.
+#[derive(Clone)]
+pub struct Caller {
+    pub services: Arc<Services>,
+    pub listener: Arc<ListenerConfig>,
+    pub local: SocketAddr,
+    pub peer: SocketAddr,
+    pub principal: Principal,
+    pub client_id: String,
+}
+
+#[derive(Clone)]
+pub struct Context {
+    pub caller: Arc<Caller>,
+    pub version: i16,
+    pub correlation_id: i32,
+}
+
+impl Deref for Context {
+    type Target = Services;
+
+    fn deref(&self) -> &Services {
+        &self.caller.services
+    }
+}
+
+impl Context {
+    /// Where this caller is to reach this instance.
+    pub fn advertised(&self) -> Address {
+        let Caller { listener, local, .. } = &*self.caller;
+        let arrived_on =
+            || Address { host: local.ip().to_canonical().to_string(), port: local.port() };
+        listener.advertise.clone().unwrap_or_else(arrived_on)
+    }
+
+    pub fn answer<R: Encodable + HeaderVersion>(&self, response: &R) -> Step {
+        self.frame(response).map_or_else(Step::Close, |frame| Step::Answer(frame.into()))
+    }
+
+    /// The response behind its size and header.
+    pub fn frame<R: Encodable + HeaderVersion>(&self, response: &R) -> Result<Vec<u8>, String> {
+        let header = ResponseHeader::default().with_correlation_id(self.correlation_id);
+        let mut frame = Vec::with_capacity(128);
+        frame.extend([0; 4]);
+        header
+            .encode(&mut frame, R::header_version(self.version))
+            .and_then(|()| response.encode(&mut frame, self.version))
+            .map_err(|error| {
+                format!("the answer does not fit version {}: {error}", self.version)
+            })?;
+        let size = i32::try_from(frame.len() - 4).map_err(|_| "the answer is too large")?;
+        frame[..4].copy_from_slice(&size.to_be_bytes());
+        Ok(frame)
+    }
+}
+
+impl std::fmt::Display for Caller {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Principal::Anonymous = self.principal;
+        write!(f, "anonymous client {:?}", super::wire::abridged(&self.client_id))
+    }
+}

@@ -1,0 +1,45 @@
+//! CreatePartitions.
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::create_partitions_request::CreatePartitionsTopic;
+use kafka_protocol::messages::create_partitions_response::CreatePartitionsTopicResult;
+use kafka_protocol::messages::{CreatePartitionsRequest, CreatePartitionsResponse};
+
+use super::failure::{Failure, report};
+use super::wire::{distinct, instance_ids};
+use super::{Context, Handler};
+
+impl Handler for CreatePartitionsRequest {
+    async fn handle(self, context: &Context) -> CreatePartitionsResponse {
+        let mut results = Vec::new();
+        for (asked, repeated) in distinct(self.topics, |topic| topic.name.clone()) {
+            let (code, message) = report(&match repeated {
+                true => Err(Failure::new(
+                    ResponseError::InvalidRequest,
+                    "the request names the topic twice",
+                )),
+                false => grow(context, &asked, self.validate_only).await,
+            });
+            let result = CreatePartitionsTopicResult::default().with_name(asked.name);
+            results.push(result.with_error_code(code).with_error_message(message));
+        }
+        CreatePartitionsResponse::default().with_results(results)
+    }
+}
+
+async fn grow(
+    context: &Context,
+    asked: &CreatePartitionsTopic,
+    dry_run: bool,
+) -> Result<(), Failure> {
+    let topic = context.topic(&asked.name)?;
+    if topic.mirror.is_some() {
+        let why = "the topic is a mirror, whose partitions follow its primary's";
+        return Err(Failure::new(ResponseError::PolicyViolation, why));
+    }
+    let explicit: Option<Vec<_>> = asked
+        .assignments
+        .as_ref()
+        .map(|all| all.iter().map(|it| instance_ids(&it.broker_ids)).collect());
+    Ok(context.metadata.add_partitions(topic.id, asked.count, explicit.as_deref(), dry_run).await?)
+}

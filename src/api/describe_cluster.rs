@@ -1,0 +1,40 @@
+//! DescribeCluster (KIP-700).
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::describe_cluster_response::DescribeClusterBroker;
+use kafka_protocol::messages::{BrokerId, DescribeClusterRequest, DescribeClusterResponse};
+
+use super::wire::{CLUSTER_OPERATIONS, operations_if, text};
+use super::{Context, Handler};
+
+// The endpoint types of KIP-919.
+const BROKERS: i8 = 1;
+const CONTROLLERS: i8 = 2;
+
+impl Handler for DescribeClusterRequest {
+    async fn handle(self, context: &Context) -> DescribeClusterResponse {
+        let response = DescribeClusterResponse::default();
+        if self.endpoint_type != BROKERS {
+            let error = match self.endpoint_type {
+                CONTROLLERS => ResponseError::MismatchedEndpointType,
+                _ => ResponseError::UnsupportedEndpointType,
+            };
+            let message = "this is a broker's endpoint, and there is no other kind";
+            return response.with_error_code(error.code()).with_error_message(Some(message.into()));
+        }
+        let (address, instance) = (context.advertised(), &context.config.instance);
+        let broker = DescribeClusterBroker::default()
+            .with_broker_id(BrokerId(instance.id.0))
+            .with_host(text(&address.host))
+            .with_port(address.port.into())
+            .with_rack(Some(text(&instance.rack())));
+        response
+            .with_cluster_id(text(&context.metadata.image().cluster_id().0))
+            .with_controller_id(broker.broker_id)
+            .with_brokers(vec![broker])
+            .with_cluster_authorized_operations(operations_if(
+                self.include_cluster_authorized_operations,
+                CLUSTER_OPERATIONS,
+            ))
+    }
+}

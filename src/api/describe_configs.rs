@@ -1,0 +1,66 @@
+//! DescribeConfigs, for topics and for this instance.
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
+use kafka_protocol::messages::describe_configs_response::{
+    DescribeConfigsResourceResult, DescribeConfigsResult, DescribeConfigsSynonym,
+};
+use kafka_protocol::messages::{DescribeConfigsRequest, DescribeConfigsResponse};
+
+use super::configs::{Resource, Setting, Value, instance_settings, topic_settings};
+use super::failure::{Failure, report};
+use super::{Context, Handler};
+
+/// A resource costs a few bytes to ask about and kilobytes to describe. Later ones are refused.
+const MAX_RESOURCES: usize = 10_000;
+
+impl Handler for DescribeConfigsRequest {
+    async fn handle(self, context: &Context) -> DescribeConfigsResponse {
+        let results = self.resources.iter().enumerate().map(|(place, asked)| {
+            let settings = match place {
+                ..MAX_RESOURCES => settings(context, asked),
+                _ => Err(Failure::new(ResponseError::InvalidRequest, "too many resources")),
+            };
+            let (code, message) = report(&settings);
+            let configs = settings.into_iter().flatten().map(|setting| describe(setting, &self));
+            DescribeConfigsResult::default()
+                .with_resource_type(asked.resource_type)
+                .with_resource_name(asked.resource_name.clone())
+                .with_error_code(code)
+                .with_error_message(message)
+                .with_configs(configs.collect())
+        });
+        DescribeConfigsResponse::default().with_results(results.collect())
+    }
+}
+
+fn settings(context: &Context, asked: &DescribeConfigsResource) -> Result<Vec<Setting>, Failure> {
+    let mut settings = match Resource::find(context, asked.resource_type, &asked.resource_name)? {
+        Resource::Topic(topic) => topic_settings(&topic),
+        Resource::ThisInstance => instance_settings(&context.config),
+        Resource::AllInstances => Vec::new(),
+    };
+    if let Some(keys) = asked.configuration_keys.as_ref().filter(|keys| !keys.is_empty()) {
+        settings.retain(|setting| keys.iter().any(|key| key == setting.name));
+    }
+    Ok(settings)
+}
+
+fn describe(setting: Setting, request: &DescribeConfigsRequest) -> DescribeConfigsResourceResult {
+    let synonym = |value: &Value| {
+        DescribeConfigsSynonym::default()
+            .with_name(value.name.into())
+            .with_value(Some(value.text.clone()))
+            .with_source(value.source as i8)
+    };
+    DescribeConfigsResourceResult::default()
+        .with_name(setting.name.into())
+        .with_value(Some(setting.value().text.clone()))
+        .with_config_source(setting.value().source as i8)
+        .with_read_only(setting.read_only)
+        .with_config_type(setting.kind.code())
+        .with_documentation(request.include_documentation.then(|| setting.doc.into()))
+        .with_synonyms(
+            setting.values.iter().filter(|_| request.include_synonyms).map(synonym).collect(),
+        )
+}

@@ -1,0 +1,113 @@
+//! The lower layers' errors as Kafka's codes.
+
+use std::fmt;
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::protocol::StrBytes;
+
+use super::wire::{abridged, text};
+use crate::log::{LogError, SequenceError};
+use crate::metadata::{MetadataError, Refused};
+use crate::partition::PartitionError;
+use crate::protocol::{BatchError, Fault, Refusal};
+
+#[derive(Clone, Debug)]
+pub struct Failure {
+    pub error: ResponseError,
+    pub message: Option<StrBytes>,
+}
+
+impl Failure {
+    pub fn new(error: ResponseError, message: impl fmt::Display) -> Self {
+        Self { error, message: Some(text(abridged(&message.to_string()))) }
+    }
+
+    pub fn code(&self) -> i16 {
+        self.error.code()
+    }
+
+    /// The code for a client too old to know KAFKA_STORAGE_ERROR, which it would not retry.
+    pub fn code_for(&self, knows_storage_error: bool) -> i16 {
+        match self.error {
+            ResponseError::KafkaStorageError if !knows_storage_error => {
+                ResponseError::NotLeaderOrFollower.code()
+            }
+            error => error.code(),
+        }
+    }
+}
+
+/// The error code and message that report `result`.
+pub fn report<T>(result: &Result<T, Failure>) -> (i16, Option<StrBytes>) {
+    result.as_ref().err().map_or((0, None), |failure| (failure.code(), failure.message.clone()))
+}
+
+impl From<ResponseError> for Failure {
+    fn from(error: ResponseError) -> Self {
+        Self { error, message: None }
+    }
+}
+
+impl From<PartitionError> for Failure {
+    fn from(error: PartitionError) -> Self {
+        use {PartitionError as P, ResponseError as E};
+        let code = match &error {
+            P::NotOwner | P::Log(LogError::Closed) => E::NotLeaderOrFollower,
+            P::StaleEpoch => E::FencedLeaderEpoch,
+            P::UnknownEpoch => E::UnknownLeaderEpoch,
+            P::ReadOnly { .. } | P::KeepsRecords => E::PolicyViolation,
+            P::TooFewReplicas => E::NotEnoughReplicas,
+            P::LargerThanSegment => E::RecordListTooLarge,
+            P::Log(LogError::OutOfRange(_)) => E::OffsetOutOfRange,
+            P::Log(LogError::Sequence(SequenceError::Fenced { .. })) => E::InvalidProducerEpoch,
+            P::Log(LogError::Sequence(SequenceError::OutOfOrder { .. })) => {
+                E::OutOfOrderSequenceNumber
+            }
+            P::Log(LogError::Batch(_) | LogError::OutOfPlace { .. }) => E::CorruptMessage,
+            // The server's log names the file. Its paths are none of a client's business.
+            P::Log(LogError::Damaged(_) | LogError::Disk(_)) => return E::KafkaStorageError.into(),
+        };
+        Self::new(code, error)
+    }
+}
+
+impl From<&Refusal> for Failure {
+    fn from(refusal: &Refusal) -> Self {
+        use {BatchError as B, ResponseError as E};
+        let code = match refusal {
+            Refusal::TooLarge { .. } | Refusal::Malformed(B::InflatesTooFar) => E::MessageTooLarge,
+            Refusal::Records(faults) if faults.iter().any(|(_, it)| *it == Fault::Timestamp) => {
+                E::InvalidTimestamp
+            }
+            Refusal::Records(_)
+            | Refusal::Invalid(_)
+            | Refusal::Malformed(B::Magic(0 | 1) | B::BadRecord | B::Truncated) => E::InvalidRecord,
+            Refusal::Malformed(B::Magic(_) | B::BadLength | B::Checksum) => E::CorruptMessage,
+            // CORRUPT_MESSAGE would have the client retry bytes that passed their checksum.
+            Refusal::Malformed(B::UnknownCodec | B::Undecompressable) => E::InvalidRecord,
+        };
+        Self::new(code, refusal)
+    }
+}
+
+impl From<MetadataError> for Failure {
+    fn from(error: MetadataError) -> Self {
+        use ResponseError as E;
+        let MetadataError::Refused(refused) = &error else {
+            // The change may have been made, and this is the code that says so.
+            return Self::new(E::RequestTimedOut, error);
+        };
+        let code = match refused {
+            Refused::Name(_) => E::InvalidTopicException,
+            Refused::Exists => E::TopicAlreadyExists,
+            Refused::Unknown => E::UnknownTopicOrPartition,
+            Refused::Internal => E::InvalidRequest,
+            Refused::Partitions(_) => E::InvalidPartitions,
+            Refused::Replicas(_) => E::InvalidReplicationFactor,
+            Refused::Assignment(_) => E::InvalidReplicaAssignment,
+            Refused::Config(_) => E::InvalidConfig,
+            Refused::Limit(_) => E::PolicyViolation,
+        };
+        Self::new(code, error)
+    }
+}

@@ -1,0 +1,128 @@
+//! One look at every partition of a fetch.
+
+use std::sync::Arc;
+
+use kafka_protocol::ResponseError;
+use tokio::sync::Notify;
+
+use super::sessions::{Entry, TopicKey};
+use crate::api::failure::Failure;
+use crate::log::{LogError, Slice, Wanted};
+use crate::partition::{HostedTopic, Isolation, Marks, Partition, PartitionError, Partitions};
+use crate::types::{LeaderEpoch, Offset};
+
+pub struct Plan {
+    pub partitions: Arc<Partitions>,
+    pub entries: Vec<Entry>,
+    pub isolation: Isolation,
+    pub max_bytes: u64,
+    /// Told when any partition that was looked at changes.
+    pub woken: Arc<Notify>,
+}
+
+pub enum Outcome {
+    Records(Marks, Slice),
+    /// The reader's log parts from this one at the end of this epoch (KIP-595).
+    Diverged(Marks, LeaderEpoch, Offset),
+    /// The reader's epoch is old; this is the owner's.
+    Fenced(Option<LeaderEpoch>),
+    Failed(Failure),
+}
+
+impl Outcome {
+    pub fn size(&self) -> u64 {
+        match self {
+            Self::Records(_, slice) => slice.payload.size(),
+            _ => 0,
+        }
+    }
+
+    /// Whether waiting could not make the answer better.
+    pub fn is_urgent(&self) -> bool {
+        match self {
+            Self::Records(_, slice) => slice.cut_short && slice.payload.size() > 0,
+            _ => true,
+        }
+    }
+}
+
+type Read = fn(&Partition, Wanted) -> Result<Option<Slice>, PartitionError>;
+
+impl Plan {
+    /// Never blocks. None means that some records have to come from the disk.
+    pub fn gather_fresh(&self) -> Option<Vec<Outcome>> {
+        self.gather_by(Partition::read_fresh)
+    }
+
+    /// Blocks.
+    pub fn gather(&self) -> Vec<Outcome> {
+        let read: Read = |partition, wanted| match partition.read_fresh(wanted)? {
+            None => partition.read(wanted).map(Some),
+            fresh => Ok(fresh),
+        };
+        self.gather_by(read).expect("a read from the disk always answers")
+    }
+
+    fn gather_by(&self, read: Read) -> Option<Vec<Outcome>> {
+        let mut outcomes = Vec::with_capacity(self.entries.len());
+        let mut gathered = 0;
+        for run in self.entries.chunk_by(|a, b| a.topic == b.topic) {
+            let hosted = self.find(&run[0].topic);
+            for entry in run {
+                let partition = hosted.as_ref().map_err(|error| *error).and_then(|hosted| {
+                    hosted.partition(entry.index).ok_or(ResponseError::UnknownTopicOrPartition)
+                });
+                let outcome = match partition.map(|it| (it, self.look(it, entry, gathered, read))) {
+                    Ok((_, Ok(outcome))) => outcome?,
+                    Ok((it, Err(PartitionError::StaleEpoch))) => {
+                        Outcome::Fenced(*it.ownership().borrow())
+                    }
+                    Ok((_, Err(error))) => Outcome::Failed(error.into()),
+                    Err(error) => Outcome::Failed(error.into()),
+                };
+                gathered += outcome.size();
+                outcomes.push(outcome);
+            }
+        }
+        Some(outcomes)
+    }
+
+    fn find(&self, topic: &TopicKey) -> Result<Arc<HostedTopic>, ResponseError> {
+        match topic {
+            TopicKey::Name(name) => {
+                self.partitions.topic(name).ok_or(ResponseError::UnknownTopicOrPartition)
+            }
+            TopicKey::Id(id) => {
+                self.partitions.topic_by_id(*id).ok_or(ResponseError::UnknownTopicId)
+            }
+        }
+    }
+
+    fn look(
+        &self,
+        partition: &Partition,
+        entry: &Entry,
+        gathered: u64,
+        read: Read,
+    ) -> Result<Option<Outcome>, PartitionError> {
+        let (marks, from) =
+            (partition.marks_and_wake(entry.owner_epoch, &self.woken)?, entry.offset);
+        if let Some(last) = entry.last_fetched_epoch {
+            let found = partition.end_of_epoch(last).filter(|_| from >= marks.start);
+            let (epoch, end) = found.ok_or(LogError::OutOfRange(from))?;
+            if epoch < last || end < from {
+                return Ok(Some(Outcome::Diverged(marks, epoch, end)));
+            }
+        }
+        let to = marks.readable_end(self.isolation);
+        let max_bytes = entry.max_bytes.min(self.max_bytes.saturating_sub(gathered));
+        // The first batch goes out even if it is too large, or the reader would be stuck (KIP-74).
+        let at_least_one = gathered == 0;
+        if from == to || max_bytes == 0 && !at_least_one && (marks.start..to).contains(&from) {
+            return Ok(Some(Outcome::Records(marks, Slice::default())));
+        }
+        let list_aborted = self.isolation == Isolation::ReadCommitted;
+        let slice = read(partition, Wanted { from, to, max_bytes, at_least_one, list_aborted })?;
+        Ok(slice.map(|slice| Outcome::Records(marks, slice)))
+    }
+}

@@ -1,0 +1,73 @@
+//! Fetch: finds batches for each partition, waiting for appends if there are too few.
+
+mod encode;
+mod gather;
+mod sessions;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use kafka_protocol::messages::{FetchRequest, FetchResponse};
+use tokio::sync::Notify;
+use tokio::time::{Instant, timeout_at};
+
+use self::gather::{Outcome, Plan};
+pub use self::sessions::Sessions;
+use super::context::Context;
+use crate::net::Step;
+use crate::partition::Isolation;
+use crate::types::blocking;
+
+/// Kafka's default for `fetch.max.bytes`.
+const MAX_RESPONSE_BYTES: u64 = 55 << 20;
+
+pub fn start(request: FetchRequest, context: Context) -> Step {
+    let isolation = match request.isolation_level {
+        1 => Isolation::ReadCommitted,
+        _ => Isolation::ReadUncommitted,
+    };
+    let (ticket, entries) = match context.fetch_sessions.open(&request, context.version) {
+        Ok(opened) => opened,
+        Err(error) => {
+            return context.answer(&FetchResponse::default().with_error_code(error.code()));
+        }
+    };
+    let unsigned = |number: i32| u64::try_from(number).unwrap_or(0);
+    let max_bytes = unsigned(request.max_bytes).min(MAX_RESPONSE_BYTES);
+    let min_bytes = unsigned(request.min_bytes).min(max_bytes);
+    let deadline = Instant::now() + Duration::from_millis(unsigned(request.max_wait_ms));
+    let partitions = context.partitions.clone();
+    let plan = Plan { partitions, entries, isolation, max_bytes, woken: Arc::new(Notify::new()) };
+
+    Step::Working(Box::pin(async move {
+        let (Plan { entries, .. }, outcomes) = await_records(plan, min_bytes, deadline).await;
+        context.meters.fetched_bytes.increment(outcomes.iter().map(Outcome::size).sum());
+        let (session_id, news) = context.fetch_sessions.close(ticket, entries, outcomes);
+        encode::answer(&context, session_id, isolation, news)
+    }))
+}
+
+async fn await_records(mut plan: Plan, min_bytes: u64, deadline: Instant) -> (Plan, Vec<Outcome>) {
+    loop {
+        let outcomes;
+        (plan, outcomes) = match plan.gather_fresh() {
+            Some(outcomes) => (plan, outcomes),
+            None => {
+                blocking(move || {
+                    let outcomes = plan.gather();
+                    (plan, outcomes)
+                })
+                .await
+            }
+        };
+        let enough = outcomes.is_empty()
+            || outcomes.iter().any(Outcome::is_urgent)
+            || outcomes.iter().map(Outcome::size).sum::<u64>() >= min_bytes;
+        if enough
+            || deadline <= Instant::now()
+            || timeout_at(deadline, plan.woken.notified()).await.is_err()
+        {
+            return (plan, outcomes);
+        }
+    }
+}

@@ -1,0 +1,40 @@
+//! The Kafka requests: one file for each, and one [`table`] that lists them.
+//!
+//! A handler delegates to the layers below and translates. Kafka's message types and error codes
+//! go no deeper than this.
+
+mod alter_configs;
+mod api_versions;
+mod configs;
+mod context;
+mod create_partitions;
+mod create_topics;
+mod delete_records;
+mod delete_topics;
+mod describe_cluster;
+mod describe_configs;
+mod describe_log_dirs;
+mod describe_topic_partitions;
+mod failure;
+mod fetch;
+mod incremental_alter_configs;
+mod init_producer_id;
+mod list_offsets;
+mod metadata;
+mod offset_for_leader_epoch;
+mod produce;
+mod session;
+mod table;
+mod wire;
+
+pub use context::Services;
+pub use session::ClientSession;
+
+use self::context::Context;
+
+/// A request that is answered with its response, whatever happens.
+trait Handler: kafka_protocol::protocol::Request + Send + 'static {
+    /// The request pins its frame, and the frame its share of `flow.memory`. So a handler copies
+    /// what it keeps, and drops the request before a wait that the client controls.
+    fn handle(self, context: &Context) -> impl Future<Output = Self::Response> + Send;
+}

@@ -1,0 +1,69 @@
+//! Small conversions between this program's types and the wire's.
+
+use std::collections::HashSet;
+use std::hash::Hash;
+
+use kafka_protocol::messages::{BrokerId, TopicName};
+use kafka_protocol::protocol::StrBytes;
+
+use crate::types::InstanceId;
+
+/// A message may quote what a client sent. This keeps it within what every version can carry.
+const MESSAGE_BYTES: usize = 500;
+
+/// What Kafka sends for authorized operations that were not asked for.
+const NOT_ASKED: i32 = i32::MIN;
+
+// Sets of Kafka's ACL operation codes, as bits (KIP-430). With no ACLs, all are allowed.
+pub const TOPIC_OPERATIONS: i32 = bits(&[3, 4, 5, 6, 7, 8, 10, 11]);
+pub const CLUSTER_OPERATIONS: i32 = bits(&[5, 7, 8, 9, 10, 11, 12]);
+
+pub const fn bits(mut codes: &[u8]) -> i32 {
+    let mut bits = 0;
+    while let [code, rest @ ..] = codes {
+        bits |= 1 << *code;
+        codes = rest;
+    }
+    bits
+}
+
+pub fn operations_if(asked: bool, operations: i32) -> i32 {
+    if asked { operations } else { NOT_ASKED }
+}
+
+/// A copy, which pins no frame.
+pub fn text(text: &str) -> StrBytes {
+    StrBytes::from_string(text.to_owned())
+}
+
+pub fn topic_name(name: &str) -> TopicName {
+    TopicName(text(name))
+}
+
+pub fn abridged(text: &str) -> &str {
+    &text[..text.floor_char_boundary(MESSAGE_BYTES)]
+}
+
+pub fn broker_ids(instances: &[InstanceId]) -> Vec<BrokerId> {
+    instances.iter().map(|id| BrokerId(id.0)).collect()
+}
+
+pub fn instance_ids(brokers: &[BrokerId]) -> Vec<InstanceId> {
+    brokers.iter().map(|id| InstanceId(id.0)).collect()
+}
+
+/// The keys that come more than once. Kafka refuses these, and answers for each only once.
+pub fn repeated<K: Eq + Hash + Clone>(keys: impl IntoIterator<Item = K>) -> HashSet<K> {
+    let mut seen = HashSet::new();
+    keys.into_iter().filter(|key| !seen.insert(key.clone())).collect()
+}
+
+/// The first item with each key, and whether there were more.
+pub fn distinct<T, K: Eq + Hash + Clone>(items: Vec<T>, key: impl Fn(&T) -> K) -> Vec<(T, bool)> {
+    let (repeated, mut seen) = (repeated(items.iter().map(&key)), HashSet::new());
+    let firsts = items.into_iter().filter(|item| seen.insert(key(item)));
+    firsts
+        .map(|item| (repeated.contains(&key(&item)), item))
+        .map(|(more, item)| (item, more))
+        .collect()
+}

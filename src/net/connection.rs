@@ -1,0 +1,137 @@
+//! One client connection: reads requests, and answers them in the order that they came.
+//!
+//! A request starts only when all before it are answered, as in Kafka, unless it is one that may
+//! overlap. So pipelined produce requests share a sync, and nothing else can tell.
+
+use std::collections::VecDeque;
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use bytes::Bytes;
+use tokio::time::{Instant, sleep};
+
+use super::Fault;
+use super::budget::Budget;
+use super::frames::Frames;
+use super::outgoing::Outgoing;
+use super::transport::Transport;
+
+/// The most requests that wait for their answers on one connection.
+const MAX_OVERLAP: usize = 32;
+
+/// A connection with nothing to do for this long, or up to twice as long, is closed. It is Kafka's
+/// `connections.max.idle.ms`.
+const IDLE_LIMIT: Duration = Duration::from_secs(600);
+
+/// How long a peer that has stopped sending is still answered.
+const FAREWELL: Duration = Duration::from_secs(5);
+
+/// Gives meaning to one connection's frames.
+pub trait Session: Send + 'static {
+    /// Whether this request may start while earlier ones wait for their answers.
+    fn may_overlap(&self, frame: &[u8]) -> bool;
+
+    fn start(&mut self, frame: Bytes) -> Step;
+}
+
+type Later = Pin<Box<dyn Future<Output = Step> + Send>>;
+
+/// How far a request has come. A future may be dropped if the connection closes.
+pub enum Step {
+    Answer(Outgoing),
+    NoAnswer,
+    /// Closes the connection, once the requests before it are answered.
+    Close(String),
+    /// It has yet to take effect, so no later request may start.
+    Working(Later),
+    /// It has taken effect, and only its answer is to come.
+    Waiting(Later),
+}
+
+#[derive(Default)]
+struct Queue(VecDeque<Step>);
+
+impl Queue {
+    fn has_room(&self) -> bool {
+        self.0.len() < MAX_OVERLAP
+            && !matches!(self.0.back(), Some(Step::Working(_) | Step::Close(_)))
+    }
+
+    fn admits(&self, session: &impl Session, frame: &[u8]) -> bool {
+        self.0.is_empty() || self.has_room() && session.may_overlap(frame)
+    }
+
+    /// Drives the first request. Ready once anything has changed, with the answers that are due.
+    fn poll(&mut self, context: &mut Context) -> Poll<Result<Option<Outgoing>, Fault>> {
+        let (mut changed, mut due) = (false, None::<Outgoing>);
+        while let Some(first) = self.0.front_mut() {
+            match first {
+                Step::Working(later) | Step::Waiting(later) => match later.as_mut().poll(context) {
+                    Poll::Ready(next) => *first = next,
+                    Poll::Pending => break,
+                },
+                Step::Close(_) if changed => break,
+                Step::Close(why) => return Poll::Ready(Err(Fault::Refused(std::mem::take(why)))),
+                Step::Answer(_) | Step::NoAnswer => match (self.0.pop_front(), &mut due) {
+                    (Some(Step::Answer(answer)), Some(due)) => due.append(answer),
+                    (Some(Step::Answer(answer)), None) => due = Some(answer),
+                    _ => {}
+                },
+            }
+            changed = true;
+        }
+        if changed { Poll::Ready(Ok(due)) } else { Poll::Pending }
+    }
+}
+
+pub(super) async fn run(
+    mut transport: Transport,
+    mut session: impl Session,
+    budget: Arc<Budget>,
+    max_request_size: usize,
+) -> Result<(), Fault> {
+    let mut frames = Frames::new(budget.clone(), max_request_size);
+    let mut queue = Queue::default();
+    // Reading one request ahead is what notices a peer that leaves during a long wait.
+    let mut next: Option<Bytes> = None;
+    let mut ended = None;
+    let (mut timer, mut active) = (pin!(sleep(IDLE_LIMIT)), false);
+    loop {
+        if let Some(frame) = next.take_if(|frame| queue.admits(&session, frame)) {
+            queue.0.push_back(session.start(frame));
+            active = true;
+        }
+        if let Some(end) = ended.take_if(|_| queue.0.is_empty()) {
+            return end;
+        }
+        // A request that cannot start for who knows how long must not sit on the budget meanwhile.
+        let may_lease = queue.has_room();
+        tokio::select! {
+            biased;
+            due = poll_fn(|context| queue.poll(context)) => {
+                if let Some(answers) = due? {
+                    let leased = frames.holds_lease() || next.is_some();
+                    answers.send(&mut transport, &budget, leased).await?;
+                }
+            }
+            frame = frames.next(&mut transport, may_lease), if next.is_none() && ended.is_none() => {
+                match frame {
+                    Ok(Some(frame)) => next = Some(frame),
+                    end => {
+                        ended = Some(end.map(drop));
+                        timer.as_mut().reset(Instant::now() + FAREWELL);
+                    }
+                }
+            }
+            () = &mut timer => {
+                if ended.is_some() || !std::mem::take(&mut active) && queue.0.is_empty() {
+                    return ended.unwrap_or(Ok(()));
+                }
+                timer.as_mut().reset(Instant::now() + IDLE_LIMIT);
+            }
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! Cuts a connection's bytes into frames.
+//!
+//! A small frame lies in the connection's own buffer. A larger one gets memory of its own, under a
+//! lease that lasts for as long as any slice of it does.
+
+use std::sync::Arc;
+
+use bytes::{Buf, BufMut, Bytes, BytesMut};
+
+use super::Fault;
+use super::budget::{Budget, Lease, Pace};
+use super::transport::Transport;
+
+const OWN_BUFFER: usize = 8 << 10;
+const PREFIX: usize = 4;
+
+pub struct Frames {
+    budget: Arc<Budget>,
+    max_size: usize,
+    buffer: BytesMut,
+    large: Option<(Large, Pace)>,
+}
+
+struct Large {
+    bytes: Vec<u8>,
+    size: usize,
+    _lease: Lease,
+}
+
+impl AsRef<[u8]> for Large {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+impl Frames {
+    pub fn new(budget: Arc<Budget>, max_size: usize) -> Self {
+        Self { budget, max_size, buffer: BytesMut::new(), large: None }
+    }
+
+    /// The next frame, or None if the peer has closed. Dropping the future loses nothing.
+    /// Without `may_lease`, it waits for ever at a large frame.
+    pub(super) async fn next(
+        &mut self,
+        transport: &mut Transport,
+        may_lease: bool,
+    ) -> Result<Option<Bytes>, Fault> {
+        while self.large.is_none() {
+            let size = self.next_size()?;
+            let needed = PREFIX + size.unwrap_or(0);
+            if self.buffer.len() >= needed {
+                self.buffer.advance(PREFIX);
+                return Ok(Some(self.buffer.split_to(needed - PREFIX).freeze()));
+            }
+            // A peer that only claims a size has to fill the buffer before it is given more.
+            if self.buffer.len() >= OWN_BUFFER {
+                if !may_lease {
+                    return std::future::pending().await;
+                }
+                self.begin_large(needed - PREFIX).await;
+                break;
+            }
+            self.buffer.reserve(OWN_BUFFER - self.buffer.len());
+            if transport.read(&mut self.buffer).await? == 0 {
+                return if self.buffer.is_empty() { Ok(None) } else { Err(Fault::Truncated) };
+            }
+        }
+        self.finish_large(transport).await.map(Some)
+    }
+
+    pub fn holds_lease(&self) -> bool {
+        self.large.is_some()
+    }
+
+    fn next_size(&self) -> Result<Option<usize>, Fault> {
+        let Some(size) = self.buffer.first_chunk().copied().map(i32::from_be_bytes) else {
+            return Ok(None);
+        };
+        let allowed = usize::try_from(size).ok().filter(|size| *size <= self.max_size);
+        allowed.map(Some).ok_or(Fault::Size { size, max: self.max_size })
+    }
+
+    async fn begin_large(&mut self, size: usize) {
+        let lease = self.budget.lease(size).await;
+        let mut bytes = Vec::with_capacity(size);
+        bytes.extend_from_slice(&self.buffer[PREFIX..]);
+        self.buffer.clear();
+        self.large = Some((Large { bytes, size, _lease: lease }, Pace::start(true)));
+    }
+
+    async fn finish_large(&mut self, transport: &mut Transport) -> Result<Bytes, Fault> {
+        let (large, pace) = self.large.as_mut().expect("a large frame was begun");
+        while let missing @ 1.. = large.size - large.bytes.len() {
+            let mut room = (&mut large.bytes).limit(missing);
+            if pace.watch(&self.budget, transport.read(&mut room)).await? == Some(0) {
+                return Err(Fault::Truncated);
+            }
+        }
+        let (large, _) = self.large.take().expect("a large frame was begun");
+        Ok(Bytes::from_owner(large))
+    }
+}

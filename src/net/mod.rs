@@ -1,0 +1,32 @@
+//! Sockets: framing, listeners, and the memory that requests and responses may take.
+//!
+//! This layer moves frames and keeps answers in order. What a frame means is a [`Session`]'s affair.
+
+mod budget;
+mod connection;
+mod frames;
+mod listener;
+mod outgoing;
+mod transport;
+
+pub use budget::Budget;
+pub use connection::{Session, Step};
+pub use listener::{Limits, serve};
+pub use outgoing::Outgoing;
+pub use transport::Transport;
+
+/// Why the server closes a connection.
+#[derive(Debug, thiserror::Error)]
+enum Fault {
+    #[error("a frame claims {size} bytes, and max_request_size is {max}")]
+    Size { size: i32, max: usize },
+    #[error("the peer left in the middle of a frame")]
+    Truncated,
+    #[error("the peer is too slow for the memory that it holds")]
+    Stalled,
+    #[error("{0}")]
+    Refused(String),
+    /// The network's doing, and as ordinary as a client going away.
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+}

@@ -1,0 +1,119 @@
+//! Wires the layers into a running instance, and stops it again.
+
+#[cfg(test)]
+mod crashes;
+mod data_dir;
+mod instance;
+mod process;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use tokio::net::{TcpListener, TcpSocket};
+use tokio::signal::unix::{SignalKind, signal};
+
+use self::data_dir::DataDirError;
+use self::instance::Instance;
+use crate::api::ClientSession;
+use crate::config::Config;
+use crate::disk::OsDisk;
+use crate::log::{LogStore, StoreError};
+use crate::metadata::MetadataError;
+use crate::types::Address;
+use crate::{admin, net};
+
+/// Threads for reads from the disk and other slow work.
+const BLOCKING_THREADS: usize = 16;
+
+/// How long such work may go on after a signal. Whatever is cut off then is safe to lose.
+const STOP_GRACE: Duration = Duration::from_secs(1);
+
+/// Connections that wait in the kernel to be accepted.
+const BACKLOG: u32 = 4096;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ServerError {
+    #[error(
+        "cannot listen on {address}: {cause}; stop what uses it, or choose another with {flag}"
+    )]
+    Bind { address: Address, flag: &'static str, cause: std::io::Error },
+    #[error(transparent)]
+    DataDir(#[from] DataDirError),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(transparent)]
+    Metadata(#[from] MetadataError),
+    #[error("cannot start: {0}")]
+    System(#[from] std::io::Error),
+}
+
+/// Serves until SIGTERM or SIGINT, then syncs everything.
+pub fn run(mut config: Config) -> Result<(), ServerError> {
+    process::tune_allocator();
+    config.instance.data_dir = std::path::absolute(&config.instance.data_dir)?;
+    let _lock = data_dir::lock(&config.instance.data_dir)?;
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .max_blocking_threads(BLOCKING_THREADS)
+        .enable_all()
+        .build()?;
+    let served = runtime.block_on(serve(Arc::new(config)));
+    // Nothing may append once the logs have been synced for the last time.
+    runtime.shutdown_timeout(STOP_GRACE);
+    served?.close()?;
+    tracing::info!("stopped, with everything synced");
+    Ok(())
+}
+
+async fn serve(config: Arc<Config>) -> Result<Arc<LogStore>, ServerError> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    // Binding comes first, so that a taken port is reported before anything is changed.
+    let mut listeners = Vec::new();
+    for listener in &config.listeners {
+        listeners.push((Arc::new(listener.clone()), bind(&listener.bind, "--listen").await?));
+    }
+    let admin_port = bind(&config.admin.bind, "--admin").await?;
+    let (admin_address, healthy) = (admin_port.local_addr()?, Arc::new(AtomicBool::new(false)));
+    tokio::spawn(admin::serve(admin_port, admin::install_metrics(), healthy.clone()));
+
+    let files = process::share_out_files();
+    let mut instance = Instance::start(config.clone(), Arc::new(OsDisk), files.segments).await?;
+    let budget = net::Budget::new(config.flow.memory);
+    for (listener, socket) in listeners {
+        tracing::info!("{:?} is listening on {}", listener.name, socket.local_addr()?);
+        let max_connections =
+            listener.max_connections.min(files.connections / config.listeners.len());
+        let limits = net::Limits { max_request_size: listener.max_request_size, max_connections };
+        let (name, services) = (listener.name.clone(), instance.services.clone());
+        let session =
+            move |local, peer| ClientSession::new(services.clone(), listener.clone(), local, peer);
+        tokio::spawn(net::serve(name, socket, limits, budget.clone(), session));
+    }
+    tracing::info!("admin on {admin_address}");
+    healthy.store(true, Ordering::Release);
+    tracing::info!(
+        "instance {} is ready, with data in {}",
+        config.instance.id,
+        config.instance.data_dir.display()
+    );
+
+    tokio::select! {
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
+        error = instance.failed() => return Err(error),
+    }
+    Ok(instance.store.clone())
+}
+
+async fn bind(address: &Address, flag: &'static str) -> Result<TcpListener, ServerError> {
+    let bound = async {
+        let mut resolved = tokio::net::lookup_host((address.host.as_str(), address.port)).await?;
+        let first = resolved.next().ok_or(std::io::ErrorKind::AddrNotAvailable)?;
+        let socket = if first.is_ipv4() { TcpSocket::new_v4()? } else { TcpSocket::new_v6()? };
+        socket.set_reuseaddr(true)?;
+        socket.bind(first)?;
+        socket.listen(BACKLOG)
+    };
+    bound.await.map_err(|cause| ServerError::Bind { address: address.clone(), flag, cause })
+}
