@@ -33,7 +33,7 @@ impl<'a> Document<'a> {
         overrides: &'a [Override],
     ) -> Result<Self, ConfigError> {
         let origins = Origins { file, text, overrides };
-        let written = DeTable::parse(text).map_err(|e| origins.error(e.span(), e.message()))?;
+        let written = DeTable::parse(text).map_err(|error| origins.syntax_error(&error))?;
         let mut root = origins.tidy_table(written.into_inner())?;
         for (index, entry) in overrides.iter().enumerate() {
             let position = text.len() + 1 + index;
@@ -72,6 +72,13 @@ impl<'a> Origins<'a> {
             }
             None => ConfigError::new(&self.overrides[start - self.text.len() - 1].source, problem),
         }
+    }
+
+    /// Shows the character at fault, which may be one that an editor hides.
+    fn syntax_error(&self, error: &toml::de::Error) -> ConfigError {
+        let found = error.span().and_then(|span| self.text.get(span.start..)?.chars().next());
+        let found = found.map(|c| format!(" at {c:?}")).unwrap_or_default();
+        self.error(error.span(), &format!("not valid TOML{found}: {}", error.message()))
     }
 
     /// Spells every key in snake case, and turns every single value into text.

@@ -62,6 +62,7 @@ pub struct AdminConfig {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a [storage] section")]
 pub struct StorageConfig {
+    #[serde(deserialize_with = "value::word")]
     pub sync: SyncMode,
     #[serde(deserialize_with = "value::period")]
     pub sync_interval: Duration,
@@ -114,6 +115,7 @@ pub struct FlowConfig {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a [log] section")]
 pub struct LogConfig {
+    #[serde(deserialize_with = "value::word")]
     pub format: LogFormat,
 }
 

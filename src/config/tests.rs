@@ -70,6 +70,7 @@ fn a_file_as_people_save_it_reads_as_a_clean_one() {
     );
     check_same(&SECONDARY.replace(r#""retention.ms" = "5""#, "retention.ms = 5"), SECONDARY);
     check_same(&SECONDARY.replace("id = 7", r#"id = "7""#), SECONDARY);
+    check_same("storage.sync = 'Always'", "");
     check_same("flow.memory = 268_435_456", "");
 }
 
@@ -99,7 +100,8 @@ fn a_bad_value_shows_its_line_and_what_is_expected() {
     check_refusal("[listener]", "1: listener: this is a list of sections");
     check_refusal("log.format = \"a\\nb\"", r"1: log.format: unknown value `a\nb`");
     check_refusal("topics.config.segment.ms = 0", r#"1: topics.config.segment.ms: "0" is refused"#);
-    check_refusal("\n[admin", "2: unclosed table");
+    check_refusal("\n[admin", "2: not valid TOML: unclosed table");
+    check_refusal("admin.bind =\u{a0}'a:1'", r"1: not valid TOML at '\u{a0}'");
     check_refusal("[instance]\nID = 1\nid = 2", "3: `id` is set twice");
 }
 

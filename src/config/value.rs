@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::str::FromStr;
 use std::time::Duration;
 
-use serde::de::{Deserialize, Deserializer, Error};
+use serde::de::{Deserialize, Deserializer, Error, IntoDeserializer};
 
 use crate::types::{Address, InstanceId};
 
@@ -38,6 +38,11 @@ pub fn instance_id<'de, D: Deserializer<'de>>(source: D) -> Result<InstanceId, D
 
 pub fn boolean<'de, D: Deserializer<'de>>(source: D) -> Result<bool, D::Error> {
     read(source, "true or false", |text| text.to_lowercase().parse().ok())
+}
+
+/// One of an enum's words, in any case.
+pub fn word<'de, D: Deserializer<'de>, T: Deserialize<'de>>(source: D) -> Result<T, D::Error> {
+    T::deserialize(String::deserialize(source)?.trim().to_lowercase().into_deserializer())
 }
 
 pub fn duration<'de, D: Deserializer<'de>>(source: D) -> Result<Duration, D::Error> {
