@@ -5,6 +5,8 @@
 
 mod admin;
 mod api;
+#[doc(hidden)]
+pub mod cli;
 mod config;
 mod disk;
 mod log;

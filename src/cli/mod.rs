@@ -1,0 +1,59 @@
+//! The command line. A command that fails prints one line that names the cause, and exits with 1.
+
+mod serve;
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::config::Config;
+
+#[derive(Parser)]
+#[command(version, about)]
+enum Command {
+    /// Run an instance until SIGTERM or Ctrl-C
+    Serve(serve::Flags),
+    /// Work with config files
+    #[command(subcommand)]
+    Config(ConfigCommand),
+}
+
+#[derive(Subcommand)]
+enum ConfigCommand {
+    /// Say whether a file is valid, without starting anything
+    Check { file: PathBuf },
+}
+
+pub fn main() -> ExitCode {
+    let outcome = match Command::parse() {
+        Command::Serve(flags) => serve::run(flags),
+        Command::Config(ConfigCommand::Check { file }) => check(&file),
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// Shows the main settings as they were understood. The environment plays no part.
+fn check(file: &Path) -> anyhow::Result<()> {
+    let config = Config::load(Some(file), &[])?;
+    let mut out = io::stdout().lock();
+    writeln!(out, "The file is valid.")?;
+    writeln!(out, "instance {}, data in {:?}", config.instance.id, config.instance.data_dir)?;
+    for listener in &config.listeners {
+        writeln!(out, "listener {} on {}", listener.name, listener.bind)?;
+    }
+    writeln!(out, "admin on {}", config.admin.bind)?;
+    for fanout in &config.fanouts {
+        let url: Vec<_> = fanout.url.iter().map(ToString::to_string).collect();
+        let links: Vec<_> = fanout.links.iter().map(|link| link.name.as_str()).collect();
+        writeln!(out, "fan-out {} from {}: {}", fanout.name, url.join(","), links.join(", "))?;
+    }
+    Ok(())
+}
