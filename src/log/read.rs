@@ -171,8 +171,7 @@ impl<'a> Selection<'a> {
         let first = self.segment.find_block(|block| block.end > self.wanted.from)?;
         for number in first..self.segment.block_count() {
             let block = self.segment.block(number)?;
-            // A block is one large batch as often as not. Do not read one that cannot be taken.
-            if self.len > 0 && self.len + block.len > self.wanted.max_bytes + BLOCK_BYTES {
+            if self.len > 0 && !self.takes_whole(&block) && !self.takes_first_of(&block)? {
                 break;
             }
             self.segment.read_block(&block, &mut self.buffer)?;
@@ -186,6 +185,14 @@ impl<'a> Selection<'a> {
 
     fn takes_whole(&self, block: &Block) -> bool {
         block.end <= self.wanted.to && self.len + block.len <= self.wanted.max_bytes
+    }
+
+    /// A block is one large batch as often as not, and not worth reading if that does not fit.
+    fn takes_first_of(&self, block: &Block) -> Result<bool, LogError> {
+        let mut bytes = [0; Header::SIZE];
+        self.segment.data.read(&mut bytes, block.position)?;
+        let too_large = |header: Header| self.len + header.size() as u64 > self.wanted.max_bytes;
+        Ok(!Header::parse(&bytes).is_ok_and(too_large))
     }
 
     /// Takes the wanted batches of a block whose headers are buffered. Says whether to go on.

@@ -58,10 +58,6 @@ impl Admitted<'_> {
     pub fn batch(&self) -> Batch<'_> {
         Batch { header: self.header, body: &self.body }
     }
-
-    pub fn into_owned(self) -> Admitted<'static> {
-        Admitted { header: self.header, body: Cow::Owned(self.body.into_owned()) }
-    }
 }
 
 /// The one batch that a Produce request must hold for each partition.

@@ -1,0 +1,160 @@
+use super::*;
+
+/// The size of a batch from `fill(_, 1000)`.
+const BATCH: u64 = 1071;
+
+fn damage(rig: &Rig) -> String {
+    let error = rig.records().unwrap_err();
+    assert!(matches!(error, LogError::Damaged(_)), "{error}");
+    let refused = rig.log.append(
+        BatchBuilder::new(rig.now).finish(Codec::None).batch(),
+        LeaderEpoch(0),
+        &rig.config,
+        rig.now,
+    );
+    assert!(matches!(refused, Err(LogError::Damaged(_))));
+    error.to_string()
+}
+
+#[test]
+fn a_torn_tail_is_cut_and_the_log_goes_on() {
+    let rig = Rig::new(1 << 30);
+    rig.fill(3, 1000);
+    let rig = rig.restarted(|disk| {
+        let file = disk.open(&segment_path(0, "log"), false).unwrap();
+        file.write_at(&[2; 500], &[], 3 * BATCH).unwrap();
+    });
+    rig.fill(1, 1000);
+    assert_eq!(rig.restarted(|_| {}).offsets(), [0, 1, 2, 3]);
+}
+
+#[test]
+fn a_change_to_any_byte_of_a_batch_is_damage_and_is_never_served() {
+    for byte in (0..70).chain([BATCH - 1]) {
+        let rig = Rig::new(1 << 30);
+        rig.fill(40, 1000);
+        let rig = rig.restarted(|disk| flip_bit(disk, &segment_path(0, "log"), 16 * BATCH + byte));
+        assert_eq!(bases(&rig.log.read(wanted(0, 3, 1 << 20)).unwrap()), [0, 1, 2]);
+        assert!(rig.log.read(wanted(16, 17, 1)).is_err());
+        let place =
+            format!("{} is damaged at byte {}:", segment_path(0, "log").display(), 16 * BATCH);
+        assert!(damage(&rig).starts_with(&place), "byte {byte}: {}", damage(&rig));
+    }
+}
+
+#[test]
+fn damage_that_only_the_journal_can_tell_from_a_tail_is_never_cut() {
+    let rig = Rig::new(1 << 30);
+    rig.fill(1, 200_000);
+    rig.fill(1, 200_000);
+    let flip = |disk: &SimDisk| flip_bit(disk, &segment_path(0, "log"), 300_000);
+    let rig = rig.after_power_cut(1, flip);
+    assert!(damage(&rig).contains("at byte 200073"), "{}", damage(&rig));
+    let rig = rig.restarted(|_| {});
+    assert!(damage(&rig).contains("at byte 200073"));
+    assert_eq!(rig.restarted(flip).offsets(), [0, 1]);
+}
+
+#[test]
+fn a_missing_or_shortened_segment_is_damage() {
+    let filled = || {
+        let rig = Rig::new(3 * BATCH);
+        rig.fill(9, 1000);
+        rig
+    };
+    let rig = filled().restarted(|disk| disk.remove_file(&segment_path(3, "log")).unwrap());
+    assert!(damage(&rig).ends_with("3.log is damaged at byte 0: the file is missing"));
+    let shorten = |disk: &SimDisk| {
+        disk.open(&segment_path(6, "log"), false).unwrap().set_size(BATCH).unwrap()
+    };
+    assert!(damage(&filled().restarted(shorten)).ends_with("at byte 1071: the file is cut short"));
+}
+
+#[test]
+fn a_lost_or_damaged_index_is_made_again() {
+    let index = segment_path(0, "index");
+    let meddlers: [&dyn Fn(&SimDisk); 2] =
+        [&|disk| disk.remove_file(&index).unwrap(), &|disk| flip_bit(disk, &index, 50)];
+    for meddle in meddlers {
+        let (rig, mut before) = (Rig::new(1 << 30), None);
+        rig.fill(100, 1000);
+        let rig = rig.restarted(|disk| {
+            before = (disk as &dyn Disk).read(&index).unwrap();
+            meddle(disk);
+        });
+        assert_eq!(rig.offsets(), Vec::from_iter(0..100));
+        assert_eq!((&rig.disk as &dyn Disk).read(&index).unwrap(), before);
+    }
+}
+
+#[test]
+fn damage_in_the_middle_of_the_journal_refuses_the_start() {
+    let rig = Rig::new(1 << 30);
+    (0..3).for_each(|_| rig.fill(1, 1000));
+    let disk = rig.disk.after_power_cut(&mut Rng::with_seed(1));
+    flip_bit(&disk, "/data/journal-0".as_ref(), 500);
+    let error = open(&disk).err().unwrap().to_string();
+    assert!(error.starts_with("/data/journal-0 is damaged at byte 0"), "{error}");
+}
+
+#[test]
+fn a_checkpoint_that_is_newer_damaged_or_missing_refuses_the_start() {
+    let rig = Rig::new(1 << 30);
+    rig.fill(1, 10);
+    rig.store.close().unwrap();
+    let (path, disk) = (Path::new("/data/checkpoint"), &rig.disk);
+    flip_bit(disk, path, 20);
+    assert!(matches!(open(disk), Err(StoreError::Damaged(_))));
+    flip_bit(disk, path, 2);
+    assert!(matches!(open(disk), Err(StoreError::Newer { found: 257, .. })));
+    disk.remove_file(path).unwrap();
+    assert!(matches!(open(disk), Err(StoreError::NoCheckpoint(_))));
+    assert_eq!(rig.files(), ["00000000000000000000.log"]);
+}
+
+#[test]
+fn a_retry_is_known_after_a_power_cut() {
+    let send = |rig: &Rig, sequence| {
+        rig.write_with(
+            BatchBuilder::new(rig.now).by(producer(7, sequence)),
+            Codec::None,
+            &[("k", "v")],
+        )
+        .base
+        .0
+    };
+    let rig = Rig::new(1 << 30);
+    assert_eq!(send(&rig, 0), 0);
+    let rig = rig.restarted(|_| {});
+    assert_eq!(send(&rig, 1), 1);
+    rig.await_durable();
+    let rig = rig.after_power_cut(2, |_| {});
+    assert_eq!([0, 1, 2].map(|sequence| send(&rig, sequence)), [0, 1, 2]);
+}
+
+#[test]
+fn a_full_disk_refuses_the_append_and_nothing_else() {
+    let rig = Rig::new(1 << 30);
+    rig.fill(1, 1000);
+    rig.disk.set_full(true);
+    let mut builder = BatchBuilder::new(rig.now);
+    builder.push(Some(b"k"), Some(&[b'v'; 5000]));
+    let refused =
+        rig.log.append(builder.finish(Codec::None).batch(), LeaderEpoch(0), &rig.config, rig.now);
+    assert!(matches!(refused, Err(LogError::Disk(_))));
+    rig.disk.set_full(false);
+    rig.fill(1, 1000);
+    assert_eq!(rig.after_power_cut(1, |_| {}).offsets(), [0, 1]);
+}
+
+#[tokio::test]
+async fn a_failed_sync_makes_nothing_durable_and_stops_the_store() {
+    for size in [10, 200_000] {
+        let rig = Rig::new(1 << 30);
+        rig.disk.fail_syncs();
+        rig.write(&[("k", &"v".repeat(size))]);
+        assert!(matches!(rig.store.failed().await, StoreError::SyncFailed(_)));
+        assert!(rig.store.close().is_err());
+        assert_eq!(rig.log.bounds().unwrap().durable, Offset(0));
+    }
+}
