@@ -9,6 +9,7 @@ mod api;
 pub mod cli;
 mod config;
 mod disk;
+mod fanout;
 mod log;
 mod metadata;
 mod net;

@@ -9,12 +9,8 @@ use super::Context;
 use super::failure::Failure;
 use super::wire::text;
 use crate::config::{Config, Kind, TOPIC_KEYS, TopicOverrides};
-use crate::metadata::Topic;
+use crate::metadata::{Origin, Topic};
 use crate::types::check_topic_name;
-
-/// These show a mirror's origin, so that a link further down can tell what it is copying.
-const ORIGIN_CLUSTER: &str = "sluicegate.origin.cluster.id";
-const ORIGIN_TOPIC: &str = "sluicegate.origin.topic.id";
 
 pub enum Resource {
     Topic(Arc<Topic>),
@@ -96,12 +92,12 @@ pub fn topic_settings(topic: &Topic) -> Vec<Setting> {
         let fixed = |name, doc, value| Setting::fixed(name, Kind::Text, doc, Source::Topic, value);
         let origin = &mirror.origin;
         settings.push(fixed(
-            ORIGIN_CLUSTER,
+            Origin::CLUSTER_CONFIG,
             "The site that first took this mirror's records.",
             origin.cluster.to_string(),
         ));
         settings.push(fixed(
-            ORIGIN_TOPIC,
+            Origin::TOPIC_CONFIG,
             "The topic's id on that site.",
             origin.topic.to_string(),
         ));

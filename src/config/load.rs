@@ -43,6 +43,7 @@ impl Override {
 
 impl Config {
     /// Reads the text of a config file.
+    #[cfg(test)]
     pub fn parse(text: &str) -> Result<Self, ConfigError> {
         Self::assemble("config", text, &[])
     }

@@ -16,11 +16,10 @@ mod validate;
 mod value;
 
 pub use error::ConfigError;
-pub use fanout::{FanoutConfig, LinkConfig};
+pub use fanout::FanoutConfig;
 pub use load::Override;
 pub use settings::{
-    Config, GroupsConfig, ListenerConfig, LogFormat, MAX_PARTITIONS, StorageConfig, SyncMode,
-    TopicsConfig,
+    Config, GroupsConfig, ListenerConfig, LogFormat, MAX_PARTITIONS, SyncMode, TopicsConfig,
 };
 pub use topic::{
     Kind, Support, TOPIC_KEYS, TopicConfig, TopicConfigError, TopicKey, TopicOverrides,

@@ -83,6 +83,17 @@ pub(super) struct Update {
     pub deleted: Vec<(TopicId, Option<Deleted>)>,
 }
 
+impl Origin {
+    /// The read-only configs that show it, so that a link further down can tell what it copies.
+    pub const CLUSTER_CONFIG: &str = "sluicegate.origin.cluster.id";
+    pub const TOPIC_CONFIG: &str = "sluicegate.origin.topic.id";
+
+    pub fn from_configs(configs: &TopicOverrides) -> Option<Self> {
+        let cluster = ClusterId(configs.get(Self::CLUSTER_CONFIG)?.clone());
+        Some(Self { cluster, topic: TopicId::parse(configs.get(Self::TOPIC_CONFIG)?)? })
+    }
+}
+
 impl Topic {
     pub fn is_internal(&self) -> bool {
         is_internal_topic(&self.name)

@@ -3,6 +3,7 @@
 //! This layer moves frames and keeps answers in order. What a frame means is a [`Session`]'s affair.
 
 mod budget;
+mod client;
 mod connection;
 mod frames;
 mod listener;
@@ -10,6 +11,7 @@ mod outgoing;
 mod transport;
 
 pub use budget::Budget;
+pub use client::{Client, ClientError, ClientSettings};
 pub use connection::{Session, Step};
 pub use listener::{Limits, serve};
 pub use outgoing::Outgoing;

@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::error::PartitionError;
 use super::hosted::{Partitions, log_names};
 use super::replica::Partition;
+use crate::config::TopicConfig;
 use crate::log::LogError;
 use crate::metadata::Metadata;
 use crate::types::{Timestamp, blocking};
@@ -76,7 +77,11 @@ impl Partitions {
 impl Partition {
     fn clean_up(&self, now: Timestamp) -> Result<(), PartitionError> {
         let (marks, topic) = (self.marks(None)?, self.topic());
-        let retained = self.log.apply_retention(&topic.config, marks.high_watermark, now);
+        // A mirror follows its primary's start instead. Its segments end elsewhere than the
+        // primary's, so the same limits would drop records that the primary keeps.
+        let delete = topic.config.delete && topic.mirror.is_none();
+        let retention = TopicConfig { delete, ..topic.config.clone() };
+        let retained = self.log.apply_retention(&retention, marks.high_watermark, now);
         if self.log.bounds()?.start != marks.start {
             self.refresh();
         }

@@ -9,6 +9,7 @@ use super::data_dir::{DataDirError, Identity};
 use crate::api::Services;
 use crate::config::{Config, SyncMode};
 use crate::disk::Disk;
+use crate::fanout;
 use crate::log::{LogStore, StoreOptions};
 use crate::metadata::{self, EmbeddedStore, Feed, Layout, Metadata, MetadataError, NewTopic};
 use crate::partition::{self, Partitions};
@@ -53,6 +54,9 @@ impl Instance {
         let mut tasks = JoinSet::new();
         tasks.spawn(partition::keep_up(partitions.clone(), storage.cleanup_interval));
         tasks.spawn(partition::remove_deleted(partitions.clone(), metadata.clone()));
+        for config in &config.fanouts {
+            tasks.spawn(fanout::run(config.clone(), metadata.clone(), partitions.clone()));
+        }
 
         let services = Arc::new(Services::new(config, metadata, partitions));
         Ok(Self { services, store, following, _tasks: tasks })

@@ -31,6 +31,11 @@ impl TopicId {
     pub fn random() -> Self {
         Self(random_id())
     }
+
+    /// Reads the form that it prints in.
+    pub fn parse(text: &str) -> Option<Self> {
+        Uuid::from_slice(&URL_SAFE_NO_PAD.decode(text).ok()?).ok().map(Self)
+    }
 }
 
 impl ClusterId {

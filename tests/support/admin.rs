@@ -1,0 +1,27 @@
+//! Asks a server's admin port.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+
+use super::{PATIENCE, Server};
+
+impl Server {
+    /// The whole response, from its status line on.
+    pub fn http_get(&self, path: &str) -> String {
+        let mut stream = TcpStream::connect(self.admin()).unwrap();
+        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        let request = format!("GET {path} HTTP/1.1\r\nHost: test\r\nConnection: close\r\n\r\n");
+        stream.write_all(request.as_bytes()).unwrap();
+        let mut response = String::new();
+        stream.read_to_string(&mut response).unwrap();
+        response
+    }
+
+    /// The sum of the samples whose lines start with `series`; not a number if there is none.
+    pub fn metric(&self, series: &str) -> f64 {
+        let text = self.http_get("/metrics");
+        let samples = text.lines().filter(|line| line.starts_with(series));
+        let values = samples.map(|line| line.rsplit(' ').next().unwrap().parse().unwrap());
+        values.reduce(|sum: f64, value| sum + value).unwrap_or(f64::NAN)
+    }
+}
