@@ -8,8 +8,10 @@ mod api;
 #[doc(hidden)]
 pub mod cli;
 mod config;
+mod coordinator;
 mod disk;
 mod fanout;
+mod group;
 mod log;
 mod metadata;
 mod net;

@@ -14,6 +14,8 @@ use super::init_producer_id::ProducerIds;
 use super::produce::Inflater;
 use super::table::Meters;
 use crate::config::{Config, ListenerConfig};
+use crate::coordinator::Coordinator;
+use crate::group::Groups;
 use crate::metadata::{Metadata, Topic};
 use crate::net::Step;
 use crate::partition::{Partition, Partitions};
@@ -23,6 +25,7 @@ pub struct Services {
     pub(super) config: Arc<Config>,
     pub(super) metadata: Arc<Metadata>,
     pub(super) partitions: Arc<Partitions>,
+    pub(super) groups: Coordinator<Groups>,
     pub(super) fetch_sessions: Sessions,
     pub(super) producer_ids: ProducerIds,
     pub(super) inflater: Inflater,
@@ -30,11 +33,17 @@ pub struct Services {
 }
 
 impl Services {
-    pub fn new(config: Arc<Config>, metadata: Arc<Metadata>, partitions: Arc<Partitions>) -> Self {
+    pub fn new(
+        config: Arc<Config>,
+        metadata: Arc<Metadata>,
+        partitions: Arc<Partitions>,
+        groups: Coordinator<Groups>,
+    ) -> Self {
         Self {
             config,
             metadata,
             partitions,
+            groups,
             fetch_sessions: Sessions::default(),
             producer_ids: ProducerIds::default(),
             inflater: Inflater::default(),

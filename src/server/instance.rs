@@ -8,8 +8,10 @@ use super::ServerError;
 use super::data_dir::{DataDirError, Identity};
 use crate::api::Services;
 use crate::config::{Config, SyncMode};
+use crate::coordinator::Coordinator;
 use crate::disk::Disk;
 use crate::fanout;
+use crate::group::{self, Groups};
 use crate::log::{LogStore, StoreOptions};
 use crate::metadata::{self, EmbeddedStore, Feed, Layout, Metadata, MetadataError, NewTopic};
 use crate::partition::{self, Partitions};
@@ -58,7 +60,8 @@ impl Instance {
             tasks.spawn(fanout::run(config.clone(), metadata.clone(), partitions.clone()));
         }
 
-        let services = Arc::new(Services::new(config, metadata, partitions));
+        let groups = start_groups(&config, &metadata, &partitions);
+        let services = Arc::new(Services::new(config, metadata, partitions, groups));
         Ok(Self { services, store, following, _tasks: tasks })
     }
 
@@ -107,6 +110,17 @@ async fn join_site(
         identity.write(&**disk, dir)?;
     }
     Ok((metadata, feed))
+}
+
+fn start_groups(
+    config: &Config,
+    metadata: &Arc<Metadata>,
+    partitions: &Partitions,
+) -> Coordinator<Groups> {
+    group::describe_metrics();
+    let topic = partitions.topic(OFFSETS_TOPIC).expect("joining the site made it");
+    let settings = config.groups.clone();
+    Coordinator::start(&topic, metadata, move || Groups::new(settings.clone()))
 }
 
 fn offsets_topic() -> NewTopic {

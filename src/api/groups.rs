@@ -1,0 +1,90 @@
+//! What the group requests share: Kafka's codes and words for the groups' own.
+
+use std::sync::Arc;
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::TopicName;
+use kafka_protocol::protocol::StrBytes;
+
+use super::Context;
+use crate::coordinator::CoordinatorError;
+use crate::group::{Claim, GroupError, State};
+use crate::metadata::Topic;
+use crate::types::PartitionIndex;
+
+impl From<GroupError> for ResponseError {
+    fn from(error: GroupError) -> Self {
+        match error {
+            GroupError::InvalidGroupId => Self::InvalidGroupId,
+            GroupError::NameTooLong => Self::InvalidRequest,
+            GroupError::InvalidSessionTimeout => Self::InvalidSessionTimeout,
+            GroupError::MemberIdRequired => Self::MemberIdRequired,
+            GroupError::UnknownMember => Self::UnknownMemberId,
+            GroupError::FencedInstance => Self::FencedInstanceId,
+            GroupError::IllegalGeneration => Self::IllegalGeneration,
+            GroupError::InconsistentProtocol => Self::InconsistentGroupProtocol,
+            GroupError::RebalanceInProgress => Self::RebalanceInProgress,
+            GroupError::GroupNotFound => Self::GroupIdNotFound,
+            GroupError::GroupNotEmpty => Self::NonEmptyGroup,
+            GroupError::SubscribedToTopic => Self::GroupSubscribedToTopic,
+            GroupError::GroupFull => Self::GroupMaxSizeReached,
+            GroupError::AssignmentTooLarge => Self::UnknownServerError,
+            GroupError::CommitTooLarge => Self::InvalidCommitOffsetSize,
+            GroupError::OffsetMetadataTooLarge => Self::OffsetMetadataTooLarge,
+        }
+    }
+}
+
+impl From<CoordinatorError> for ResponseError {
+    fn from(error: CoordinatorError) -> Self {
+        match error {
+            CoordinatorError::NotOwner => Self::NotCoordinator,
+            CoordinatorError::Unavailable => Self::CoordinatorNotAvailable,
+            CoordinatorError::Loading => Self::CoordinatorLoadInProgress,
+        }
+    }
+}
+
+/// One result for an operation that the coordinator or the group may have refused.
+pub fn settle<T>(
+    outcome: Result<Result<T, GroupError>, CoordinatorError>,
+) -> Result<T, ResponseError> {
+    Ok(outcome??)
+}
+
+pub fn error_code(outcome: Result<(), impl Into<ResponseError>>) -> i16 {
+    outcome.err().map_or(0, |error| error.into().code())
+}
+
+pub fn claim<'a>(member_id: &'a StrBytes, instance_id: &'a Option<StrBytes>) -> Claim<'a> {
+    Claim { member_id, instance_id: instance_id.as_deref() }
+}
+
+pub fn state_name(state: State) -> &'static str {
+    match state {
+        State::Empty => "Empty",
+        State::PreparingRebalance => "PreparingRebalance",
+        State::CompletingRebalance => "CompletingRebalance",
+        State::Stable => "Stable",
+    }
+}
+
+/// A topic that a request names, if it exists. Only partitions that exist reach the group.
+pub struct Known(Option<Arc<Topic>>);
+
+impl Known {
+    pub fn topics<'a>(context: &Context, names: impl Iterator<Item = &'a TopicName>) -> Vec<Self> {
+        let image = context.metadata.image();
+        names.map(|name| Self(image.topic(name).cloned())).collect()
+    }
+
+    pub fn holding(&self, partition: i32) -> Option<&Topic> {
+        self.0.as_deref().filter(|topic| topic.placement(PartitionIndex(partition)).is_some())
+    }
+
+    /// A partition that exists takes the next of the codes that the group gave.
+    pub fn error_code(&self, partition: i32, codes: &mut impl Iterator<Item = i16>) -> i16 {
+        let code = self.holding(partition).and_then(|_| codes.next());
+        code.unwrap_or(ResponseError::UnknownTopicOrPartition.code())
+    }
+}

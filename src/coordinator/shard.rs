@@ -1,0 +1,240 @@
+//! One partition's machine: loaded for an epoch, run under a lock, and dropped when in doubt.
+//!
+//! A loaded machine has applied exactly what its log holds. A failed append breaks that, so the
+//! machine is dropped and loaded again.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::{Notify, oneshot};
+use tokio::time::{Instant, sleep, timeout_at};
+
+use super::CoordinatorError;
+use super::machine::{Machine, Now, Step, Ticket};
+use super::records::{self, LoadError};
+use crate::metadata::Metadata;
+use crate::partition::{Partition, Written};
+use crate::types::{LeaderEpoch, Timestamp, blocking};
+
+/// Keeps a full disk from turning into a loop of loads.
+const RELOAD_DELAY: Duration = Duration::from_secs(1);
+
+type Waiter<M> = oneshot::Sender<Held<<M as Machine>::Reply>>;
+
+pub struct Shard<M: Machine> {
+    partition: Arc<Partition>,
+    state: Mutex<Result<Loaded<M>, CoordinatorError>>,
+    /// Told when the state is replaced.
+    replaced: Notify,
+    /// Tells the shard's task that its alarm is too late, or that the machine is gone.
+    stirred: Notify,
+}
+
+struct Loaded<M: Machine> {
+    machine: M,
+    /// The end of what the machine has applied, and the epoch that it was loaded for.
+    applied: Written,
+    /// Dropping a waiter tells it that this instance is no longer its coordinator.
+    waiters: HashMap<Ticket, Waiter<M>>,
+    tickets: u64,
+    /// When the shard's task will next wake by itself.
+    alarm: Option<std::time::Instant>,
+}
+
+/// A result that may not be shown until the state behind it is committed.
+pub struct Held<T> {
+    result: T,
+    partition: Arc<Partition>,
+    until: Written,
+}
+
+impl<T> Held<T> {
+    pub async fn release(self, deadline: Instant) -> Result<T, CoordinatorError> {
+        match timeout_at(deadline, self.partition.committed(self.until)).await {
+            Ok(Ok(())) => Ok(self.result),
+            Ok(Err(_)) => Err(CoordinatorError::NotOwner),
+            Err(_) => Err(CoordinatorError::Unavailable),
+        }
+    }
+}
+
+impl<M: Machine> Shard<M> {
+    pub fn new(partition: Arc<Partition>) -> Arc<Self> {
+        let state = Mutex::new(Err(CoordinatorError::Loading));
+        Arc::new(Self { partition, state, replaced: Notify::new(), stirred: Notify::new() })
+    }
+
+    pub fn is_owned(&self) -> bool {
+        self.partition.marks(None).is_ok()
+    }
+
+    /// Waits until `deadline` for a load to end.
+    pub async fn run<T>(
+        &self,
+        deadline: Instant,
+        operation: impl FnOnce(&mut M, &mut Step<M>) -> T,
+    ) -> Result<Held<T>, CoordinatorError> {
+        self.await_load(deadline).await;
+        self.step(|loaded, step| operation(&mut loaded.machine, step))
+    }
+
+    /// Like [`Shard::run`], for an operation whose reply goes to `waiter`.
+    pub async fn ask(
+        &self,
+        deadline: Instant,
+        waiter: Waiter<M>,
+        operation: impl FnOnce(&mut M, Ticket, &mut Step<M>),
+    ) -> Result<(), CoordinatorError> {
+        self.await_load(deadline).await;
+        let asked = self.step(|loaded, step| {
+            loaded.tickets += 1;
+            loaded.waiters.insert(Ticket(loaded.tickets), waiter);
+            operation(&mut loaded.machine, Ticket(loaded.tickets), step);
+        });
+        asked.map(drop)
+    }
+
+    /// The image is read under the lock, so it is no older than any that an operation has used.
+    pub fn on_metadata(&self, metadata: &Metadata) {
+        self.step_unasked(|loaded, step| loaded.machine.on_metadata(&metadata.image(), step));
+    }
+
+    /// Follows the partition's ownership for as long as the coordinator lives.
+    pub async fn drive(self: Arc<Self>, metadata: Arc<Metadata>, blank: impl Fn() -> M + Clone) {
+        let mut ownership = self.partition.ownership();
+        loop {
+            let epoch = *ownership.borrow_and_update();
+            if let Some(epoch) = epoch {
+                tokio::select! {
+                    () = self.serve(epoch, &metadata, blank.clone()) => {}
+                    _ = ownership.changed() => continue,
+                }
+            } else {
+                self.replace(Err(CoordinatorError::NotOwner));
+            }
+            ownership.changed().await.expect("this holds the partition");
+        }
+    }
+
+    /// Returns only if the log cannot be loaded, which no retry would change.
+    async fn serve(&self, epoch: LeaderEpoch, metadata: &Metadata, blank: impl Fn() -> M) {
+        loop {
+            self.replace(Err(CoordinatorError::Loading));
+            match self.load(epoch, blank()).await {
+                Ok(loaded) => {
+                    self.replace(Ok(loaded));
+                    self.on_metadata(metadata);
+                    self.run_timers().await;
+                }
+                Err(error) => {
+                    tracing::error!("cannot load {}: {error}", self.name());
+                    self.replace(Err(CoordinatorError::Unavailable));
+                    if matches!(error, LoadError::Record(..)) || self.partition.is_offline() {
+                        return;
+                    }
+                }
+            }
+            sleep(RELOAD_DELAY).await;
+        }
+    }
+
+    async fn load(&self, epoch: LeaderEpoch, mut machine: M) -> Result<Loaded<M>, LoadError> {
+        let applied = records::log_end(&self.partition, epoch)?;
+        if applied.at.end > applied.at.base {
+            let partition = self.partition.clone();
+            machine = blocking(move || records::replay(&partition, machine)).await?;
+        }
+        machine.on_loaded(now());
+        Ok(Loaded { machine, applied, waiters: HashMap::new(), tickets: 0, alarm: None })
+    }
+
+    /// Returns when the machine has been dropped.
+    async fn run_timers(&self) {
+        while let Some(alarm) = self.step_unasked(Loaded::ring) {
+            match alarm {
+                Some(at) => drop(timeout_at(at.into(), self.stirred.notified()).await),
+                None => self.stirred.notified().await,
+            }
+        }
+    }
+
+    async fn await_load(&self, deadline: Instant) {
+        loop {
+            let replaced = self.replaced.notified();
+            let loading = matches!(*self.state.lock(), Err(CoordinatorError::Loading));
+            if !loading || timeout_at(deadline, replaced).await.is_err() {
+                return;
+            }
+        }
+    }
+
+    /// Runs an operation, appends its records, and passes on the replies that it settled.
+    fn step<T>(
+        &self,
+        operation: impl FnOnce(&mut Loaded<M>, &mut Step<M>) -> T,
+    ) -> Result<Held<T>, CoordinatorError> {
+        let mut state = self.state.lock();
+        let loaded = state.as_mut().map_err(|error| *error)?;
+        let mut step = Step::at(now());
+        let result = operation(loaded, &mut step);
+        match records::append(&self.partition, loaded.applied.epoch, &step.records, step.now.wall) {
+            Ok(written) => loaded.applied = written.unwrap_or(loaded.applied),
+            Err(error) => {
+                tracing::warn!("cannot append to {}, so it is unloaded: {error}", self.name());
+                metrics::counter!(super::FAILED_APPENDS).increment(1);
+                *state = Err(CoordinatorError::Loading);
+                self.stirred.notify_one();
+                return Err(CoordinatorError::NotOwner);
+            }
+        }
+        for (ticket, reply) in step.replies {
+            let waiter = loaded.waiters.remove(&ticket).expect("a ticket is answered once");
+            // Its client may have gone.
+            drop(waiter.send(self.hold(reply, loaded.applied)));
+        }
+        let deadline = loaded.machine.next_deadline();
+        if deadline.is_some_and(|at| loaded.alarm.is_none_or(|alarm| at < alarm)) {
+            loaded.alarm = deadline;
+            self.stirred.notify_one();
+        }
+        Ok(self.hold(result, loaded.applied))
+    }
+
+    /// A step whose result no client sees. `None` if the shard is not loaded, or no longer.
+    fn step_unasked<T>(
+        &self,
+        operation: impl FnOnce(&mut Loaded<M>, &mut Step<M>) -> T,
+    ) -> Option<T> {
+        self.step(operation).ok().map(|held| held.result)
+    }
+
+    fn hold<T>(&self, result: T, until: Written) -> Held<T> {
+        Held { result, partition: self.partition.clone(), until }
+    }
+
+    fn replace(&self, state: Result<Loaded<M>, CoordinatorError>) {
+        *self.state.lock() = state;
+        self.replaced.notify_waiters();
+    }
+
+    fn name(&self) -> String {
+        format!("{}-{}", self.partition.topic().name, self.partition.index())
+    }
+}
+
+impl<M: Machine> Loaded<M> {
+    /// Does what is due, and gives the next alarm.
+    fn ring(&mut self, step: &mut Step<M>) -> Option<std::time::Instant> {
+        if self.machine.next_deadline().is_some_and(|at| at <= step.now.instant) {
+            self.machine.on_deadline(step);
+        }
+        self.alarm = self.machine.next_deadline();
+        self.alarm
+    }
+}
+
+fn now() -> Now {
+    Now { instant: Instant::now().into_std(), wall: Timestamp::now() }
+}

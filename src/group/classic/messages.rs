@@ -1,0 +1,165 @@
+//! What members ask, what they are told, and what is stored of them.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use uuid::Uuid;
+use uuid::fmt::Hyphenated;
+
+use crate::group::{GroupError, Name, limits};
+use crate::types::Timestamp;
+
+/// Counts a group's rebalances.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Generation(pub i32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum State {
+    Empty,
+    /// Waiting for the members to join.
+    PreparingRebalance,
+    /// Waiting for the leader's assignment.
+    CompletingRebalance,
+    Stable,
+}
+
+impl State {
+    pub const ALL: [Self; 4] =
+        [Self::Empty, Self::PreparingRebalance, Self::CompletingRebalance, Self::Stable];
+}
+
+/// Who a request says that it comes from.
+#[derive(Clone, Copy, Debug)]
+pub struct Claim<'a> {
+    pub member_id: &'a str,
+    /// A static member's lasting name (KIP-345).
+    pub instance_id: Option<&'a str>,
+}
+
+/// A protocol that a member can use (for consumers, an assignor), and what it tells the leader.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Offer {
+    pub protocol: Name,
+    pub metadata: Bytes,
+}
+
+pub struct Join {
+    /// Empty on a first join.
+    pub member_id: Name,
+    pub instance_id: Option<Name>,
+    pub client_id: Name,
+    pub client_host: Name,
+    /// `None` if the client sent a negative one.
+    pub session_timeout: Option<Duration>,
+    pub rebalance_timeout: Duration,
+    pub protocol_type: Name,
+    /// In order of preference.
+    pub offers: Vec<Offer>,
+    /// Makes a new member's id unique.
+    pub nonce: Uuid,
+    /// The client can be handed its id before it is let in (KIP-394).
+    pub takes_id_first: bool,
+    /// The client can lead without assigning (KIP-814).
+    pub can_skip_assignment: bool,
+}
+
+impl Join {
+    /// Refuses what no group would accept.
+    pub(in crate::group) fn check(&self) -> Result<(), GroupError> {
+        if self.protocol_type.is_empty() || self.offers.is_empty() {
+            return Err(GroupError::InconsistentProtocol);
+        }
+        let new_id = self.id_prefix().len() + 1 + Hyphenated::LENGTH;
+        let protocols = self.offers.iter().map(|offer| offer.protocol.len());
+        let mut lengths = protocols.chain([new_id, self.client_id.len(), self.protocol_type.len()]);
+        let fits = lengths.all(|length| length <= limits::NAME_BYTES);
+        fits.then_some(()).ok_or(GroupError::NameTooLong)
+    }
+
+    pub(super) fn new_member_id(&self) -> Name {
+        format!("{}-{}", self.id_prefix(), self.nonce).into()
+    }
+
+    fn id_prefix(&self) -> &str {
+        self.instance_id.as_ref().unwrap_or(&self.client_id)
+    }
+}
+
+pub struct Sync<'a> {
+    pub claim: Claim<'a>,
+    pub generation: Generation,
+    /// What the member believes, for checking (KIP-559).
+    pub protocol_type: Option<&'a str>,
+    pub protocol: Option<&'a str>,
+    /// From the leader: each member's id and assignment.
+    pub assignments: Vec<(&'a str, &'a [u8])>,
+}
+
+#[derive(Debug)]
+pub enum Reply {
+    Join(Result<Joined, JoinRefused>),
+    Sync(Result<Assigned, GroupError>),
+}
+
+#[derive(Debug)]
+pub struct Joined {
+    pub member_id: Name,
+    pub generation: Generation,
+    pub protocol_type: Option<Name>,
+    pub protocol: Option<Name>,
+    pub leader: Option<Name>,
+    /// Only the leader is told.
+    pub members: Vec<StoredMember>,
+    pub skip_assignment: bool,
+}
+
+#[derive(Debug)]
+pub struct JoinRefused {
+    pub error: GroupError,
+    pub member_id: Name,
+}
+
+#[derive(Debug)]
+pub struct Assigned {
+    pub protocol_type: Option<Name>,
+    pub protocol: Option<Name>,
+    pub assignment: Bytes,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Description {
+    pub state: State,
+    pub protocol_type: Option<Name>,
+    /// Given, like the members' subscriptions, only while the group is stable.
+    pub protocol: Option<Name>,
+    pub members: Vec<StoredMember>,
+}
+
+/// A group as it stood when it last became stable or empty.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct StoredGroup {
+    pub protocol_type: Option<Name>,
+    pub generation: Generation,
+    pub protocol: Option<Name>,
+    pub leader: Option<Name>,
+    pub since: Timestamp,
+    pub members: Vec<StoredMember>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct StoredMember {
+    pub profile: Profile,
+    /// The metadata of its offer for the group's protocol.
+    pub subscription: Bytes,
+    pub assignment: Bytes,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Profile {
+    pub id: Name,
+    pub instance_id: Option<Name>,
+    pub client_id: Name,
+    pub client_host: Name,
+    pub rebalance_timeout: Duration,
+    pub session_timeout: Duration,
+}

@@ -1,0 +1,155 @@
+//! Committing, reading and deleting offsets.
+
+use std::time::Duration;
+
+use metrics::counter;
+
+use super::classic::{Claim, ClassicGroup, Generation, State};
+use super::metrics::{OFFSETS_COMMITTED, at_limit};
+use super::offsets::weight;
+use super::record::Record;
+use super::shard::check_id;
+use super::{Committed, GroupError, Groups, Name, Step, limits};
+use crate::types::{LeaderEpoch, Offset, PartitionIndex, TopicId};
+
+pub struct Commit<'a> {
+    pub claim: Claim<'a>,
+    /// `None` from a consumer that assigns its own partitions, or from a tool.
+    pub generation: Option<Generation>,
+    /// Replaces the site's retention for these offsets.
+    pub retention: Option<Duration>,
+    pub partitions: Vec<PartitionCommit<'a>>,
+}
+
+pub struct PartitionCommit<'a> {
+    pub topic: Name,
+    pub topic_id: TopicId,
+    pub partition: PartitionIndex,
+    pub offset: Offset,
+    pub leader_epoch: Option<LeaderEpoch>,
+    pub metadata: &'a str,
+}
+
+impl PartitionCommit<'_> {
+    fn check(&self) -> Result<(), GroupError> {
+        let fits = self.metadata.encode_utf16().nth(limits::OFFSET_METADATA_CHARS).is_none();
+        fits.then_some(()).ok_or(GroupError::OffsetMetadataTooLarge)
+    }
+}
+
+impl Groups {
+    /// Returns an outcome for each of the commit's partitions.
+    pub fn commit(
+        &mut self,
+        id: &str,
+        commit: &Commit,
+        step: &mut Step,
+    ) -> Result<Vec<Result<(), GroupError>>, GroupError> {
+        // The empty id is allowed here alone: old clients commit under it by default.
+        if id.len() > limits::NAME_BYTES {
+            return Err(GroupError::InvalidGroupId);
+        }
+        let admit = |group: &mut ClassicGroup| {
+            group.admit_commit(commit.claim, commit.generation, step.now)
+        };
+        match self.edit(id, |group| admit(&mut group.membership)) {
+            Some(admitted) => admitted?,
+            None if commit.generation.is_some() => return Err(GroupError::GroupNotFound),
+            None => {}
+        }
+        let accepted = commit.partitions.iter().filter(|partition| partition.check().is_ok());
+        self.check_room(id, accepted.clone())?;
+        counter!(OFFSETS_COMMITTED).increment(accepted.clone().count() as u64);
+
+        let group = Name::from(id);
+        for new in accepted {
+            let value = Some(Committed {
+                offset: new.offset,
+                leader_epoch: new.leader_epoch,
+                metadata: new.metadata.into(),
+                topic_id: new.topic_id,
+                committed_at: step.now.wall,
+                expires_at: commit.retention.map(|retention| step.now.wall.plus(retention)),
+            });
+            let (group, topic) = (group.clone(), new.topic.clone());
+            self.write(Record::Offset { group, topic, partition: new.partition, value }, step);
+        }
+        self.review_soon(id, step.now);
+        Ok(commit.partitions.iter().map(PartitionCommit::check).collect())
+    }
+
+    fn check_room<'a>(
+        &self,
+        id: &str,
+        partitions: impl Iterator<Item = &'a PartitionCommit<'a>>,
+    ) -> Result<(), GroupError> {
+        let (mut size, mut growth) = (0, 0);
+        for new in partitions {
+            let old = self.offset(id, &new.topic, new.partition);
+            let before = old.map_or(0, |old| weight(id, &new.topic, &old.metadata));
+            let after = weight(id, &new.topic, new.metadata);
+            size += after;
+            growth += after.saturating_sub(before);
+        }
+        if size > limits::COMMIT_BYTES || self.room_for(id).is_none_or(|room| growth > room) {
+            return Err(at_limit("commit", GroupError::CommitTooLarge));
+        }
+        Ok(())
+    }
+
+    /// The caller compares the topic id, since a topic's offsets outlive it by a moment.
+    pub fn offset(&self, id: &str, topic: &str, partition: PartitionIndex) -> Option<&Committed> {
+        self.groups.get(id)?.offsets.get(topic, partition)
+    }
+
+    /// All of a group's offsets, in order of topic and partition.
+    pub fn offsets(&self, id: &str) -> impl Iterator<Item = (&Name, PartitionIndex, &Committed)> {
+        self.groups.get(id).into_iter().flat_map(|group| group.offsets.iter())
+    }
+
+    /// Deletes offsets that no member is using (KIP-496). Returns an outcome for each partition.
+    pub fn delete_offsets(
+        &mut self,
+        id: &str,
+        partitions: &[(&str, PartitionIndex)],
+        step: &mut Step,
+    ) -> Result<Vec<Result<(), GroupError>>, GroupError> {
+        check_id(id)?;
+        let membership = &self.groups.get(id).ok_or(GroupError::GroupNotFound)?.membership;
+        if membership.state() != State::Empty && !membership.is_of_consumers() {
+            return Err(GroupError::GroupNotEmpty);
+        }
+        let (group, subscribed) = (membership.id().clone(), membership.subscribed_topics());
+        let outcomes = partitions.iter().map(|&(topic, partition)| {
+            if subscribed.as_ref().is_none_or(|topics| topics.contains(topic.as_bytes())) {
+                return Err(GroupError::SubscribedToTopic);
+            }
+            if self.offset(id, topic, partition).is_some() {
+                let (group, topic) = (group.clone(), topic.into());
+                self.write(Record::Offset { group, topic, partition, value: None }, step);
+            }
+            Ok(())
+        });
+        let outcomes = outcomes.collect();
+        self.review_soon(id, step.now);
+        Ok(outcomes)
+    }
+
+    /// Deletes the offsets of a group that are `doomed`, and returns how many there were.
+    pub(super) fn delete_offsets_where(
+        &mut self,
+        id: &Name,
+        step: &mut Step,
+        mut doomed: impl FnMut(&str, &Committed) -> bool,
+    ) -> usize {
+        let tombstones: Vec<_> = (self.offsets(id))
+            .filter(|(topic, _, committed)| doomed(topic, committed))
+            .map(|(topic, partition, _)| (topic.clone(), partition))
+            .collect();
+        let count = tombstones.len();
+        for (topic, partition) in tombstones {
+            self.write(Record::Offset { group: id.clone(), topic, partition, value: None }, step);
+        }
+        count
+    }
+}

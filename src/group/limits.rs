@@ -1,0 +1,23 @@
+//! How much groups may hold. `docs/groups.md` says what a client meets at each limit.
+//!
+//! Bytes are counted as the lengths of what clients sent plus a fixed cost for each entry. A limit
+//! refuses only growth, so the groups of a full shard carry on.
+
+const MIB: usize = 1 << 20;
+
+/// The longest string that stored records, and responses of older versions, can carry.
+pub const NAME_BYTES: usize = i16::MAX as usize;
+/// Kafka's `offset.metadata.max.bytes`, which despite its name counts UTF-16 units.
+pub const OFFSET_METADATA_CHARS: usize = 4096;
+/// Members of one group, pending ones included.
+pub const GROUP_MEMBERS: usize = 10_000;
+/// The members of one group, with their offers and assignments. This also bounds its record.
+pub const MEMBERSHIP_BYTES: usize = 16 * MIB;
+pub const COMMIT_BYTES: usize = 8 * MIB;
+pub const SHARD_GROUPS: usize = 10_000;
+pub const SHARD_BYTES: usize = 32 * MIB;
+
+pub const GROUP_COST: usize = 1024;
+pub const MEMBER_COST: usize = 256;
+/// An offer, a pending member or an offset.
+pub const ENTRY_COST: usize = 96;

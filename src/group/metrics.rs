@@ -1,0 +1,73 @@
+//! What groups report. The labels are fixed words, never a client's text.
+
+use metrics::{counter, describe_counter, describe_gauge, gauge};
+
+use super::GroupError;
+
+const GROUPS: &str = "sluicegate_groups";
+const MEMBERS: &str = "sluicegate_group_members";
+const OFFSETS: &str = "sluicegate_group_offsets";
+const BYTES: &str = "sluicegate_group_state_bytes";
+pub const REBALANCES: &str = "sluicegate_group_rebalances_total";
+pub const MEMBERS_EXPIRED: &str = "sluicegate_group_members_expired_total";
+pub const OFFSETS_COMMITTED: &str = "sluicegate_group_offsets_committed_total";
+pub const OFFSETS_EXPIRED: &str = "sluicegate_group_offsets_expired_total";
+const REFUSALS: &str = "sluicegate_group_limit_refusals_total";
+
+pub fn describe_metrics() {
+    describe_gauge!(GROUPS, "Groups that this instance coordinates.");
+    describe_gauge!(MEMBERS, "Members of those groups.");
+    describe_gauge!(OFFSETS, "Committed offsets that those groups hold.");
+    describe_gauge!(BYTES, "Size of those groups, as their limits count it.");
+    describe_counter!(REBALANCES, "Rebalances that ended with an assignment.");
+    describe_counter!(MEMBERS_EXPIRED, "Members removed for missing a timeout.");
+    describe_counter!(OFFSETS_COMMITTED, "Offsets committed, counted by partition.");
+    describe_counter!(OFFSETS_EXPIRED, "Offsets removed by retention.");
+    describe_counter!(REFUSALS, "Requests refused at a limit on group state, by request.");
+}
+
+/// Counts a refusal at one of the limits.
+pub fn at_limit(request: &'static str, error: GroupError) -> GroupError {
+    counter!(REFUSALS, "request" => request).increment(1);
+    error
+}
+
+/// The size of one group, or of several.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Usage {
+    pub groups: usize,
+    pub members: usize,
+    pub offsets: usize,
+    pub bytes: usize,
+}
+
+/// A shard's size, which counts in the gauges for as long as the shard is loaded.
+#[derive(Default)]
+pub struct Tally(Usage);
+
+impl Tally {
+    pub fn total(&self) -> Usage {
+        self.0
+    }
+
+    pub fn replace(&mut self, before: Usage, after: Usage) {
+        let parts = [
+            (GROUPS, &mut self.0.groups, before.groups, after.groups),
+            (MEMBERS, &mut self.0.members, before.members, after.members),
+            (OFFSETS, &mut self.0.offsets, before.offsets, after.offsets),
+            (BYTES, &mut self.0.bytes, before.bytes, after.bytes),
+        ];
+        for (name, total, before, after) in parts {
+            if before != after {
+                *total = *total + after - before;
+                gauge!(name).increment(after as f64 - before as f64);
+            }
+        }
+    }
+}
+
+impl Drop for Tally {
+    fn drop(&mut self) {
+        self.replace(self.0, Usage::default());
+    }
+}

@@ -1,0 +1,34 @@
+//! Consumer groups and their committed offsets, as a pure state machine.
+//!
+//! [`Groups`] holds the groups of one partition of the offsets topic, and `coordinator` drives it.
+//! A group is a membership ([`classic`]) and a table of offsets ([`offsets`]). Behaviour and errors
+//! follow Apache Kafka's group coordinator; `docs/groups.md` lists the limits and the differences.
+
+mod admin;
+mod classic;
+mod commit;
+mod error;
+mod expiry;
+mod limits;
+mod metrics;
+mod offsets;
+mod record;
+mod shard;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+pub use classic::{
+    Assigned, Claim, Description, Generation, Join, JoinRefused, Joined, Offer, Reply, State, Sync,
+};
+pub use commit::{Commit, PartitionCommit};
+pub use error::GroupError;
+pub use metrics::describe_metrics;
+pub use offsets::Committed;
+pub use shard::Groups;
+
+/// An id or a name that a client chose, shared between the tables and records that hold it.
+pub type Name = Arc<str>;
+
+type Step = crate::coordinator::Step<Groups>;

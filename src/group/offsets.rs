@@ -1,0 +1,71 @@
+//! One group's committed offsets.
+
+use std::collections::BTreeMap;
+
+use super::{Name, limits};
+use crate::types::{LeaderEpoch, Offset, PartitionIndex, Timestamp, TopicId};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Committed {
+    pub offset: Offset,
+    pub leader_epoch: Option<LeaderEpoch>,
+    pub metadata: Box<str>,
+    /// An offset means nothing in a later topic of the same name.
+    pub topic_id: TopicId,
+    pub committed_at: Timestamp,
+    /// Set when the client chose its own retention, as OffsetCommit v2 to v4 can.
+    pub expires_at: Option<Timestamp>,
+}
+
+#[derive(Default)]
+pub struct Offsets {
+    topics: BTreeMap<Name, BTreeMap<PartitionIndex, Committed>>,
+    count: usize,
+    bytes: usize,
+}
+
+/// What an offset counts against the limits. Every record repeats both names, so counting them
+/// also bounds what one deletion writes.
+pub fn weight(group: &str, topic: &str, metadata: &str) -> usize {
+    limits::ENTRY_COST + group.len() + topic.len() + metadata.len()
+}
+
+impl Offsets {
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub fn get(&self, topic: &str, partition: PartitionIndex) -> Option<&Committed> {
+        self.topics.get(topic)?.get(&partition)
+    }
+
+    /// In order of topic and partition.
+    pub fn iter(&self) -> impl Iterator<Item = (&Name, PartitionIndex, &Committed)> {
+        self.topics.iter().flat_map(|(topic, partitions)| {
+            partitions.iter().map(move |(&partition, committed)| (topic, partition, committed))
+        })
+    }
+
+    pub fn insert(&mut self, group: &str, topic: &Name, partition: PartitionIndex, new: Committed) {
+        self.count += 1;
+        self.bytes += weight(group, topic, &new.metadata);
+        if let Some(old) = self.topics.entry(topic.clone()).or_default().insert(partition, new) {
+            self.count -= 1;
+            self.bytes -= weight(group, topic, &old.metadata);
+        }
+    }
+
+    pub fn remove(&mut self, group: &str, topic: &str, partition: PartitionIndex) {
+        let Some(partitions) = self.topics.get_mut(topic) else { return };
+        let Some(old) = partitions.remove(&partition) else { return };
+        if partitions.is_empty() {
+            self.topics.remove(topic);
+        }
+        self.count -= 1;
+        self.bytes -= weight(group, topic, &old.metadata);
+    }
+}
