@@ -67,12 +67,13 @@ func produceWhile(client *kgo.Client, more func(sent int) bool, acked *atomic.In
 		record := &kgo.Record{Partition: partitionOf(sent), Value: values[sent%len(values)]}
 		client.Produce(context.Background(), record, onAnswer)
 	}
+	must(client.Flush(context.Background()))
 }
 
 func produceInBulk() sample {
 	var counter batchCounter
-	// The client is not flushed or closed: what it still buffers lies outside the window.
 	client := newBulkProducer(kgo.WithHooks(&counter))
+	defer client.Close()
 	m := meter{recordBytes: bulkRecordBytes, limit: maxProducedRecords}
 	result := m.measure(func() {
 		produceWhile(client, func(int) bool { return !m.done.Load() }, &m.records)
@@ -86,7 +87,6 @@ func produceInBulk() sample {
 func consumeInBulk() sample {
 	producer := newBulkProducer()
 	produceWhile(producer, func(sent int) bool { return sent < consumedRecords }, new(atomic.Int64))
-	must(producer.Flush(context.Background()))
 	producer.Close()
 
 	m := meter{recordBytes: bulkRecordBytes}

@@ -10,8 +10,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A load runs for this long before its window opens, so that the window sees a steady state.
-const rampUp = 500 * time.Millisecond
+const (
+	// The window opens this long after the first record is completed, to see a steady state.
+	rampUp       = 500 * time.Millisecond
+	pollInterval = 20 * time.Millisecond
+)
 
 type sample map[string]float64
 
@@ -52,11 +55,14 @@ func (m *meter) measure(workers ...func()) sample {
 	defer running.Wait()
 	defer m.done.Store(true)
 
+	for m.records.Load() == 0 {
+		time.Sleep(pollInterval)
+	}
 	time.Sleep(rampUp)
 	m.takeDelays()
 	opened, cpuBefore, before := time.Now(), serverCPU(), m.records.Load()
 	for time.Since(opened) < *duration && (m.limit == 0 || m.records.Load() < m.limit) {
-		time.Sleep(20 * time.Millisecond)
+		time.Sleep(pollInterval)
 	}
 	seconds, cpu := time.Since(opened).Seconds(), (serverCPU() - cpuBefore).Seconds()
 	return m.summarize(seconds, cpu, float64(m.records.Load()-before))
