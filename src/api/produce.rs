@@ -20,7 +20,7 @@ use crate::config::TopicConfig;
 use crate::net::Step;
 use crate::partition::{Acks, HostedTopic, Partition, Written};
 use crate::protocol::{BatchError, MAX_INFLATED, Refusal, Rules, admit, single_batch};
-use crate::types::{Codec, PartitionIndex, Timestamp, TopicId, blocking};
+use crate::types::{Codec, Offset, PartitionIndex, Timestamp, TopicId, blocking};
 
 /// How much one request may decompress on a network thread. The rest goes to the [`Inflater`].
 const INLINE_INFLATED: usize = 4 << 20;
@@ -166,8 +166,27 @@ impl Job {
             Err(NotStored::Refused(refusal)) => refuse(&mut answer, &refusal, &self.context),
             Err(NotStored::Failed(failure)) => fail(&mut answer, failure, &self.context),
         }
+        if answer.error_code != 0 {
+            answer.log_start_offset = self.start_beside(&answer, records).map_or(-1, |it| it.0);
+        }
         self.response.responses[place.0].partition_responses.push(answer);
         Ok(())
+    }
+
+    /// Kafka gives the log's start beside a refusal of a batch's records or sequence. A producer
+    /// uses it to tell retention from loss.
+    fn start_beside(&self, refusal: &PartitionProduceResponse, records: &[u8]) -> Option<Offset> {
+        use ResponseError::{
+            InvalidProducerEpoch, InvalidRecord, InvalidTimestamp, OutOfOrderSequenceNumber,
+        };
+        let error = ResponseError::try_from_code(refusal.error_code)?;
+        let of_contents = matches!(
+            error,
+            InvalidRecord | InvalidTimestamp | OutOfOrderSequenceNumber | InvalidProducerEpoch
+        );
+        let hosted =
+            self.hosted.as_ref().filter(|_| of_contents && single_batch(records).is_ok())?;
+        Some(hosted.partition(PartitionIndex(refusal.index))?.marks(None).ok()?.start)
     }
 
     fn begin_topic(&mut self, place: usize) {
@@ -205,7 +224,10 @@ impl Job {
             Err(Failure::new(ResponseError::InvalidTopicException, "the topic is internal"))?;
         }
         if batch.header.is_transactional() {
-            Err(Failure::new(ResponseError::InvalidTxnState, "the producer is in no transaction"))?;
+            Err(Failure::new(
+                ResponseError::TransactionalIdAuthorizationFailed,
+                "no transactional id is known",
+            ))?;
         }
         let now = Timestamp::now();
         let admitted = admit(batch, &rules(&hosted.topic.config), now, scratch, allowance);

@@ -90,7 +90,13 @@ fn partition_data(
                 data.current_leader.leader_epoch = LeaderEpoch::to_wire(epoch);
             }
         }
-        Outcome::Failed(failure) => data.error_code = failure.code_for(context.version >= 6),
+        Outcome::Failed(failure) => {
+            use ResponseError::{UnknownTopicId, UnknownTopicOrPartition};
+            data.error_code = failure.code_for(context.version >= 6);
+            // Kafka's list is empty, not null, for a partition that it never looked at.
+            let unknown = matches!(failure.error, UnknownTopicId | UnknownTopicOrPartition);
+            data.aborted_transactions = unknown.then(Vec::new);
+        }
     }
     (data, None)
 }
