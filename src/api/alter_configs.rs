@@ -47,6 +47,6 @@ async fn replace(
             return Err(invalid("is given twice"));
         }
     }
-    let topic = Resource::find(context, asked.resource_type, &asked.resource_name)?.into_topic()?;
+    let topic = Resource::find_alterable(context, asked.resource_type, &asked.resource_name)?;
     Ok(context.metadata.configure(topic.id, dry_run, |_| overrides.clone()).await?)
 }

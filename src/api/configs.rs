@@ -7,7 +7,6 @@ use kafka_protocol::protocol::StrBytes;
 
 use super::Context;
 use super::failure::Failure;
-use super::wire::text;
 use crate::config::{Config, Kind, TOPIC_KEYS, TopicOverrides};
 use crate::metadata::{Origin, Topic};
 use crate::types::check_topic_name;
@@ -35,12 +34,15 @@ impl Resource {
         }
     }
 
-    /// The topic, which is the only kind of resource whose configs can be changed.
-    pub fn into_topic(self) -> Result<Arc<Topic>, Failure> {
-        let why = "an instance's settings come from its config file";
-        match self {
+    /// A topic, which is the only kind of resource whose configs can be changed.
+    pub fn find_alterable(context: &Context, kind: i8, name: &str) -> Result<Arc<Topic>, Failure> {
+        let invalid = |why| Err(Failure::new(ResponseError::InvalidRequest, why));
+        if name.is_empty() {
+            return invalid("only a named topic's configs can be changed");
+        }
+        match Self::find(context, kind, name)? {
             Self::Topic(topic) => Ok(topic),
-            _ => Err(Failure::new(ResponseError::InvalidRequest, why)),
+            _ => invalid("an instance's settings come from its config file"),
         }
     }
 }
@@ -144,8 +146,8 @@ fn layered(overrides: &TopicOverrides, defaults: &TopicOverrides) -> Vec<Setting
     let settings = TOPIC_KEYS.iter().map(|key| {
         let broker_name = key.synonym.unwrap_or(key.name);
         let layers = [
-            (key.name, overrides.get(key.name).map(|it| text(it)), Source::Topic),
-            (broker_name, defaults.get(key.name).map(|it| text(it)), Source::File),
+            (key.name, overrides.get(key.name).map(|it| canonical(key.kind, it)), Source::Topic),
+            (broker_name, defaults.get(key.name).map(|it| canonical(key.kind, it)), Source::File),
             (broker_name, Some(key.default.into()), Source::Default),
         ];
         let values = layers
@@ -160,4 +162,14 @@ fn layered(overrides: &TopicOverrides, defaults: &TopicOverrides) -> Vec<Setting
         }
     });
     settings.collect()
+}
+
+/// Kafka shows a value as it parsed it, and tools compare it in that form.
+fn canonical(kind: Kind, value: &str) -> StrBytes {
+    let text = match kind {
+        Kind::List => value.split(',').map(str::trim).collect::<Vec<_>>().join(","),
+        Kind::Boolean => value.trim().to_ascii_lowercase(),
+        _ => value.trim().to_owned(),
+    };
+    text.into()
 }

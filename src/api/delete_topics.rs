@@ -1,9 +1,12 @@
 //! DeleteTopics, by name or by id. The files go in the background.
 
+use std::collections::HashSet;
+
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::delete_topics_request::DeleteTopicState;
 use kafka_protocol::messages::delete_topics_response::DeletableTopicResult;
 use kafka_protocol::messages::{DeleteTopicsRequest, DeleteTopicsResponse};
+use uuid::Uuid;
 
 use super::failure::{Failure, report};
 use super::wire::{distinct, topic_name};
@@ -16,12 +19,13 @@ impl Handler for DeleteTopicsRequest {
             .topic_names
             .into_iter()
             .map(|name| DeleteTopicState::default().with_name(Some(name)));
-        let asked = named.chain(self.topics).collect();
+        let mut asked: Vec<_> = named.chain(self.topics).collect();
+        let doubled = merge_doubles(context, &mut asked);
         let mut results = Vec::new();
         for (asked, repeated) in distinct(asked, |topic| (topic.name.clone(), topic.topic_id)) {
             let mut result =
                 DeletableTopicResult::default().with_name(asked.name).with_topic_id(asked.topic_id);
-            let deleted = match repeated {
+            let deleted = match repeated || doubled.contains(&asked.topic_id) {
                 true => Err(Failure::new(
                     ResponseError::InvalidRequest,
                     "the request names the topic twice",
@@ -33,6 +37,22 @@ impl Handler for DeleteTopicsRequest {
         }
         DeleteTopicsResponse::default().with_responses(results)
     }
+}
+
+/// Makes one entry of a topic that is asked for both by name and by id. Returns the ids of those.
+fn merge_doubles(context: &Context, asked: &mut Vec<DeleteTopicState>) -> HashSet<Uuid> {
+    let by_id: HashSet<_> =
+        asked.iter().filter(|it| it.name.is_none()).map(|it| it.topic_id).collect();
+    let mut doubled = HashSet::new();
+    for entry in asked.iter_mut().filter(|it| it.topic_id.is_nil()) {
+        let found = entry.name.as_ref().and_then(|name| context.topic(name).ok());
+        if let Some(topic) = found.filter(|topic| by_id.contains(&topic.id.0)) {
+            entry.topic_id = topic.id.0;
+            doubled.insert(topic.id.0);
+        }
+    }
+    asked.retain(|it| it.name.is_some() || !doubled.contains(&it.topic_id));
+    doubled
 }
 
 /// Deletes the topic that `result` names, and fills in its other name.

@@ -55,7 +55,7 @@ async fn alter(
         ));
     }
     asked.configs.iter().try_for_each(check)?;
-    let topic = Resource::find(context, asked.resource_type, &asked.resource_name)?.into_topic()?;
+    let topic = Resource::find_alterable(context, asked.resource_type, &asked.resource_name)?;
     Ok(context
         .metadata
         .configure(topic.id, dry_run, |topic| altered(topic, &asked.configs))

@@ -1,5 +1,7 @@
 //! ListOffsets: the offset for a time, or for one of the special timestamps.
 
+use std::collections::BTreeMap;
+
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::list_offsets_request::ListOffsetsPartition;
 use kafka_protocol::messages::list_offsets_response::{
@@ -8,7 +10,7 @@ use kafka_protocol::messages::list_offsets_response::{
 use kafka_protocol::messages::{ListOffsetsRequest, ListOffsetsResponse};
 
 use super::failure::Failure;
-use super::wire::repeated;
+use super::wire::{current_epoch, distinct};
 use super::{Context, Handler};
 use crate::log::Found;
 use crate::partition::{Isolation, Lookup};
@@ -21,27 +23,24 @@ impl Handler for ListOffsetsRequest {
         } else {
             Isolation::ReadUncommitted
         };
-        let keys = self
-            .topics
-            .iter()
-            .flat_map(|topic| topic.partitions.iter().map(|it| (&topic.name, it.partition_index)));
-        let repeated = repeated(keys);
+        let mut by_topic = BTreeMap::<_, Vec<_>>::new();
+        for topic in self.topics {
+            by_topic.entry(topic.name).or_default().extend(topic.partitions);
+        }
         let mut topics = Vec::new();
-        for topic in &self.topics {
+        for (name, all) in by_topic {
             let mut partitions = Vec::new();
-            for asked in &topic.partitions {
-                let found = match repeated.contains(&(&topic.name, asked.partition_index)) {
+            for (asked, repeated) in distinct(all, |it| it.partition_index) {
+                let found = match repeated {
                     true => Err(ResponseError::InvalidRequest.into()),
-                    false => look_up(context, &topic.name, asked, isolation).await,
+                    false => look_up(context, &name, &asked, isolation).await,
                 };
                 partitions.push(
                     answer(found, context.version).with_partition_index(asked.partition_index),
                 );
             }
             topics.push(
-                ListOffsetsTopicResponse::default()
-                    .with_name(topic.name.clone())
-                    .with_partitions(partitions),
+                ListOffsetsTopicResponse::default().with_name(name).with_partitions(partitions),
             );
         }
         ListOffsetsResponse::default().with_topics(topics)
@@ -65,7 +64,7 @@ async fn look_up(
         _ => Err(ResponseError::UnsupportedVersion)?,
     };
     let partition = context.partition(topic, asked.partition_index)?;
-    let epoch = LeaderEpoch::from_wire(asked.current_leader_epoch);
+    let epoch = current_epoch(asked.current_leader_epoch);
     Ok(match lookup {
         None => partition.marks(epoch).map(|_| None),
         Some(lookup) if lookup.reads_disk() => {

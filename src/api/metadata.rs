@@ -7,7 +7,7 @@ use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 use kafka_protocol::messages::metadata_response::{
     MetadataResponseBroker, MetadataResponsePartition, MetadataResponseTopic,
 };
-use kafka_protocol::messages::{BrokerId, MetadataRequest, MetadataResponse, TopicName};
+use kafka_protocol::messages::{BrokerId, MetadataRequest, MetadataResponse};
 
 use super::failure::Failure;
 use super::wire::{
@@ -24,6 +24,11 @@ impl Handler for MetadataRequest {
     async fn handle(self, context: &Context) -> MetadataResponse {
         // Version 0 has no null, so there an empty list means all.
         let asked = self.topics.filter(|topics| context.version > 0 || !topics.is_empty());
+        // Versions 10 and 11 have a field for ids, which Kafka never served.
+        let needs_ids = |it: &MetadataRequestTopic| it.name.is_none() || !it.topic_id.is_nil();
+        if context.version < 12 && asked.iter().flatten().any(needs_ids) {
+            return refused(asked.unwrap_or_default());
+        }
         let mut topics = match asked {
             None => {
                 let all: Vec<_> = context.metadata.image().topics().cloned().collect();
@@ -54,14 +59,21 @@ impl Handler for MetadataRequest {
     }
 }
 
+fn refused(asked: Vec<MetadataRequestTopic>) -> MetadataResponse {
+    let refuse = |it: MetadataRequestTopic| {
+        failed(ResponseError::InvalidRequest)
+            .with_name(Some(it.name.unwrap_or_default()))
+            .with_topic_id(it.topic_id)
+    };
+    MetadataResponse::default().with_topics(asked.into_iter().map(refuse).collect())
+}
+
 fn by_id(context: &Context, asked: &[MetadataRequestTopic]) -> Vec<MetadataResponseTopic> {
     let mut seen = HashSet::new();
     let ids = asked.iter().map(|it| it.topic_id).filter(|id| !id.is_nil() && seen.insert(*id));
     let answer = |id| match context.metadata.image().topic_by_id(TopicId(id)) {
         Some(topic) => describe(topic),
-        None => failed(ResponseError::UnknownTopicId)
-            .with_name((context.version < 12).then(TopicName::default))
-            .with_topic_id(id),
+        None => failed(ResponseError::UnknownTopicId).with_name(None).with_topic_id(id),
     };
     ids.map(answer).collect()
 }

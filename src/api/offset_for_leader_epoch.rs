@@ -7,6 +7,7 @@ use kafka_protocol::messages::offset_for_leader_epoch_response::{
 use kafka_protocol::messages::{OffsetForLeaderEpochRequest, OffsetForLeaderEpochResponse};
 
 use super::failure::Failure;
+use super::wire::current_epoch;
 use super::{Context, Handler};
 use crate::types::LeaderEpoch;
 
@@ -34,7 +35,7 @@ fn end_of_epoch(
     asked: &OffsetForLeaderPartition,
 ) -> Result<EpochEndOffset, Failure> {
     let partition = context.partition(topic, asked.partition)?;
-    partition.marks(LeaderEpoch::from_wire(asked.current_leader_epoch))?;
+    partition.marks(current_epoch(asked.current_leader_epoch))?;
     let found =
         LeaderEpoch::from_wire(asked.leader_epoch).and_then(|epoch| partition.end_of_epoch(epoch));
     let (epoch, end) = found.map_or((-1, -1), |(epoch, end)| (epoch.0, end.0));

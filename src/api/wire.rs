@@ -6,7 +6,7 @@ use std::hash::Hash;
 use kafka_protocol::messages::{BrokerId, TopicName};
 use kafka_protocol::protocol::StrBytes;
 
-use crate::types::InstanceId;
+use crate::types::{InstanceId, LeaderEpoch};
 
 /// A message may quote what a client sent. This keeps it within what every version can carry.
 const MESSAGE_BYTES: usize = 500;
@@ -50,6 +50,11 @@ pub fn broker_ids(instances: &[InstanceId]) -> Vec<BrokerId> {
 
 pub fn instance_ids(brokers: &[BrokerId]) -> Vec<InstanceId> {
     brokers.iter().map(|id| InstanceId(id.0)).collect()
+}
+
+/// The epoch to fence an offset lookup by. Here only -1 means none; any lower one is stale.
+pub fn current_epoch(epoch: i32) -> Option<LeaderEpoch> {
+    (epoch != -1).then_some(LeaderEpoch(epoch))
 }
 
 /// The keys that come more than once. Kafka refuses these, and answers for each only once.
