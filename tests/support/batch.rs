@@ -51,7 +51,7 @@ impl Codec {
 
     fn of(attributes: i16, payload: &[u8]) -> Self {
         match Self::ALL.into_iter().find(|codec| codec.id() == attributes & CODEC_MASK).unwrap() {
-            Self::Snappy if payload.starts_with(XERIAL_HEADER) => Self::XerialSnappy,
+            Self::Snappy if payload.starts_with(&XERIAL_HEADER[..8]) => Self::XerialSnappy,
             codec => codec,
         }
     }

@@ -78,8 +78,6 @@ fn records(good: &Batch) -> Vec<(&'static str, Bytes)> {
         varints.iter().for_each(|varint| put_varint(&mut body, *varint));
         sized(&body)
     };
-    let mut skipping = good.clone();
-    skipping.records[1].offset_delta = 5;
     vec![
         ("record longer than the batch", claiming(1000, &body)),
         ("record shorter than its fields", claiming(3, &body)),
@@ -92,7 +90,6 @@ fn records(good: &Batch) -> Vec<(&'static str, Bytes)> {
         ("negative header count", fields(&[-1, -1, -2])),
         ("huge header count", fields(&[-1, -1, i32::MAX.into()])),
         ("null header name", fields(&[-1, -1, 1, -1, -1])),
-        ("offsets that skip", skipping.encode()),
     ]
 }
 

@@ -121,6 +121,20 @@ impl Server {
         self.dir.path().join("data")
     }
 
+    /// A partition's files with this extension, in the order of their offsets.
+    pub fn files_of(&self, topic: &str, partition: i32, extension: &str) -> Vec<PathBuf> {
+        // A directory may be removed while it is being listed.
+        let list = |dir: PathBuf| fs::read_dir(dir).into_iter().flatten().flatten();
+        let prefix = format!("{topic}-{partition}.");
+        let mut files: Vec<_> = list(self.data_dir().join("logs"))
+            .filter(|dir| dir.file_name().to_string_lossy().starts_with(&prefix))
+            .flat_map(|dir| list(dir.path()).map(|file| file.path()))
+            .filter(|file| file.extension().is_some_and(|found| found == extension))
+            .collect();
+        files.sort();
+        files
+    }
+
     fn log_path(&self) -> PathBuf {
         self.dir.path().join("stderr")
     }
