@@ -1,0 +1,165 @@
+//! Where Sluicegate means to differ from Apache Kafka. `docs/compatibility.md` lists the same.
+
+use regex::Regex;
+
+use crate::compare::Differences;
+
+pub struct Intended {
+    pub name: &'static str,
+    pub reason: &'static str,
+    /// Regexes over the whole of `scenario / case / Request | path | Kafka's value | ours`, in
+    /// which ` | ` is literal. Each must match something.
+    patterns: &'static [&'static str],
+}
+
+pub const INTENDED: &[Intended] = &[
+    Intended {
+        name: "Fewer requests and features",
+        reason: "It advertises only what works. Transactions, the KIP-848 and share group protocols, \
+                 security, quotas and KRaft's own requests are absent, as is every feature but \
+                 `metadata.version`, which is fixed at 4.1's level.",
+        patterns: &[
+            r".* / ApiVersions | api_keys\[\d+\] | .* | absent",
+            r".* / ApiVersions | \w+_features\[(eligible.*|group|kraft|share|transaction).version\] | .* | absent",
+            r".* / ApiVersions | supported_features\[metadata.version\].min_version | 7 | 27",
+        ],
+    },
+    Intended {
+        name: "Always a rack",
+        reason: "An instance's rack defaults to its id, because locality is decided by rack. \
+                 Kafka's is null until it is set.",
+        patterns: &[r#".* | brokers\[\].rack | None | "1""#],
+    },
+    Intended {
+        name: "Auto-created topics serve at once",
+        reason: "The Metadata answer that creates a topic already describes it. Kafka answers \
+                 UNKNOWN_TOPIC_OR_PARTITION first, which costs the client a retry.",
+        patterns: &[
+            r"cluster::metadata / topic to create / .* | topics\[new\].error_code | 3 | 0",
+            r"cluster::metadata / topic to create / .* | topics\[new\].partitions\[0\] | absent | .*",
+            r"cluster::metadata / topic to create / .* | topics\[new\].topic_id | [0-]+ | <id \d+>",
+        ],
+    },
+    Intended {
+        name: "No UNKNOWN_SERVER_ERROR",
+        reason: "Where bad input makes Kafka throw, Sluicegate names the fault: INVALID_RECORD for \
+                 a batch that cannot be read, INVALID_REQUEST for an unknown config operation, and \
+                 INVALID_TOPIC_EXCEPTION for a topic with neither name nor id. In a Fetch, a \
+                 negative limit counts as 0 and an unknown isolation level as `read_uncommitted`.",
+        patterns: &[
+            r"produce::broken_batches / .* | .*\.error_code | -1 | 87",
+            r"produce::broken_batches / unknown codec / .* | .*\.log_start_offset | -1 | 0",
+            r"configs::alter_incrementally / unknown operation / .* | .*\.error_code | -1 | 42",
+            r"cluster::metadata / by neither / .* | topics\[\].error_code | -1 | 17",
+            r"cluster::metadata / by neither / .* | (brokers\[\]|\w+_id|error_code) | (absent|None|-1) | .*",
+            r"fetch::limits / (partition|request) limit of negative / .*",
+            r"fetch::positions / unknown isolation level / .*",
+        ],
+    },
+    Intended {
+        name: "Records' lengths are checked",
+        reason: "A compressed record whose length is false gets INVALID_RECORD. Kafka stores it, \
+                 and leaves the fault for consumers to find.",
+        patterns: &[
+            r"produce::broken_batches / record (longer|shorter|of negative) .* | .*\.error_code | 0 | 87",
+            r"produce::broken_batches / record (longer|shorter|of negative) .* | .*\.base_offset | 0 | -1",
+        ],
+    },
+    Intended {
+        name: "Records are numbered in order",
+        reason: "A batch whose records' offsets skip is stored renumbered. Kafka stores an \
+                 uncompressed one with offsets that overlap the next batch's, and throws on a \
+                 compressed one.",
+        patterns: &[
+            r"produce::oddities / offsets that skip \(None\), stored / .* | .*\.offset_delta | 5 | 1",
+            r"produce::oddities / offsets that skip \(Lz4\) / .* | .*\.(error_code|base_offset) | -1 | 0",
+            r"produce::oddities / offsets that skip \(Lz4\), stored / .* | \[\] | absent | .*",
+        ],
+    },
+    Intended {
+        name: "A retry gets its first answer",
+        reason: "Under `CreateTime` a duplicate batch's append time is -1, as it was the first \
+                 time. Kafka gives the batch's own timestamp.",
+        patterns: &[
+            r"produce::idempotence / retry .* | .*\.log_append_time_ms | \d+ | -1",
+            // The uncompressed case before it makes this one a duplicate.
+            r"produce::oddities / producer without an epoch \(Lz4\) / .* | .*\.log_append_time_ms | \d+ | -1",
+        ],
+    },
+    Intended {
+        name: "Whole batches only",
+        reason: "A Fetch ends at the last batch that fits. Kafka fills the limit with the start of \
+                 the next one, which clients throw away.",
+        patterns: &[
+            r#"fetch::limits / .* and a half / .* | .*\.records | b"115 bytes" | b"77 bytes""#,
+        ],
+    },
+    Intended {
+        name: "Fetch keeps the request's order",
+        reason: "Unknown partitions are answered in their place. Kafka moves them to the end.",
+        patterns: &[
+            r"fetch::positions / an unknown partition first / .* | responses\[0\].partitions.*",
+        ],
+    },
+    Intended {
+        name: "Repeats are answered once",
+        reason: "OffsetFetch and DescribeGroups answer once for a partition or group that is named \
+                 twice, so a small request cannot ask for a huge answer. Kafka repeats itself.",
+        patterns: &[
+            r"commits::fetch / a partition twice / .* | .*partitions\[0\]' | .* | absent",
+            r"groups::one_member / twice / .* | groups\[g\]' | .* | absent",
+        ],
+    },
+    Intended {
+        name: "OffsetCommit keeps the request's shape",
+        reason: "A topic that is listed twice is answered in two entries. Kafka merges them.",
+        patterns: &[
+            r"commits::from_outside / good and bad partitions / .* | topics\[t\]' | absent | .*9, error_code: 3.*",
+            r"commits::from_outside / good and bad partitions / .* | topics\[t\].partitions\[9\] | .* | absent",
+        ],
+    },
+    Intended {
+        name: "Broker configs come from the file",
+        reason: "Only those with a counterpart are described, as read-only, and altering one gets \
+                 INVALID_REQUEST. There are no cluster-wide dynamic defaults, such as Kafka's for \
+                 `min.insync.replicas`.",
+        patterns: &[
+            r"configs::alter(_incrementally)? / broker / .* | responses\[1\].error_code | 0 | 42",
+            r"configs::describe / broker / .* | .*\.config_source | 5 | 4",
+            r"configs::describe / broker / .* | .*\.read_only | false | true",
+            r"configs::describe / all brokers / .* | .*\[min.insync.replicas\] | .* | absent",
+            r".* | .*configs\[min.insync.replicas\].config_source | 3 | 5",
+        ],
+    },
+    Intended {
+        name: "Every topic config shows its default",
+        reason: "The default is always the last synonym. Kafka leaves it out for `retention.ms`, \
+                 whose broker default is kept in hours.",
+        patterns: &[
+            r#"configs::describe / synonyms / .* | .*\[retention.ms\].synonyms | .* | .*"604800000", source: 5\}\]"#,
+        ],
+    },
+];
+
+/// Removes the intended differences, and names those that did not occur.
+pub fn remove_from(differences: &mut Differences) -> Vec<String> {
+    let mut gone = Vec::new();
+    for intended in INTENDED {
+        for pattern in intended.patterns {
+            let regex = Regex::new(&format!("^(?:{})$", pattern.replace(" | ", r" \| "))).unwrap();
+            let before = differences.len();
+            differences.retain(|found, _| {
+                !regex.is_match(
+                    &[&*found.case, &found.path, &found.kafka, &found.sluicegate].join(" | "),
+                )
+            });
+            if differences.len() == before {
+                gone.push(format!(
+                    "the intended difference {:?} no longer occurs as {pattern}",
+                    intended.name
+                ));
+            }
+        }
+    }
+    gone
+}
