@@ -62,6 +62,8 @@ fn repair_length(bytes: &mut [u8], end: usize) {
 fn is_answered(server: &Server, frame: &[u8]) -> bool {
     let client = server.client();
     let mut stream = client.stream();
+    // Closing with a reset leaves no TIME_WAIT, of which a long run would have one on every port.
+    rustix::net::sockopt::set_socket_linger(stream, Some(Duration::ZERO)).unwrap();
     stream.set_read_timeout(Some(ANSWER_WAIT)).unwrap();
     stream.write_all(frame).and_then(|()| stream.read_exact(&mut [0; 4])).is_ok()
 }
