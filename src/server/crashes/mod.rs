@@ -1,0 +1,93 @@
+//! Crashes a whole instance under load, on a disk that drops and tears what was not synced.
+//!
+//! The seed fixes the load, the moment of each crash and the fate of each unsynced sector; the
+//! threads' timing is the machine's. `CRASH_SEEDS=200..5000` runs others.
+
+mod clients;
+mod wire;
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fastrand::Rng;
+use tokio::net::TcpListener;
+
+use self::clients::Clients;
+use self::wire::Interrupted;
+use super::instance::Instance;
+use crate::api::ClientSession;
+use crate::config::Config;
+use crate::disk::sim::SimDisk;
+use crate::net;
+
+const CONFIG: &str = r#"
+    instance.data_dir = "/data"
+    storage.cleanup_interval = "5ms"
+"#;
+
+const CRASHES_PER_SEED: usize = 3;
+
+fn seeds() -> Range<u64> {
+    let Ok(text) = std::env::var("CRASH_SEEDS") else { return 0..200 };
+    let (first, end) = text.split_once("..").expect("CRASH_SEEDS is FIRST..END");
+    first.parse().unwrap()..end.parse().unwrap()
+}
+
+#[test]
+fn no_crash_loses_or_repeats_an_acknowledged_record_or_commit() {
+    let (mut acknowledged, mut in_doubt) = (0, 0);
+    for seed in seeds() {
+        println!("seed {seed}");
+        let mut rng = Rng::with_seed(seed);
+        let mut disk = SimDisk::with_dir("/data".as_ref());
+        let mut clients = Clients::new(&mut rng);
+        for _ in 0..CRASHES_PER_SEED {
+            // Starting takes some dozens of changes, so one crash in five falls into recovery.
+            let changes = if rng.u8(..5) == 0 { rng.u64(1..80) } else { rng.u64(80..600) };
+            disk.cut_power_after(changes);
+            live(&disk, async |server| {
+                clients.verify(server).await?;
+                clients.work(server).await
+            });
+            in_doubt += clients.in_doubt();
+            // A process that is killed leaves unsynced data behind, for a later power cut to take.
+            disk =
+                if rng.u8(..4) == 0 { disk.after_kill() } else { disk.after_power_cut(&mut rng) };
+        }
+        live(&disk, async |server| clients.verify(server).await);
+        acknowledged += clients.acknowledged();
+    }
+    println!("{acknowledged} writes were acknowledged, and {in_doubt} cut off by a crash");
+    assert!(acknowledged > seeds().count() && in_doubt > 0, "the crashes met no load");
+}
+
+/// Starts an instance and runs `load` against it, until that ends or the power goes.
+fn live(disk: &SimDisk, load: impl AsyncFnOnce(u16) -> Result<(), Interrupted>) {
+    let config = Arc::new(Config::parse(CONFIG).unwrap());
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let serve = async {
+        let instance = Instance::start(config.clone(), Arc::new(disk.clone()), 4).await?;
+        let socket = TcpListener::bind("127.0.0.1:0").await?;
+        let port = socket.local_addr()?.port();
+        let (services, listener) =
+            (instance.services.clone(), Arc::new(config.listeners[0].clone()));
+        let session =
+            move |local, peer| ClientSession::new(services.clone(), listener.clone(), local, peer);
+        let limits = net::Limits { max_request_size: 1 << 20, max_connections: 100 };
+        tokio::spawn(net::serve("test".into(), socket, limits, net::Budget::new(1 << 24), session));
+        load(port).await
+    };
+    let power_cut = async {
+        while !disk.is_off() {
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
+        Ok(())
+    };
+    let ended = runtime.block_on(async {
+        tokio::select! { ended = serve => ended, ended = power_cut => ended }
+    });
+    if let Err(Interrupted(why)) = ended {
+        assert!(disk.is_off(), "with the power on: {why}");
+    }
+}
