@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
+use std::ops::RangeInclusive;
 use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -42,6 +43,8 @@ struct Contents {
     synced: Vec<u8>,
     /// The ranges written since the last sync.
     written: Vec<(usize, usize)>,
+    /// The sizes that it has had since then. A write grows it bit by bit, and `set_size` at once.
+    sizes: Vec<RangeInclusive<usize>>,
 }
 
 impl SimDisk {
@@ -82,7 +85,7 @@ impl SimDisk {
                 Some(Entry::Dir) => Entry::Dir,
                 Some(Entry::File(file)) => {
                     let now = old.files[*file].torn(rng);
-                    new.files.push(Contents { synced: now.clone(), now, written: Vec::new() });
+                    new.files.push(Contents { synced: now.clone(), now, ..Contents::default() });
                     Entry::File(new.files.len() - 1)
                 }
             };
@@ -118,10 +121,13 @@ impl SimDisk {
 
 impl Contents {
     fn torn(&self, rng: &mut Rng) -> Vec<u8> {
-        let (short, long) =
-            (self.now.len().min(self.synced.len()), self.now.len().max(self.synced.len()));
+        let size = match (rng.u8(..3), rng.choice(&self.sizes)) {
+            (0, _) | (_, None) => self.synced.len(),
+            (1, _) => self.now.len(),
+            (_, Some(sizes)) => rng.usize(sizes.clone()),
+        };
         let mut found = self.synced.clone();
-        found.resize([short, long, rng.usize(short..=long)][rng.usize(..3)], 0);
+        resize(&mut found, size);
         let survival = [0.0, 0.5, 0.95, 1.0][rng.usize(..4)];
         for &(start, end) in &self.written {
             let (mut from, end) = (start, end.min(found.len()).min(self.now.len()));
@@ -137,6 +143,12 @@ impl Contents {
         }
         found
     }
+}
+
+/// `Vec::resize` goes byte by byte in a debug build.
+fn resize(bytes: &mut Vec<u8>, size: usize) {
+    bytes.truncate(size);
+    bytes.extend_from_slice(&vec![0; size - bytes.len()]);
 }
 
 fn parent(path: &Path) -> &Path {
@@ -218,7 +230,8 @@ impl File for SimFile {
     fn set_size(&self, size: u64) -> io::Result<()> {
         let contents = &mut self.disk.change()?.files[self.file];
         contents.written.push((contents.now.len(), size as usize));
-        contents.now.resize(size as usize, 0);
+        contents.sizes.push(size as usize..=size as usize);
+        resize(&mut contents.now, size as usize);
         Ok(())
     }
 
@@ -239,7 +252,9 @@ impl File for SimFile {
             bytes.truncate(bytes.len() / 2);
         }
         let end = start + bytes.len();
-        contents.now.extend_from_slice(&vec![0; end.saturating_sub(contents.now.len())]);
+        contents.sizes.push(contents.now.len()..=end.max(contents.now.len()));
+        let size = end.max(contents.now.len());
+        resize(&mut contents.now, size);
         contents.now[start..end].copy_from_slice(&bytes);
         contents.written.push((start, end));
         if short { Err(io::ErrorKind::StorageFull.into()) } else { Ok(()) }
@@ -250,7 +265,8 @@ impl File for SimFile {
         if platter.syncs_fail {
             return Err(io::Error::other("the device refused"));
         }
-        let Contents { now, synced, written } = &mut platter.files[self.file];
+        let Contents { now, synced, written, sizes } = &mut platter.files[self.file];
+        sizes.clear();
         synced.truncate(now.len());
         synced.extend_from_slice(&now[synced.len()..]);
         for (start, end) in written.drain(..) {

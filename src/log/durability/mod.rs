@@ -19,6 +19,3 @@ pub(super) use journal::{Entry, Generation, Journal};
 pub(super) use progress::Progress;
 pub(super) use snapshot::{Revision, Snapshot};
 pub(super) use syncer::{Inbox, Syncer};
-
-/// How long to wait before trying again what a full disk or file table refused.
-const RETRY_DELAY: std::time::Duration = std::time::Duration::from_millis(250);

@@ -96,7 +96,7 @@ impl Log {
     pub(super) fn flush_and_requeue(self: &Arc<Self>) {
         if let Err(error @ LogError::Disk(_)) = self.flush() {
             tracing::warn!("{error}");
-            std::thread::sleep(super::RETRY_DELAY);
+            self.store.inbox.pause();
         }
         self.state.lock().progress.stage = Stage::Queued;
         self.store.inbox.queue(self.clone());

@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 
+use super::checkpoint;
 use super::journal::{Entry, Frame, Generation, Journal};
 use super::snapshot::Revision;
-use super::{RETRY_DELAY, checkpoint};
 use crate::log::error::{LogError, StoreError};
 use crate::log::state::{Log, LogName};
 use crate::log::store::Shared;
@@ -31,6 +31,9 @@ const CHECKPOINT_AGE: Duration = Duration::from_secs(60);
 /// At this size a generation waits for the checkpoint before it, and so do producers.
 const MAX_JOURNAL_BYTES: u64 = 128 << 20;
 
+/// How long to wait before trying again what a full disk or file table refused.
+const RETRY_DELAY: Duration = Duration::from_millis(250);
+
 type Note = (LogName, Revision, Entry, Arc<[u8]>);
 
 /// Work for the syncing threads. A log is in it at most once.
@@ -39,6 +42,7 @@ pub struct Inbox {
     work: Mutex<Work>,
     for_journal: Condvar,
     for_flushers: Condvar,
+    for_retries: Condvar,
     /// Bytes since the last checkpoint began.
     appended: AtomicU64,
 }
@@ -82,6 +86,12 @@ impl Inbox {
         *self.work.lock() = Work { stopping: true, ..Work::default() };
         self.for_journal.notify_all();
         self.for_flushers.notify_all();
+        self.for_retries.notify_all();
+    }
+
+    /// Waits before something that failed is tried again.
+    pub(super) fn pause(&self) {
+        self.for_retries.wait_while_for(&mut self.work.lock(), |work| !work.stopping, RETRY_DELAY);
     }
 
     fn is_stopping(&self) -> bool {
@@ -224,7 +234,7 @@ impl Writer {
             if !std::mem::replace(&mut warned, true) {
                 tracing::warn!("{error}; writes wait until it succeeds");
             }
-            thread::sleep(RETRY_DELAY);
+            self.store.inbox.pause();
         }
         self.sync_seconds.record(started.elapsed());
         self.checkpoint_due.get_or_insert(started + CHECKPOINT_AGE);
@@ -268,6 +278,6 @@ fn write_checkpoint(store: &Shared, generation: Generation) {
         if !std::mem::replace(&mut warned, true) {
             tracing::warn!("{error}; the checkpoint is tried again until it succeeds");
         }
-        thread::sleep(RETRY_DELAY);
+        store.inbox.pause();
     }
 }

@@ -66,8 +66,10 @@ fn no_crash_loses_or_repeats_an_acknowledged_record_or_commit() {
 fn live(disk: &SimDisk, load: impl AsyncFnOnce(u16) -> Result<(), Interrupted>) {
     let config = Arc::new(Config::parse(CONFIG).unwrap());
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let mut store = None;
     let serve = async {
         let instance = Instance::start(config.clone(), Arc::new(disk.clone()), 4).await?;
+        store = Some(instance.store.clone());
         let socket = TcpListener::bind("127.0.0.1:0").await?;
         let port = socket.local_addr()?.port();
         let (services, listener) =
@@ -90,4 +92,7 @@ fn live(disk: &SimDisk, load: impl AsyncFnOnce(u16) -> Result<(), Interrupted>) 
     if let Err(Interrupted(why)) = ended {
         assert!(disk.is_off(), "with the power on: {why}");
     }
+    // With the power off this writes nothing, and only ends the threads that would go on trying.
+    disk.cut_power_after(0);
+    assert!(store.is_none_or(|store| store.close().is_err()));
 }
