@@ -21,8 +21,8 @@ mod tests;
 
 pub use append::Appended;
 pub use error::{LogError, StoreError};
-pub use ledger::{Aborted, SequenceError};
+pub use ledger::SequenceError;
 pub use read::{Payload, SegmentFile, Slice, Wanted};
 pub use scan::Found;
-pub use state::{Bounds, Log, LogName, Watcher};
+pub use state::{Log, LogName, Watcher};
 pub use store::{LogStore, StoreOptions};

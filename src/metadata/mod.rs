@@ -16,7 +16,7 @@ use parking_lot::{RwLock, RwLockReadGuard};
 use tokio::sync::{Mutex, mpsc, watch};
 
 pub use self::error::{MetadataError, Refused};
-pub use self::image::{Deleted, Image, Instance, Mirror, Origin, Placement, Topic};
+pub use self::image::{Image, Instance, Mirror, Origin, Placement, Topic};
 pub use self::plan::{Layout, NewTopic};
 use self::store::{Change, Revision};
 pub use self::store::{EmbeddedStore, Store};

@@ -12,4 +12,4 @@ pub use builder::{BatchBuilder, Built};
 pub use codec::MAX_INFLATED;
 pub use guard::{DecodeError, decode};
 pub use record::Record;
-pub use validate::{Admitted, Fault, Refusal, Rules, admit, single_batch};
+pub use validate::{Fault, Refusal, Rules, admit, single_batch};

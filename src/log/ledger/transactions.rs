@@ -1,6 +1,7 @@
 //! Which transactions are open and which were aborted: what `read_committed` needs (KIP-98).
 
 use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
@@ -18,8 +19,8 @@ pub struct Aborted {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Transactions {
-    /// Each open transaction's first offset.
-    open: HashMap<ProducerId, Offset>,
+    /// Each open transaction's first offset, and its end so far.
+    open: HashMap<ProducerId, Range<Offset>>,
     /// By first offset: the open ones, and those whose marker may not be committed yet.
     unstable: BTreeMap<Offset, Option<Offset>>,
     /// In the order of their markers.
@@ -32,16 +33,17 @@ impl Transactions {
         if let Some(outcome) = batch.marker() {
             self.end(producer, offset, outcome);
         } else if batch.header.is_transactional() && !batch.header.is_control() {
-            let first = *self.open.entry(producer).or_insert(offset);
-            self.unstable.insert(first, None);
+            let span = self.open.entry(producer).or_insert(offset..offset);
+            span.end = batch.header.end_offset();
+            self.unstable.insert(span.start, None);
         }
     }
 
     fn end(&mut self, producer: ProducerId, marker: Offset, outcome: Marker) {
-        let Some(first) = self.open.remove(&producer) else { return };
+        let Some(Range { start: first, .. }) = self.open.remove(&producer) else { return };
         self.unstable.insert(first, Some(marker));
         if outcome == Marker::Abort {
-            let oldest_open = self.open.values().copied().min().unwrap_or(marker);
+            let oldest_open = self.open.values().map(|span| span.start).min().unwrap_or(marker);
             self.aborted.push(Aborted { producer, first, marker, oldest_open });
         }
     }
@@ -79,7 +81,12 @@ impl Transactions {
         self.aborted.retain(|aborted| sorted.binary_search(&aborted.marker).is_err());
     }
 
+    /// An open transaction with no record left goes too. Its marker may have been deleted on a
+    /// mirror's primary before it could be copied, and would then be waited for for ever.
     pub fn forget_before(&mut self, start: Offset) {
+        for (_, span) in self.open.extract_if(|_, span| span.end <= start) {
+            self.unstable.remove(&span.start);
+        }
         self.aborted.drain(..self.aborted.partition_point(|aborted| aborted.marker < start));
     }
 }

@@ -69,3 +69,14 @@ fn a_segment_that_is_being_sent_outlives_its_deletion() {
     rig.store.tidy();
     assert_eq!(rig.files(), ["00000000000000000001.log"]);
 }
+
+#[test]
+fn a_transaction_holds_readers_back_only_while_it_has_records_left() {
+    let rig = Rig::new(1 << 30);
+    rig.write_in_transaction(1, 0, &[("a", "0"), ("a", "1")]);
+    rig.write(&[("b", "2")]);
+    for (start, stable) in [(1, 1), (2, 3)] {
+        rig.log.delete_before(Offset(start)).unwrap();
+        assert_eq!(rig.log.last_stable(Offset(3)), Offset(stable));
+    }
+}
