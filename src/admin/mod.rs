@@ -1,6 +1,7 @@
 //! The admin port: `/health` for an orchestrator and `/metrics` for Prometheus. It answers from
 //! the start of recovery, and changes nothing.
 
+mod catalogue;
 mod connections;
 mod recorder;
 

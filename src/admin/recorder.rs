@@ -19,6 +19,7 @@ pub fn install_metrics() -> Metrics {
         .set_buckets_for_metric(Matcher::Suffix("_seconds".into()), &SECONDS_BUCKETS)
         .and_then(PrometheusBuilder::install_recorder)
         .expect("a process runs one server");
+    super::catalogue::describe_all();
     metrics::gauge!("sluicegate_build_info", "version" => env!("CARGO_PKG_VERSION")).set(1);
     Metrics(handle)
 }

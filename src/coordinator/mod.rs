@@ -28,8 +28,6 @@ const LOAD_PATIENCE: Duration = Duration::from_secs(1);
 /// Kafka's `offsets.commit.timeout.ms`.
 const COMMIT_PATIENCE: Duration = Duration::from_secs(5);
 
-const FAILED_APPENDS: &str = "sluicegate_coordinator_failed_appends_total";
-
 /// Why an operation has no result. All three tell a client to try again; after the first two, the
 /// operation may have taken effect.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,7 +50,6 @@ impl<M: Machine> Coordinator<M> {
         metadata: &Arc<Metadata>,
         blank: impl Fn() -> M + Clone + Send + 'static,
     ) -> Self {
-        metrics::describe_counter!(FAILED_APPENDS, "Failed writes that made a shard load again.");
         let shards: Vec<_> = topic.partitions.iter().cloned().map(Shard::new).collect();
         let mut tasks = JoinSet::new();
         for shard in &shards {

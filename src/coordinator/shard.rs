@@ -183,7 +183,7 @@ impl<M: Machine> Shard<M> {
             Ok(written) => loaded.applied = written.unwrap_or(loaded.applied),
             Err(error) => {
                 tracing::warn!("cannot append to {}, so it is unloaded: {error}", self.name());
-                metrics::counter!(super::FAILED_APPENDS).increment(1);
+                metrics::counter!("sluicegate_coordinator_failed_appends_total").increment(1);
                 *state = Err(CoordinatorError::Loading);
                 self.stirred.notify_one();
                 return Err(CoordinatorError::NotOwner);

@@ -1,4 +1,4 @@
-//! A fan-out's metrics. `docs/links.md` describes them.
+//! A fan-out's metrics.
 
 use metrics::{Counter, Gauge, counter, gauge};
 

@@ -1,6 +1,6 @@
 //! What groups report. The labels are fixed words, never a client's text.
 
-use metrics::{counter, describe_counter, describe_gauge, gauge};
+use metrics::{counter, gauge};
 
 use super::GroupError;
 
@@ -13,18 +13,6 @@ pub const MEMBERS_EXPIRED: &str = "sluicegate_group_members_expired_total";
 pub const OFFSETS_COMMITTED: &str = "sluicegate_group_offsets_committed_total";
 pub const OFFSETS_EXPIRED: &str = "sluicegate_group_offsets_expired_total";
 const REFUSALS: &str = "sluicegate_group_limit_refusals_total";
-
-pub fn describe_metrics() {
-    describe_gauge!(GROUPS, "Groups that this instance coordinates.");
-    describe_gauge!(MEMBERS, "Members of those groups.");
-    describe_gauge!(OFFSETS, "Committed offsets that those groups hold.");
-    describe_gauge!(BYTES, "Size of those groups, as their limits count it.");
-    describe_counter!(REBALANCES, "Rebalances that ended with an assignment.");
-    describe_counter!(MEMBERS_EXPIRED, "Members removed for missing a timeout.");
-    describe_counter!(OFFSETS_COMMITTED, "Offsets committed, counted by partition.");
-    describe_counter!(OFFSETS_EXPIRED, "Offsets removed by retention.");
-    describe_counter!(REFUSALS, "Requests refused at a limit on group state, by request.");
-}
 
 /// Counts a refusal at one of the limits.
 pub fn at_limit(request: &'static str, error: GroupError) -> GroupError {

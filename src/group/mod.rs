@@ -24,7 +24,6 @@ pub use classic::{
 };
 pub use commit::{Commit, PartitionCommit};
 pub use error::GroupError;
-pub use metrics::describe_metrics;
 pub use offsets::Committed;
 pub use shard::Groups;
 

@@ -11,7 +11,7 @@ use crate::config::{Config, SyncMode};
 use crate::coordinator::Coordinator;
 use crate::disk::Disk;
 use crate::fanout;
-use crate::group::{self, Groups};
+use crate::group::Groups;
 use crate::log::{LogStore, StoreOptions};
 use crate::metadata::{self, EmbeddedStore, Feed, Layout, Metadata, MetadataError, NewTopic};
 use crate::partition::{self, Partitions};
@@ -117,7 +117,6 @@ fn start_groups(
     metadata: &Arc<Metadata>,
     partitions: &Partitions,
 ) -> Coordinator<Groups> {
-    group::describe_metrics();
     let topic = partitions.topic(OFFSETS_TOPIC).expect("joining the site made it");
     let settings = config.groups.clone();
     Coordinator::start(&topic, metadata, move || Groups::new(settings.clone()))

@@ -146,8 +146,7 @@ impl Log {
         for part in parts {
             if part.flushed < part.end {
                 part.data.open()?.sync().syncing(part.data.path())?;
-                metrics::counter!("sluicegate_storage_syncs_total", "file" => "segment")
-                    .increment(1);
+                metrics::counter!("sluicegate_storage_segment_syncs_total").increment(1);
             }
             if !part.blocks.is_empty() {
                 index::write(&part.index, part.indexed, &part.blocks)?;

@@ -1,0 +1,78 @@
+//! What each metric means. This gives `/metrics` its help texts and `docs/metrics.md` its table.
+//!
+//! A name that ends in `_total` is a counter, one in `_seconds` a histogram, and any other a gauge.
+
+/// Each metric's name, labels and meaning. A label's values are fixed words or names from the
+/// config file, never a client's text.
+#[rustfmt::skip]
+const METRICS: &[(&str, &str, &str)] = &[
+    ("sluicegate_build_info", "version", "Always 1."),
+    ("sluicegate_admin_connections_evicted_total", "", "Admin connections closed to make room for a new one."),
+    ("sluicegate_connections", "listener", "Open client connections."),
+    ("sluicegate_connections_faulted_total", "", "Connections closed for a bad frame, a failure under acks=0, or stalling."),
+    ("sluicegate_requests_total", "request", "Requests received."),
+    ("sluicegate_produced_bytes_total", "", "Bytes of batches taken from producers."),
+    ("sluicegate_fetched_bytes_total", "", "Bytes of batches given to consumers and links."),
+    ("sluicegate_fetch_sessions", "", "Fetch sessions held."),
+    ("sluicegate_flow_memory_bytes", "", "The part of flow.memory in use."),
+    ("sluicegate_flow_memory_waits_total", "", "Times that a connection waited for flow.memory."),
+    ("sluicegate_topics", "", "Topics, internal ones included."),
+    ("sluicegate_partitions", "", "Partitions of those topics."),
+    ("sluicegate_partitions_offline", "", "Partitions that damage has stopped, as of the last clean-up."),
+    ("sluicegate_producers_evicted_total", "", "Idempotent producers forgotten because a partition had too many."),
+    ("sluicegate_storage_bytes", "", "Bytes in all segments, as of the last clean-up."),
+    ("sluicegate_storage_open_files", "", "Segment and index files held open, as of the last clean-up."),
+    ("sluicegate_storage_journal_sync_seconds", "", "The time to write and sync one frame of the journal."),
+    ("sluicegate_storage_segment_syncs_total", "", "Syncs of segment files."),
+    ("sluicegate_storage_checkpoints_total", "", "Checkpoints written."),
+    ("sluicegate_storage_compactions_total", "", "Passes of compaction finished."),
+    ("sluicegate_storage_damaged_logs_total", "", "Logs found damaged."),
+    ("sluicegate_coordinator_failed_appends_total", "", "Failed writes that made a shard of groups load again."),
+    ("sluicegate_groups", "", "Groups that this instance coordinates."),
+    ("sluicegate_group_members", "", "Members of those groups."),
+    ("sluicegate_group_offsets", "", "Committed offsets that those groups hold."),
+    ("sluicegate_group_state_bytes", "", "The size of those groups, as their limits count it."),
+    ("sluicegate_group_rebalances_total", "", "Rebalances that ended with an assignment."),
+    ("sluicegate_group_members_expired_total", "", "Members removed for missing a timeout."),
+    ("sluicegate_group_offsets_committed_total", "", "Offsets committed, counted by partition."),
+    ("sluicegate_group_offsets_expired_total", "", "Offsets removed by retention."),
+    ("sluicegate_group_limit_refusals_total", "request", "Requests refused at a limit on group state."),
+    ("sluicegate_fanout_state", "fanout, state", "1 for the present state: connecting until the primary first answers, then live while any of its instances does, or else lost."),
+    ("sluicegate_link_topics", "link, state", "Selected topics that are mirroring, stalled, gone, in conflict or diverged."),
+    ("sluicegate_link_bytes_total", "link", "Bytes copied."),
+    ("sluicegate_link_lag_offsets", "link", "How far the mirrors were behind at their last fetch, summed. It stands still while the primary is away."),
+    ("sluicegate_link_missed_offsets_total", "link", "Offsets that the primary deleted before they were copied."),
+];
+
+pub fn describe_all() {
+    for &(name, _, meaning) in METRICS {
+        if name.ends_with("_total") {
+            metrics::describe_counter!(name, meaning);
+        } else if name.ends_with("_seconds") {
+            metrics::describe_histogram!(name, meaning);
+        } else {
+            metrics::describe_gauge!(name, meaning);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_reference_is_current() {
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/metrics.md");
+        let page = std::fs::read_to_string(path).unwrap();
+        let (prose, _) = page.split_once("|---|---|---|\n").unwrap();
+        let rows = METRICS
+            .iter()
+            .map(|(name, labels, what)| format!("| `{name}` | {labels} | {what} |\n"));
+        let expected = format!("{prose}|---|---|---|\n{}", rows.collect::<String>());
+        if std::env::var_os("UPDATE_DOCS").is_some() {
+            std::fs::write(path, expected).unwrap();
+        } else {
+            assert!(page == expected, "run UPDATE_DOCS=1 cargo test reference");
+        }
+    }
+}
