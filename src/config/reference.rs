@@ -27,6 +27,7 @@ const SECTIONS: &[(&str, &[Key])] = &[
         ("id", Value("1"), "The broker id that clients see."),
         ("rack", Means("the id"), "The rack that clients see."),
         ("data_dir", Value("./data"), "Where everything is stored, relative to the working directory. It is created and locked."),
+        ("network_threads", Means("one less than the cores, or 1"), "The threads that serve connections."),
     ]),
     ("[[listener]]", &[
         ("name", Value("clients"), "Unique among the listeners."),

@@ -37,6 +37,8 @@ pub struct InstanceConfig {
     #[serde(deserialize_with = "value::optional_label")]
     rack: Option<String>,
     pub data_dir: PathBuf,
+    #[serde(deserialize_with = "value::number::<_, _, 1, 1024>")]
+    pub network_threads: usize,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -155,7 +157,10 @@ impl Default for Config {
 
 impl Default for InstanceConfig {
     fn default() -> Self {
-        Self { id: InstanceId(1), rack: None, data_dir: "./data".into() }
+        // One core is left to the syncing threads, which every acknowledgement waits for.
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let network_threads = (cores - 1).max(1);
+        Self { id: InstanceId(1), rack: None, data_dir: "./data".into(), network_threads }
     }
 }
 

@@ -12,6 +12,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, timeout};
 
 use super::Fault;
+use super::spares::Spares;
 
 /// Shares above this come from one half of the budget, so that they cannot crowd out the rest.
 const LARGE: usize = 2 << 20;
@@ -34,6 +35,7 @@ pub struct Budget {
     half: usize,
     waiting: AtomicUsize,
     held_bytes: metrics::Gauge,
+    pub(super) spares: Arc<Spares>,
 }
 
 /// A share of the budget, given back when it is dropped.
@@ -52,6 +54,7 @@ impl Budget {
             half,
             waiting: AtomicUsize::new(0),
             held_bytes: metrics::gauge!("sluicegate_flow_memory_bytes"),
+            spares: Arc::default(),
         })
     }
 

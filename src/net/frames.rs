@@ -9,6 +9,7 @@ use bytes::{Buf, BufMut, Bytes, BytesMut};
 
 use super::Fault;
 use super::budget::{Budget, Lease, Pace};
+use super::spares::Spares;
 use super::transport::Transport;
 
 const OWN_BUFFER: usize = 8 << 10;
@@ -24,7 +25,14 @@ pub struct Frames {
 struct Large {
     bytes: Vec<u8>,
     size: usize,
+    spares: Arc<Spares>,
     _lease: Lease,
+}
+
+impl Drop for Large {
+    fn drop(&mut self) {
+        self.spares.give_back(std::mem::take(&mut self.bytes));
+    }
 }
 
 impl AsRef<[u8]> for Large {
@@ -82,10 +90,11 @@ impl Frames {
 
     async fn begin_large(&mut self, size: usize) {
         let lease = self.budget.lease(size).await;
-        let mut bytes = Vec::with_capacity(size);
+        let spares = self.budget.spares.clone();
+        let mut bytes = spares.take(size);
         bytes.extend_from_slice(&self.buffer[PREFIX..]);
         self.buffer.clear();
-        self.large = Some((Large { bytes, size, _lease: lease }, Pace::start(true)));
+        self.large = Some((Large { bytes, size, spares, _lease: lease }, Pace::start(true)));
     }
 
     async fn finish_large(&mut self, transport: &mut Transport) -> Result<Bytes, Fault> {

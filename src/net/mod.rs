@@ -8,6 +8,7 @@ mod connection;
 mod frames;
 mod listener;
 mod outgoing;
+mod spares;
 mod transport;
 
 pub use budget::Budget;

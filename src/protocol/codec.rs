@@ -3,6 +3,7 @@
 use std::io::{self, Read, Write};
 
 use super::batch::BatchError;
+use super::lz4;
 use crate::types::Codec;
 
 /// The most that one batch's records may take once decompressed.
@@ -21,12 +22,11 @@ pub(super) fn inflate<'a>(
     scratch: &'a mut Vec<u8>,
     limit: usize,
 ) -> Result<&'a [u8], BatchError> {
-    scratch.clear();
     match codec {
         Codec::None => return Ok(body),
         Codec::Gzip => read_bounded(flate2::bufread::MultiGzDecoder::new(body), scratch, limit)?,
         Codec::Snappy => inflate_snappy(body, scratch, limit)?,
-        Codec::Lz4 => read_bounded(lz4_flex::frame::FrameDecoder::new(body), scratch, limit)?,
+        Codec::Lz4 => return lz4::inflate(body, scratch, limit).map(|len| &scratch[..len]),
         Codec::Zstd => {
             let decoder = zstd::Decoder::with_buffer(body).map_err(undecompressable)?;
             read_bounded(decoder, scratch, limit)?;
@@ -36,6 +36,7 @@ pub(super) fn inflate<'a>(
 }
 
 fn read_bounded(mut decoder: impl Read, out: &mut Vec<u8>, limit: usize) -> Result<(), BatchError> {
+    out.clear();
     decoder.by_ref().take(limit as u64).read_to_end(out).map_err(undecompressable)?;
     match decoder.read(&mut [0]).map_err(undecompressable)? {
         0 => Ok(()),
@@ -44,6 +45,7 @@ fn read_bounded(mut decoder: impl Read, out: &mut Vec<u8>, limit: usize) -> Resu
 }
 
 fn inflate_snappy(body: &[u8], out: &mut Vec<u8>, limit: usize) -> Result<(), BatchError> {
+    out.clear();
     let Some(mut rest) = body.strip_prefix(XERIAL_MAGIC) else {
         return inflate_snappy_block(body, out, limit);
     };

@@ -4,6 +4,7 @@ mod batch;
 mod builder;
 mod codec;
 mod guard;
+mod lz4;
 mod record;
 mod validate;
 

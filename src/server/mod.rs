@@ -54,6 +54,7 @@ pub fn run(mut config: Config) -> Result<(), ServerError> {
     config.instance.data_dir = std::path::absolute(&config.instance.data_dir)?;
     let _lock = data_dir::lock(&config.instance.data_dir)?;
     let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(config.instance.network_threads)
         .max_blocking_threads(BLOCKING_THREADS)
         .enable_all()
         .build()?;

@@ -1,0 +1,60 @@
+//! Keeps a few request buffers for the next request.
+//!
+//! The allocator would hand large ones back to the kernel, and faulting their pages in again costs
+//! more than all the rest of a produce.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+/// The allocator reuses smaller buffers well enough.
+const MIN_BYTES: usize = 128 << 10;
+
+/// What the spares may take together.
+const MAX_BYTES: usize = 32 << 20;
+
+/// Spares are freed this long after the first was kept, so that an idle instance holds none.
+const LIFETIME: Duration = Duration::from_secs(10);
+
+#[derive(Default)]
+pub struct Spares(Mutex<Shelf>);
+
+#[derive(Default)]
+struct Shelf {
+    buffers: Vec<Vec<u8>>,
+    clearing: bool,
+}
+
+impl Spares {
+    /// An empty buffer with room for `size` bytes.
+    pub fn take(self: &Arc<Self>, size: usize) -> Vec<u8> {
+        if !(MIN_BYTES..=MAX_BYTES).contains(&size) {
+            return Vec::with_capacity(size);
+        }
+        let mut shelf = self.0.lock();
+        if !std::mem::replace(&mut shelf.clearing, true) {
+            let spares = self.clone();
+            tokio::spawn(async move {
+                tokio::time::sleep(LIFETIME).await;
+                *spares.0.lock() = Shelf::default();
+            });
+        }
+        // The latest is the likeliest to be in the processor's cache still.
+        match shelf.buffers.iter().rposition(|buffer| buffer.capacity() >= size) {
+            Some(place) => shelf.buffers.remove(place),
+            None => Vec::with_capacity(size.next_power_of_two()),
+        }
+    }
+
+    pub fn give_back(&self, mut buffer: Vec<u8>) {
+        let mut shelf = self.0.lock();
+        if shelf.clearing && (MIN_BYTES..=MAX_BYTES).contains(&buffer.capacity()) {
+            buffer.clear();
+            shelf.buffers.push(buffer);
+            while shelf.buffers.iter().map(Vec::capacity).sum::<usize>() > MAX_BYTES {
+                shelf.buffers.remove(0);
+            }
+        }
+    }
+}
