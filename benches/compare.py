@@ -4,6 +4,7 @@ import argparse
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -26,6 +27,9 @@ KAFKA_SETTINGS = {
 }
 KAFKA_DURABILITY = {"interval": {}, "always": {"log.flush.interval.messages": 1}}
 
+IDLE_MEMORY_SECONDS = 10
+"""Long enough for a virtual machine to hand its free memory back to the host."""
+
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="benches/run", description=__doc__)
@@ -37,6 +41,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--repeats", type=int, default=3, help="samples of each row (default: %(default)s)")
     add("--seconds", type=float, default=3, help="length of a sample (default: %(default)s)")
     add("--warmup", type=float, default=45, help="seconds, for the JVM (default: %(default)s)")
+    add("--touch", type=float, metavar="GB", help="write and free this much before each sample")
     add("--binary", type=Path, help="a Sluicegate to use instead of building the release binary")
     add("--dir", type=Path, default=built.ROOT / "target", help="for data (default: target/)")
     return parser.parse_args()
@@ -102,6 +107,8 @@ class Comparison:
     def _sample_in_turn(self, servers: Sequence[Server], row: Row) -> None:
         for _ in range(self._options.repeats):
             for server in servers:
+                if self._options.touch:
+                    measure.plain_write(self._scratch, self._options.touch)
                 with measure.thawed(server):
                     sample = measure.under_load(server, row, self._options.seconds)
                 self._record(server, row, sample)
@@ -119,6 +126,13 @@ def main() -> None:
         with tempfile.TemporaryDirectory(prefix="bench-", dir=options.dir) as scratch:
             report = Comparison(options, durability, Path(scratch)).run()
         print(*report.lines(), "", sep="\n", flush=True)
+    if "large" in options.rows:
+        time.sleep(IDLE_MEMORY_SECONDS)
+        idle, reused = (measure.plain_write(options.dir, 1) for _ in range(2))
+        print(
+            f"A plain write to the page cache takes {idle:.2f} CPU s per GB into idle memory,"
+            f" and {reused:.2f} into memory that was just freed."
+        )
 
 
 if __name__ == "__main__":

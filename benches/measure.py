@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+import tempfile
 import time
 import uuid
 from collections.abc import Iterator
@@ -54,6 +55,16 @@ def from_start(server: Server) -> Sample:
         first_answer = time.perf_counter() - launched
         time.sleep(1)
         return {"first_answer_ms": first_answer * 1000, "idle_mib": _memory(server, "VmRSS")}
+
+
+def plain_write(directory: Path, gigabytes: float) -> float:
+    """The CPU seconds per GB of writing to the page cache. The pages are freed again at once."""
+    chunk = bytes(1_000_000)
+    with tempfile.TemporaryFile(dir=directory, buffering=0) as file:
+        before = time.process_time()
+        for _ in range(round(gigabytes * 1000)):
+            file.write(chunk)
+        return (time.process_time() - before) / gigabytes
 
 
 def peak_memory(server: Server) -> Sample:

@@ -18,10 +18,7 @@ impl Handler for AlterConfigsRequest {
         let mut responses = Vec::new();
         for asked in &self.resources {
             let (code, message) = report(&match repeated.contains(&key(asked)) {
-                true => Err(Failure::new(
-                    ResponseError::InvalidRequest,
-                    "the request names the resource twice",
-                )),
+                true => Err(Failure::repeated()),
                 false => replace(context, asked, self.validate_only).await,
             });
             let response = AlterConfigsResourceResponse::default()

@@ -14,10 +14,7 @@ impl Handler for CreatePartitionsRequest {
         let mut results = Vec::new();
         for (asked, repeated) in distinct(self.topics, |topic| topic.name.clone()) {
             let (code, message) = report(&match repeated {
-                true => Err(Failure::new(
-                    ResponseError::InvalidRequest,
-                    "the request names the topic twice",
-                )),
+                true => Err(Failure::repeated()),
                 false => grow(context, &asked, self.validate_only).await,
             });
             let result = CreatePartitionsTopicResult::default().with_name(asked.name);

@@ -27,7 +27,7 @@ impl Handler for CreateTopicsRequest {
                 let why = format!("one request may create {MAX_PARTITIONS} partitions");
                 Err(Failure::new(ResponseError::PolicyViolation, why))
             } else if repeated {
-                Err(invalid("the request names the topic twice"))
+                Err(Failure::repeated())
             } else {
                 create(context, &asked, self.validate_only).await
             };

@@ -26,10 +26,7 @@ impl Handler for DeleteTopicsRequest {
             let mut result =
                 DeletableTopicResult::default().with_name(asked.name).with_topic_id(asked.topic_id);
             let deleted = match repeated || doubled.contains(&asked.topic_id) {
-                true => Err(Failure::new(
-                    ResponseError::InvalidRequest,
-                    "the request names the topic twice",
-                )),
+                true => Err(Failure::repeated()),
                 false => delete(context, &mut result).await,
             };
             (result.error_code, result.error_message) = report(&deleted);

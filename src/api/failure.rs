@@ -22,6 +22,11 @@ impl Failure {
         Self { error, message: Some(text(abridged(&message.to_string()))) }
     }
 
+    /// For a topic or other resource that a request asks about twice.
+    pub fn repeated() -> Self {
+        Self::new(ResponseError::InvalidRequest, "the request names it twice")
+    }
+
     pub fn code(&self) -> i16 {
         self.error.code()
     }

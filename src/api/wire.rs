@@ -57,7 +57,7 @@ pub fn current_epoch(epoch: i32) -> Option<LeaderEpoch> {
     (epoch != -1).then_some(LeaderEpoch(epoch))
 }
 
-/// The keys that come more than once. Kafka refuses these, and answers for each only once.
+/// The keys that come more than once.
 pub fn repeated<K: Eq + Hash + Clone>(keys: impl IntoIterator<Item = K>) -> HashSet<K> {
     let mut seen = HashSet::new();
     keys.into_iter().filter(|key| !seen.insert(key.clone())).collect()
@@ -67,8 +67,9 @@ pub fn repeated<K: Eq + Hash + Clone>(keys: impl IntoIterator<Item = K>) -> Hash
 pub fn distinct<T, K: Eq + Hash + Clone>(items: Vec<T>, key: impl Fn(&T) -> K) -> Vec<(T, bool)> {
     let (repeated, mut seen) = (repeated(items.iter().map(&key)), HashSet::new());
     let firsts = items.into_iter().filter(|item| seen.insert(key(item)));
-    firsts
-        .map(|item| (repeated.contains(&key(&item)), item))
-        .map(|(more, item)| (item, more))
-        .collect()
+    let with_flag = |item| {
+        let more = repeated.contains(&key(&item));
+        (item, more)
+    };
+    firsts.map(with_flag).collect()
 }

@@ -64,9 +64,16 @@ impl Queue {
         self.0.is_empty() || self.has_room() && session.may_overlap(frame)
     }
 
-    /// Drives the first request. Ready once anything has changed, with the answers that are due.
+    /// Drives the first request and the last. Ready once anything has changed, with the answers that are due.
     fn poll(&mut self, context: &mut Context) -> Poll<Result<Option<Outgoing>, Fault>> {
         let (mut changed, mut due) = (false, None::<Outgoing>);
+        if self.0.len() > 1
+            && let Some(last) = self.0.back_mut()
+            && let Step::Working(work) = last
+            && let Poll::Ready(next) = work.as_mut().poll(context)
+        {
+            (*last, changed) = (next, true);
+        }
         while let Some(first) = self.0.front_mut() {
             match first {
                 Step::Working(later) | Step::Waiting(later) => match later.as_mut().poll(context) {

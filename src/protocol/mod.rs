@@ -13,4 +13,4 @@ pub use builder::{BatchBuilder, Built};
 pub use codec::MAX_INFLATED;
 pub use guard::{DecodeError, decode};
 pub use record::Record;
-pub use validate::{Fault, Refusal, Rules, admit, single_batch};
+pub use validate::{Fault, Refusal, Rules, Workspace, admit, single_batch};

@@ -47,6 +47,15 @@ pub enum Fault {
     Timestamp,
 }
 
+/// Room to decompress in, and a count of the work done there.
+pub struct Workspace<'a> {
+    pub scratch: &'a mut Vec<u8>,
+    /// How far one batch may decompress.
+    pub limit: usize,
+    /// The bytes read and decompressed so far.
+    pub effort: usize,
+}
+
 /// A batch that is fit to store.
 #[derive(Debug)]
 pub struct Admitted<'a> {
@@ -70,19 +79,19 @@ pub fn single_batch(bytes: &[u8]) -> Result<Batch<'_>, Refusal> {
     }
 }
 
-/// Checks `batch`. What it takes to decompress it is taken from `allowance`.
 pub fn admit<'a>(
     batch: Batch<'a>,
     rules: &Rules,
     now: Timestamp,
-    scratch: &mut Vec<u8>,
-    allowance: &mut usize,
+    workspace: &mut Workspace,
 ) -> Result<Admitted<'a>, Refusal> {
+    let Workspace { scratch, limit, effort } = workspace;
+    *effort += batch.body.len();
     check_header(&batch, rules)?;
     let codec = batch.header.codec()?;
-    let records = batch.records(scratch, *allowance)?;
+    let records = batch.records(scratch, *limit).inspect_err(|_| *effort += *limit)?;
     if codec != Codec::None {
-        *allowance -= records.bytes_left();
+        *effort += records.bytes_left();
     }
     let survey = check_records(records.clone(), &batch.header, rules, now)?;
 

@@ -1,0 +1,222 @@
+//! Works through a Produce request partition by partition, and builds its answer.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::produce_request::TopicProduceData;
+use kafka_protocol::messages::produce_response::{
+    BatchIndexAndErrorMessage, PartitionProduceResponse, TopicProduceResponse,
+};
+use kafka_protocol::messages::{ProduceRequest, ProduceResponse};
+use tokio::time::{Instant, timeout_at};
+
+use super::store::{NotStored, Terms, store};
+use crate::api::context::Context;
+use crate::api::failure::Failure;
+use crate::api::wire::{text, topic_name};
+use crate::net::Step;
+use crate::partition::{Acks, HostedTopic, Partition, Written};
+use crate::protocol::{BatchError, MAX_INFLATED, Refusal, Workspace, single_batch};
+use crate::types::{PartitionIndex, TopicId};
+
+/// An answer about more partitions than this is too large to keep several of per connection.
+const MAX_OVERLAPPING_PARTITIONS: usize = 1024;
+
+/// Once an answer blames this many records, later refusals in it name none.
+const MAX_BLAMED: usize = 1000;
+
+/// What an append costs beyond its bytes, counted as bytes.
+const APPEND_EFFORT: usize = 4 << 10;
+
+/// The next batch decompresses further than the workspace allows, and was left for later.
+#[derive(Debug)]
+pub struct TooHeavy;
+
+pub struct Job {
+    pub context: Context,
+    terms: Terms,
+    timeout: Duration,
+    topics: Vec<TopicProduceData>,
+    response: ProduceResponse,
+    /// The topic that is being dealt with, if it exists.
+    hosted: Option<Arc<HostedTopic>>,
+    uncommitted: Vec<Uncommitted>,
+    blamed: usize,
+}
+
+struct Uncommitted {
+    partition: Arc<Partition>,
+    written: Written,
+    /// Its topic's place in the response, and its own.
+    place: (usize, usize),
+}
+
+impl Job {
+    pub fn new(request: ProduceRequest, context: Context) -> Self {
+        let acks = match request.acks {
+            0 => Some(Acks::None),
+            1 => Some(Acks::Owner),
+            -1 => Some(Acks::All),
+            _ => None,
+        };
+        let mut topics = request.topic_data;
+        topics.retain(|topic| !topic.partition_data.is_empty());
+        Self {
+            terms: Terms { version: context.version, acks },
+            context,
+            timeout: Duration::from_millis(request.timeout_ms.try_into().unwrap_or(0)),
+            topics,
+            response: ProduceResponse::default(),
+            hosted: None,
+            uncommitted: Vec::new(),
+            blamed: 0,
+        }
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.next_place().0 == self.topics.len()
+    }
+
+    pub fn append_next(&mut self, workspace: &mut Workspace) -> Result<(), TooHeavy> {
+        let place = self.next_place();
+        if place.0 == self.response.responses.len() {
+            self.begin_topic(place.0);
+        }
+        workspace.effort += APPEND_EFFORT;
+        let answer = self.append(place, workspace)?;
+        self.response.responses[place.0].partition_responses.push(answer);
+        Ok(())
+    }
+
+    /// The place of the next partition to deal with.
+    fn next_place(&self) -> (usize, usize) {
+        let Some(last) = self.response.responses.last() else { return (0, 0) };
+        let (topic, answered) = (self.response.responses.len() - 1, last.partition_responses.len());
+        let more = answered < self.topics[topic].partition_data.len();
+        if more { (topic, answered) } else { (topic + 1, 0) }
+    }
+
+    fn begin_topic(&mut self, place: usize) {
+        let TopicProduceData { name, topic_id, partition_data, .. } = &self.topics[place];
+        self.hosted = match self.terms.version {
+            13.. => self.context.partitions.topic_by_id(TopicId(*topic_id)),
+            _ => self.context.partitions.topic(name),
+        };
+        let answer = TopicProduceResponse::default()
+            .with_name(topic_name(name))
+            .with_topic_id(*topic_id)
+            .with_partition_responses(Vec::with_capacity(partition_data.len()));
+        self.response.responses.push(answer);
+    }
+
+    fn append(
+        &mut self,
+        place: (usize, usize),
+        workspace: &mut Workspace,
+    ) -> Result<PartitionProduceResponse, TooHeavy> {
+        let (data, version) = (&self.topics[place.0].partition_data[place.1], self.terms.version);
+        let failed = |failure: Failure| failed(data.index, failure, version);
+        let Some(hosted) = &self.hosted else {
+            return Ok(failed(match version {
+                13.. => ResponseError::UnknownTopicId.into(),
+                _ => ResponseError::UnknownTopicOrPartition.into(),
+            }));
+        };
+        let Some(partition) = hosted.partition(PartitionIndex(data.index)) else {
+            return Ok(failed(ResponseError::UnknownTopicOrPartition.into()));
+        };
+        let records = data.records.as_deref().unwrap_or_default();
+        let mut answer = match store(self.terms, &hosted.topic, partition, records, workspace) {
+            Ok(written) => {
+                self.context.meters.produced_bytes.increment(records.len() as u64);
+                if self.terms.acks == Some(Acks::All) {
+                    let partition = partition.clone();
+                    self.uncommitted.push(Uncommitted { partition, written, place });
+                }
+                return Ok(stored(data.index, written, hosted.topic.config.log_append_time));
+            }
+            Err(NotStored::Refused(Refusal::Malformed(BatchError::InflatesTooFar)))
+                if workspace.limit < MAX_INFLATED =>
+            {
+                return Err(TooHeavy);
+            }
+            Err(NotStored::Refused(refusal)) if self.blamed < MAX_BLAMED => {
+                failed((&refusal).into()).with_record_errors(culprits(&refusal))
+            }
+            Err(NotStored::Refused(refusal)) => failed((&refusal).into()),
+            Err(NotStored::Failed(failure)) => failed(failure),
+        };
+        self.blamed += answer.record_errors.len();
+        // By the log's start, a producer tells retention from loss.
+        if is_about_contents(answer.error_code) && single_batch(records).is_ok() {
+            answer.log_start_offset = partition.marks(None).map_or(-1, |marks| marks.start.0);
+        }
+        Ok(answer)
+    }
+
+    pub fn finish(self) -> Step {
+        let Self { context, terms, timeout, mut response, mut uncommitted, .. } = self;
+        let mut answers = response.responses.iter().flat_map(|topic| &topic.partition_responses);
+        if terms.acks == Some(Acks::None) {
+            // Closing is the only way to tell this producer that something is wrong.
+            return match answers.find_map(|it| ResponseError::try_from_code(it.error_code)) {
+                Some(error) => Step::Close(format!("{} got {error} with acks=0", context.caller)),
+                None => Step::NoAnswer,
+            };
+        }
+        let small = answers.nth(MAX_OVERLAPPING_PARTITIONS).is_none();
+        uncommitted.retain(|it| !matches!(it.partition.is_committed(it.written), Ok(true)));
+        if small && uncommitted.is_empty() {
+            return context.answer(&response);
+        }
+        let deadline = Instant::now() + timeout;
+        let answer = Box::pin(async move {
+            for Uncommitted { partition, written, place } in uncommitted {
+                let failure = match timeout_at(deadline, partition.committed(written)).await {
+                    Ok(Ok(())) => continue,
+                    Ok(Err(error)) => error.into(),
+                    Err(_) => ResponseError::RequestTimedOut.into(),
+                };
+                let answer = &mut response.responses[place.0].partition_responses[place.1];
+                *answer = failed(answer.index, failure, terms.version);
+            }
+            context.answer(&response)
+        });
+        if small { Step::Waiting(answer) } else { Step::Working(answer) }
+    }
+}
+
+fn stored(index: i32, written: Written, log_append_time: bool) -> PartitionProduceResponse {
+    PartitionProduceResponse::default()
+        .with_index(index)
+        .with_base_offset(written.at.base.0)
+        .with_log_start_offset(written.start.0)
+        .with_log_append_time_ms(if log_append_time { written.at.max_timestamp.0 } else { -1 })
+}
+
+fn failed(index: i32, failure: Failure, version: i16) -> PartitionProduceResponse {
+    PartitionProduceResponse::default()
+        .with_index(index)
+        .with_base_offset(-1)
+        .with_error_code(failure.code_for(version >= 4))
+        .with_error_message(failure.message)
+}
+
+/// The records at fault, so that a producer can send the others again (KIP-467).
+fn culprits(refusal: &Refusal) -> Vec<BatchIndexAndErrorMessage> {
+    let Refusal::Records(faults) = refusal else { return Vec::new() };
+    let culprits = faults.iter().map(|(index, fault)| {
+        BatchIndexAndErrorMessage::default()
+            .with_batch_index(*index)
+            .with_batch_index_error_message(Some(text(&fault.to_string())))
+    });
+    culprits.collect()
+}
+
+fn is_about_contents(code: i16) -> bool {
+    use ResponseError as E;
+    [E::InvalidRecord, E::InvalidTimestamp, E::OutOfOrderSequenceNumber, E::InvalidProducerEpoch]
+        .iter()
+        .any(|error| error.code() == code)
+}

@@ -1,0 +1,76 @@
+//! Produce. Batches are checked and appended at once; only the answer waits for the commit.
+//!
+//! A large request is dealt with in turns, so that it holds up no other connection for long.
+
+mod job;
+mod store;
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use kafka_protocol::messages::ProduceRequest;
+use tokio::sync::Semaphore;
+
+use self::job::{Job, TooHeavy};
+use super::context::Context;
+use crate::net::Step;
+use crate::protocol::{MAX_INFLATED, Workspace};
+use crate::types::blocking;
+
+/// How far a batch may decompress on a network thread. A heavier one goes to the [`Inflater`].
+const INLINE_INFLATED: usize = 4 << 20;
+
+/// A turn ends once it has checked this many bytes.
+const TURN_BYTES: usize = 4 << 20;
+
+thread_local! {
+    static SCRATCH: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
+}
+
+/// Lets one batch at a time decompress to its full limit, which bounds the memory of bombs.
+pub struct Inflater(Arc<Semaphore>);
+
+impl Default for Inflater {
+    fn default() -> Self {
+        Self(Arc::new(Semaphore::new(1)))
+    }
+}
+
+pub fn start(request: ProduceRequest, context: Context) -> Step {
+    let mut job = Job::new(request, context);
+    let mut turn = take_turn(&mut job);
+    if job.is_done() {
+        return job.finish();
+    }
+    Step::Working(Box::pin(async move {
+        while !job.is_done() {
+            match turn {
+                Ok(()) => tokio::task::yield_now().await,
+                Err(TooHeavy) => job = append_heavy(job).await,
+            }
+            turn = take_turn(&mut job);
+        }
+        job.finish()
+    }))
+}
+
+fn take_turn(job: &mut Job) -> Result<(), TooHeavy> {
+    SCRATCH.with_borrow_mut(|scratch| {
+        let mut workspace = Workspace { scratch, limit: INLINE_INFLATED, effort: 0 };
+        while !job.is_done() && workspace.effort < TURN_BYTES {
+            job.append_next(&mut workspace)?;
+        }
+        Ok(())
+    })
+}
+
+async fn append_heavy(mut job: Job) -> Job {
+    let alone = job.context.inflater.0.clone().acquire_owned().await;
+    blocking(move || {
+        let _alone = alone;
+        let mut workspace = Workspace { scratch: &mut Vec::new(), limit: MAX_INFLATED, effort: 0 };
+        job.append_next(&mut workspace).expect("past the full limit a batch is refused");
+        job
+    })
+    .await
+}

@@ -1,0 +1,65 @@
+//! One partition's part of a Produce: the checks, in Kafka's order, and the append.
+
+use kafka_protocol::ResponseError;
+
+use crate::api::failure::Failure;
+use crate::config::TopicConfig;
+use crate::metadata::Topic;
+use crate::partition::{Acks, Partition, Written};
+use crate::protocol::{Refusal, Rules, Workspace, admit, single_batch};
+use crate::types::{Codec, Timestamp};
+
+/// What a request says for all of its partitions.
+#[derive(Clone, Copy)]
+pub struct Terms {
+    pub version: i16,
+    /// None if the request's value is not one of the three.
+    pub acks: Option<Acks>,
+}
+
+pub enum NotStored {
+    Failed(Failure),
+    Refused(Refusal),
+}
+
+impl<E: Into<Failure>> From<E> for NotStored {
+    fn from(error: E) -> Self {
+        Self::Failed(error.into())
+    }
+}
+
+pub fn store(
+    terms: Terms,
+    topic: &Topic,
+    partition: &Partition,
+    records: &[u8],
+    workspace: &mut Workspace,
+) -> Result<Written, NotStored> {
+    let batch = single_batch(records).map_err(NotStored::Refused)?;
+    if terms.version < 7 && batch.header.codec() == Ok(Codec::Zstd) {
+        Err(ResponseError::UnsupportedCompressionType)?;
+    }
+    let acks = terms.acks.ok_or(ResponseError::InvalidRequiredAcks)?;
+    if topic.is_internal() {
+        Err(Failure::new(ResponseError::InvalidTopicException, "the topic is internal"))?;
+    }
+    if batch.header.is_transactional() {
+        let why = "no transactional id is known";
+        Err(Failure::new(ResponseError::TransactionalIdAuthorizationFailed, why))?;
+    }
+    let now = Timestamp::now();
+    let admitted =
+        admit(batch, &rules(&topic.config), now, workspace).map_err(NotStored::Refused)?;
+    Ok(partition.produce(admitted.batch(), acks, now)?)
+}
+
+fn rules(config: &TopicConfig) -> Rules {
+    Rules {
+        max_size: config.max_message_bytes,
+        needs_keys: config.compact,
+        log_append_time: config.log_append_time,
+        max_past: config.timestamp_before_max,
+        max_future: config.timestamp_after_max,
+        codec: config.codec,
+    }
+}
