@@ -1,6 +1,7 @@
 //! Appending. It only writes to the page cache, so it may run on a network thread.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -99,10 +100,12 @@ impl Log {
     ) -> Result<(), LogError> {
         let len = (head.len() + rest.len()) as u64;
         let time = batches[0].header.max_timestamp().or(now);
+        // The last segment is never compacted, so it must not outlast the lag (KIP-354).
+        let lag = if config.compact { config.max_compaction_lag } else { Duration::MAX };
         let takes_more = |last: &Segment| {
             last.size() == 0
                 || last.size() + len <= config.segment_bytes
-                    && time.since(last.outline.begun) <= config.segment_age
+                    && time.since(last.outline.begun) <= config.segment_age.min(lag)
         };
         if !state.segments.last().is_some_and(takes_more) {
             self.begin_segment(state)?;

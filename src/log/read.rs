@@ -31,6 +31,8 @@ pub struct Wanted {
     /// Return the first batch even if it is larger than `max_bytes`.
     pub at_least_one: bool,
     pub list_aborted: bool,
+    /// Whether a small result may take memory rather than stay in its file.
+    pub may_copy: bool,
 }
 
 /// Whole batches from one segment.
@@ -171,7 +173,8 @@ impl<'a> Selection<'a> {
         let first = self.segment.find_block(|block| block.end > self.wanted.from)?;
         for number in first..self.segment.block_count() {
             let block = self.segment.block(number)?;
-            if self.len > 0 && !self.takes_whole(&block) && !self.takes_first_of(&block)? {
+            let may_refuse = self.len > 0 || !self.wanted.at_least_one;
+            if may_refuse && !self.takes_whole(&block) && !self.takes_first_of(&block)? {
                 break;
             }
             self.segment.read_block(&block, &mut self.buffer)?;
@@ -191,7 +194,10 @@ impl<'a> Selection<'a> {
     fn takes_first_of(&self, block: &Block) -> Result<bool, LogError> {
         let mut bytes = [0; Header::SIZE];
         self.segment.data.read(&mut bytes, block.position)?;
-        let too_large = |header: Header| self.len + header.size() as u64 > self.wanted.max_bytes;
+        let too_large = |header: Header| {
+            header.end_offset() > self.wanted.from
+                && self.len + header.size() as u64 > self.wanted.max_bytes
+        };
         Ok(!Header::parse(&bytes).is_ok_and(too_large))
     }
 
@@ -225,7 +231,7 @@ impl<'a> Selection<'a> {
         let Self { position, len, buffered, .. } = self;
         let payload = if len == 0 {
             Payload::default()
-        } else if len > COPY_LIMIT {
+        } else if len > COPY_LIMIT || !self.wanted.may_copy {
             Payload::InFile { file: SegmentFile(self.segment.data.clone()), position, len }
         } else if buffered.start <= position && position + len <= buffered.end {
             let bytes = &self.buffer[(position - buffered.start) as usize..][..len as usize];

@@ -32,7 +32,11 @@ impl Log {
         state.ledger.producers.expire(now);
         let expired =
             if config.delete { state.expired_segments(config, committed, now) } else { 0 };
-        let Some(last) = expired.max(state.dead_segments()).checked_sub(1) else { return Ok(()) };
+        let Some(last) = expired.max(state.dead_segments()).checked_sub(1) else {
+            let unfinished = !state.dropped.is_empty();
+            drop(state);
+            return if unfinished { self.persist(Vec::new()) } else { Ok(()) };
+        };
         let start = state.segments[last].end().offset;
         drop(state);
         tracing::info!("retention drops the records of {} before offset {start}", self.name);

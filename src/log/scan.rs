@@ -1,6 +1,6 @@
 //! Walks a log's batches from disk, checked: for replay, time lookups and compaction.
 
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 
 use super::error::LogError;
 use super::segment::Segment;
@@ -69,24 +69,48 @@ impl Log {
         }
     }
 
-    /// The first record with the log's latest time (KIP-734).
-    pub fn find_latest_time(&self) -> Result<Option<Found>, LogError> {
-        let latest = self.serving()?.segments.iter().map(Segment::max_timestamp).max();
-        let Some(latest) = latest.filter(|time| *time > Timestamp::NONE) else { return Ok(None) };
-        if let Some(found) = self.find_time(latest)? {
-            return Ok(Some(found));
+    /// The first record with the latest time among those before `end` (KIP-734).
+    pub fn find_latest_time(&self, end: Offset) -> Result<Option<Found>, LogError> {
+        let state = self.serving()?;
+        let start = state.ledger.start;
+        let whole = state.segments.iter().take_while(|segment| segment.end().offset <= end);
+        let mut indexed = whole.map(Segment::max_timestamp).fold(Timestamp::NONE, Timestamp::max);
+        let partial = state.segment_holding(end).cloned();
+        drop(state);
+        let mut rest = end;
+        if let Some(segment) = partial {
+            rest = segment.id().base;
+            let blocks = segment.find_block(|block| block.end > end);
+            let last = blocks.and_then(|n| n.checked_sub(1).map(|n| segment.block(n)).transpose());
+            if let Some(block) = last.map_err(|error| self.suffer(error))? {
+                (indexed, rest) = (indexed.max(block.max_timestamp), block.end);
+            }
         }
-        // That record lies before the log's start, so the index cannot say which comes second.
-        let (start, mut scratch, mut latest) = (self.bounds()?.start, Vec::new(), Timestamp(0));
-        self.scan::<()>(start, |batch| {
+        let find = |time: Timestamp| match time {
+            Timestamp::NONE => Ok(None),
+            time => self.find_time(time).map(|found| found.filter(|it| it.offset < end)),
+        };
+        match find(indexed.max(self.latest_time_in(rest.max(start)..end)?))? {
+            // That record lies before the log's start, and the index cannot say which comes second.
+            None if indexed > Timestamp::NONE => find(self.latest_time_in(start..end)?),
+            found => Ok(found),
+        }
+    }
+
+    fn latest_time_in(&self, range: Range<Offset>) -> Result<Timestamp, LogError> {
+        let (mut scratch, mut latest) = (Vec::new(), Timestamp::NONE);
+        self.scan(range.start, |batch| {
+            if batch.header.base_offset() >= range.end {
+                return Ok(ControlFlow::Break(()));
+            }
             if batch.header.max_timestamp() > latest {
                 let records = batch.records(&mut scratch, MAX_INFLATED)?.flatten();
-                let times = records.filter(|it| it.offset >= start).map(|it| it.timestamp);
+                let times = records.filter(|it| range.contains(&it.offset)).map(|it| it.timestamp);
                 latest = times.fold(latest, Timestamp::max);
             }
             Ok(ControlFlow::Continue(()))
         })?;
-        self.find_time(latest)
+        Ok(latest)
     }
 
     /// Visits the batches that end after `from`, from the first block that reaches `time`.

@@ -44,6 +44,8 @@ pub(super) struct State {
     pub ledger: Ledger,
     /// In offset order. Only the last may be empty, and only the last is appended to.
     pub segments: Vec<Segment>,
+    /// Dropped from the log by a change that failed to become durable, so their files must stay.
+    pub dropped: Vec<Segment>,
     pub progress: Progress,
     /// Why the log no longer serves.
     pub stopped: Option<LogError>,
@@ -64,7 +66,13 @@ impl Log {
             dir: store.logs_dir.join(&*name.0),
             name,
             store: store.clone(),
-            state: Mutex::new(State { ledger, segments: Vec::new(), progress, stopped: None }),
+            state: Mutex::new(State {
+                ledger,
+                segments: Vec::new(),
+                dropped: Vec::new(),
+                progress,
+                stopped: None,
+            }),
             snapshot: Mutex::new(None),
             watcher: OnceLock::new(),
         }

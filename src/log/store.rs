@@ -77,6 +77,11 @@ impl LogStore {
         self.shared.logs.lock().keys().cloned().collect()
     }
 
+    /// Whether the log has a directory.
+    pub fn is_on_disk(&self, name: &LogName) -> bool {
+        !matches!(if_present(self.shared.disk.list(&self.shared.logs_dir.join(&*name.0))), Ok(None))
+    }
+
     /// Removes logs and their files for good.
     pub fn remove(&self, names: &[LogName]) -> Result<(), LogError> {
         let store = &self.shared;

@@ -40,10 +40,12 @@ impl Spares {
                 *spares.0.lock() = Shelf::default();
             });
         }
-        // The latest is the likeliest to be in the processor's cache still.
-        match shelf.buffers.iter().rposition(|buffer| buffer.capacity() >= size) {
+        // A much larger one would hold memory that the request's lease does not pay for. Of the
+        // others, the latest is the likeliest to be in the processor's cache still.
+        let capacity = size.next_power_of_two();
+        match shelf.buffers.iter().rposition(|buffer| buffer.capacity() == capacity) {
             Some(place) => shelf.buffers.remove(place),
-            None => Vec::with_capacity(size.next_power_of_two()),
+            None => Vec::with_capacity(capacity),
         }
     }
 
@@ -56,5 +58,21 @@ impl Spares {
                 shelf.buffers.remove(0);
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_spare_goes_only_to_a_request_of_about_its_size() {
+        let spares = Arc::new(Spares::default());
+        let large = spares.take(30 << 20);
+        let address = large.as_ptr();
+        spares.give_back(large);
+        assert_eq!(spares.take(140 << 10).capacity(), 256 << 10);
+        assert_eq!(spares.0.lock().buffers[0].as_ptr(), address);
+        assert_eq!(spares.take(20 << 20).as_ptr(), address);
     }
 }

@@ -64,7 +64,14 @@ impl Partitions {
         let deleted = deleted.flat_map(|(id, it)| log_names(&it.name, *id, it.partitions));
         let known: HashSet<_> = live.chain(deleted).collect();
         for name in self.store.names().iter().filter(|name| !known.contains(name)) {
-            tracing::warn!("the log {:?} belongs to no topic, and is left as it is", name.0);
+            if self.store.is_on_disk(name) {
+                tracing::warn!("the log {:?} belongs to no topic, and is left as it is", name.0);
+            } else if let Err(error) = self.store.remove(std::slice::from_ref(name)) {
+                tracing::warn!(
+                    "cannot forget the log {:?}, which was removed by hand: {error}",
+                    name.0
+                );
+            }
         }
     }
 }

@@ -77,7 +77,7 @@ impl Partition {
             Lookup::Start => return edge(marks.start, self.log.epoch_at(marks.start)),
             Lookup::End => return edge(end, self.log.latest_epoch()),
             Lookup::FirstAtOrAfter(time) => self.log.find_time(time)?,
-            Lookup::LatestTime => self.log.find_latest_time()?,
+            Lookup::LatestTime => self.log.find_latest_time(end)?,
         };
         Ok(found.filter(|found| found.offset < end))
     }

@@ -14,6 +14,9 @@ use crate::types::{Codec, Offset, Timestamp};
 /// A refusal names no more records than this.
 const MAX_CULPRITS: usize = 1000;
 
+/// Compressing a byte costs about as much as checking this many.
+const COMPRESSION_EFFORT: usize = 16;
+
 /// What the topic asks of a batch.
 #[derive(Clone, Copy, Debug)]
 pub struct Rules {
@@ -98,6 +101,10 @@ pub fn admit<'a>(
     let wanted = rules.codec.unwrap_or(codec);
     let mut admitted = Admitted { header: batch.header, body: Cow::Borrowed(batch.body) };
     if wanted != codec || !survey.in_step {
+        if records.bytes_left() > *limit {
+            return Err(BatchError::InflatesTooFar.into());
+        }
+        *effort += COMPRESSION_EFFORT * records.bytes_left();
         let mut builder = BatchBuilder::like(batch.header);
         records.flatten().for_each(|record| builder.push_renumbered(record));
         let built = builder.finish(wanted);

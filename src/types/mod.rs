@@ -25,7 +25,7 @@ pub use codec::Codec;
 pub use ids::{ClusterId, InstanceId, PartitionIndex, ProducerId, TopicId};
 pub use position::{LeaderEpoch, Offset};
 pub use selector::Selector;
-pub use task::blocking;
+pub use task::{blocking, finished};
 pub use time::Timestamp;
 pub use topic_name::check_topic_name;
 

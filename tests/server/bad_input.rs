@@ -176,3 +176,38 @@ fn clients_that_never_read_cannot_hold_the_memory_budget() {
     assert_served(&server);
     drop(deaf);
 }
+
+#[test]
+fn a_request_of_many_heavy_batches_lets_other_clients_go_first() {
+    let server = Server::start("instance.network_threads = 1");
+    let (mut heavy, mut light) = (server.client(), server.client());
+    let topic = heavy.create_topic("topic", 1, &[]);
+    // Each of these decompresses to megabytes before it proves to be cut short.
+    let batch = Batch::filled(3 * MIB).compressed(Codec::Zstd);
+    let packed = Codec::Zstd.compress(&batch.plain_records());
+    let mut request = requests::produce(&topic, 0, batch.around(&packed[..packed.len() - 1]));
+    let partitions = &mut request.topic_data[0].partition_data;
+    *partitions = vec![partitions[0].clone(); 2000];
+    for (place, value) in [(0, "first"), (1999, "last")] {
+        partitions[place].records = Some(Batch::of(&[value]).encode());
+    }
+    heavy.send(&request, 13);
+    wait_until("the first batch", || light.offset_at(&topic, 0, LATEST) > 0);
+    assert_eq!(light.append(&topic, 0, &Batch::of(&["between"])), 1);
+    let answer = heavy.receive::<ProduceRequest>(13);
+    assert_eq!(answer.responses[0].partition_responses[1999].base_offset, 2);
+}
+
+#[test]
+fn an_answer_blames_a_bounded_number_of_records() {
+    let server = Server::start("");
+    let mut client = server.client();
+    let topic = client.create_topic("topic", 1, &[("cleanup.policy", "compact")]);
+    let mut request = requests::produce(&topic, 0, Batch::of(&["keyless"; 1500]).encode());
+    request.topic_data[0].partition_data.extend_from_within(..);
+    let answers = &client.ask(&request).responses[0].partition_responses;
+    let outcomes: Vec<_> =
+        answers.iter().map(|it| (it.error_code, it.record_errors.len())).collect();
+    let invalid = ResponseError::InvalidRecord.code();
+    assert_eq!(outcomes, [(invalid, 1000), (invalid, 0)]);
+}

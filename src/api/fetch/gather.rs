@@ -7,7 +7,7 @@ use tokio::sync::Notify;
 
 use super::sessions::{Entry, TopicKey};
 use crate::api::failure::Failure;
-use crate::log::{LogError, Slice, Wanted};
+use crate::log::{LogError, Payload, Slice, Wanted};
 use crate::partition::{HostedTopic, Isolation, Marks, Partition, PartitionError, Partitions};
 use crate::types::{LeaderEpoch, Offset};
 
@@ -46,6 +46,31 @@ impl Outcome {
     }
 }
 
+/// Past this, even small runs of records are sent from their files, and take no memory.
+const MAX_COPIED: u64 = 256 << 10;
+
+/// The bytes of the answer that are spoken for.
+#[derive(Clone, Copy, Default)]
+struct Used {
+    records: u64,
+    copied: u64,
+    /// Room that was too small for a partition's next batch. Kafka fills it with a part of that
+    /// batch. Offering it again would have every further partition read for nothing.
+    forfeited: u64,
+}
+
+impl Used {
+    fn add(&mut self, outcome: &Outcome, room: u64) {
+        let Outcome::Records(_, Slice { payload, cut_short, .. }) = outcome else { return };
+        self.records += payload.size();
+        match payload {
+            _ if payload.size() == 0 && *cut_short => self.forfeited += room,
+            Payload::Copied(_) => self.copied += payload.size(),
+            Payload::InFile { .. } => {}
+        }
+    }
+}
+
 type Read = fn(&Partition, Wanted) -> Result<Option<Slice>, PartitionError>;
 
 impl Plan {
@@ -65,14 +90,14 @@ impl Plan {
 
     fn gather_by(&self, read: Read) -> Option<Vec<Outcome>> {
         let mut outcomes = Vec::with_capacity(self.entries.len());
-        let mut gathered = 0;
+        let mut used = Used::default();
         for run in self.entries.chunk_by(|a, b| a.topic == b.topic) {
             let hosted = self.find(&run[0].topic);
             for entry in run {
                 let partition = hosted.as_ref().map_err(|error| *error).and_then(|hosted| {
                     hosted.partition(entry.index).ok_or(ResponseError::UnknownTopicOrPartition)
                 });
-                let outcome = match partition.map(|it| (it, self.look(it, entry, gathered, read))) {
+                let outcome = match partition.map(|it| (it, self.look(it, entry, used, read))) {
                     Ok((_, Ok(outcome))) => outcome?,
                     Ok((it, Err(PartitionError::StaleEpoch))) => {
                         Outcome::Fenced(*it.ownership().borrow())
@@ -80,11 +105,15 @@ impl Plan {
                     Ok((_, Err(error))) => Outcome::Failed(error.into()),
                     Err(error) => Outcome::Failed(error.into()),
                 };
-                gathered += outcome.size();
+                used.add(&outcome, self.room_for(entry, used));
                 outcomes.push(outcome);
             }
         }
         Some(outcomes)
+    }
+
+    fn room_for(&self, entry: &Entry, used: Used) -> u64 {
+        entry.max_bytes.min(self.max_bytes.saturating_sub(used.records + used.forfeited))
     }
 
     fn find(&self, topic: &TopicKey) -> Result<Arc<HostedTopic>, ResponseError> {
@@ -102,7 +131,7 @@ impl Plan {
         &self,
         partition: &Partition,
         entry: &Entry,
-        gathered: u64,
+        used: Used,
         read: Read,
     ) -> Result<Option<Outcome>, PartitionError> {
         let (marks, from) =
@@ -115,14 +144,16 @@ impl Plan {
             }
         }
         let to = marks.readable_end(self.isolation);
-        let max_bytes = entry.max_bytes.min(self.max_bytes.saturating_sub(gathered));
+        let max_bytes = self.room_for(entry, used);
         // The first batch goes out even if it is too large, or the reader would be stuck (KIP-74).
-        let at_least_one = gathered == 0;
+        let at_least_one = used.records == 0;
         if from == to || max_bytes == 0 && !at_least_one && (marks.start..to).contains(&from) {
             return Ok(Some(Outcome::Records(marks, Slice::default())));
         }
         let list_aborted = self.isolation == Isolation::ReadCommitted;
-        let slice = read(partition, Wanted { from, to, max_bytes, at_least_one, list_aborted })?;
+        let may_copy = used.copied < MAX_COPIED;
+        let slice =
+            read(partition, Wanted { from, to, max_bytes, at_least_one, list_aborted, may_copy })?;
         Ok(slice.map(|slice| Outcome::Records(marks, slice)))
     }
 }

@@ -15,7 +15,7 @@ use self::job::{Job, TooHeavy};
 use super::context::Context;
 use crate::net::Step;
 use crate::protocol::{MAX_INFLATED, Workspace};
-use crate::types::blocking;
+use crate::types::{blocking, finished};
 
 /// How far a batch may decompress on a network thread. A heavier one goes to the [`Inflater`].
 const INLINE_INFLATED: usize = 4 << 20;
@@ -64,7 +64,12 @@ fn take_turn(job: &mut Job) -> Result<(), TooHeavy> {
     })
 }
 
-async fn append_heavy(mut job: Job) -> Job {
+/// A task of its own, since a connection that is stuck writing would sit on the permit.
+async fn append_heavy(job: Job) -> Job {
+    finished(tokio::spawn(append_alone(job))).await
+}
+
+async fn append_alone(mut job: Job) -> Job {
     let alone = job.context.inflater.0.clone().acquire_owned().await;
     blocking(move || {
         let _alone = alone;

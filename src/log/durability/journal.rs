@@ -186,6 +186,8 @@ pub fn replay(
         let Some(file) = if_present(disk.open(&path, false)).doing("open", &path)? else {
             continue;
         };
+        // A killed process may have left its last frame unsynced.
+        file.sync().syncing(&path)?;
         let size = file.size().doing("read", &path)?;
         let mut reader = Reader { file, size, tag: generation.tag(), buffer: Vec::new() };
         let mut position = 0;

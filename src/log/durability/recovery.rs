@@ -28,6 +28,9 @@ pub fn recover(store: &Arc<Shared>) -> Result<Generation, StoreError> {
     let disk = &*store.disk;
     let dirs = if_present(disk.list(&store.logs_dir)).doing("list", &store.logs_dir)?;
     let dirs = dirs.unwrap_or_default();
+    // A killed process may have left a checkpoint that is not durable yet. Files are about to be
+    // removed on its word.
+    disk.sync_dir(&store.dir)?;
     let mut accounts = match checkpoint::read(disk, &store.dir)? {
         Some(checkpoint) => replay(store, checkpoint)?,
         None if dirs.is_empty() => HashMap::new(),
@@ -127,7 +130,9 @@ fn recover_log(log: &Log, account: Account) -> Result<(), StoreError> {
             // Keep all that is known, so that a repaired file brings the log back whole.
             recovery.sync_promised()?;
             log.state.lock().progress.changed = false;
-            *log.snapshot.lock() = Some(contents.encode(log.store.next_revision()));
+            if !contents.promised.is_empty() {
+                *log.snapshot.lock() = Some(contents.encode(log.store.next_revision()));
+            }
             log.suffer(error);
             Ok(())
         }
@@ -151,22 +156,35 @@ impl Recovery<'_> {
             self.require(&segment, segment.size())?;
             state.segments.push(segment);
         }
+        self.require_first(state)?;
         loop {
             self.read_tail(state)?;
-            let next = SegmentId::appended(state.ledger.end);
-            let taken =
-                state.segments.last().is_some_and(|last| last.size() == 0 || last.id() == next);
-            if taken || !self.files.contains(&next.file_name("log")) {
-                break;
-            }
+            let Some(next) = self.next_segment(state) else { return self.clear_leftovers(state) };
             state.segments.push(Segment::empty(&store.files, dir, next));
         }
-        let last = state.segments.last().map(|segment| segment.id().base);
-        if let Some((base, _)) = self.promised.iter().find(|(base, _)| Some(**base) > last) {
-            let lost = Segment::empty(&store.files, dir, SegmentId::appended(*base));
-            return Err(lost.data.damage(0, "the file, or the one before it, is missing"));
+    }
+
+    /// A log of which nothing is known is new, and begins at zero. One that does not was put here by
+    /// hand, or the checkpoint is not the one that goes with it.
+    fn require_first(&self, state: &State) -> Result<(), LogError> {
+        let first = self.files.iter().filter_map(|name| SegmentId::of_file(name)).min();
+        let unknown = state.ledger.end == Offset(0) && self.promised.is_empty();
+        match first.filter(|first| unknown && *first != SegmentId::appended(Offset(0))) {
+            Some(first) => {
+                let file = self.log.dir.join(first.file_name("log"));
+                Err(Damage::at(&file, 0, "the checkpoint knows nothing of it").into())
+            }
+            None => Ok(()),
         }
-        self.remove_leftovers(state)
+    }
+
+    /// The next segment that was promised, or failing that one that begins at the log's end.
+    fn next_segment(&self, state: &State) -> Option<SegmentId> {
+        let last = state.segments.last().map(|segment| segment.id().base);
+        let promised = self.promised.keys().copied().find(|base| Some(*base) > last);
+        let at_end = SegmentId::appended(state.ledger.end);
+        let follows = Some(at_end.base) > last && self.files.contains(&at_end.file_name("log"));
+        promised.map(SegmentId::appended).or(follows.then_some(at_end))
     }
 
     /// The file's size, which must be at least `size`.
@@ -223,13 +241,21 @@ impl Recovery<'_> {
         Ok(())
     }
 
-    /// Removes segments that were dropped, never finished, or begun after a torn tail.
-    fn remove_leftovers(&mut self, state: &State) -> Result<(), LogError> {
+    /// Removes segments that were dropped or never finished. One beyond the end was begun after a
+    /// torn tail; it is only set aside, since nothing else says that its records may go.
+    fn clear_leftovers(&mut self, state: &State) -> Result<(), LogError> {
         let kept: BTreeSet<_> = state.segments.iter().map(Segment::id).collect();
         self.files.retain(|name| SegmentId::of_file(name).is_some_and(|id| !kept.contains(&id)));
         for name in &self.files {
             let path = self.log.dir.join(name);
-            self.log.store.disk.remove_file(&path).doing("remove", &path)?;
+            let beyond = SegmentId::of_file(name).is_some_and(|id| id.base >= state.ledger.end);
+            if beyond && name.ends_with(".log") {
+                let aside = path.with_extension("torn");
+                tracing::warn!("setting aside {}, which lies beyond a torn tail", aside.display());
+                self.log.store.disk.rename(&path, &aside).doing("set aside", &path)?;
+            } else {
+                self.log.store.disk.remove_file(&path).doing("remove", &path)?;
+            }
         }
         if !self.files.is_empty() {
             self.log.store.disk.sync_dir(&self.log.dir)?;

@@ -86,12 +86,20 @@ impl Log {
     }
 
     /// Makes a change to the log's segments or start durable, then lets go of the dropped ones.
-    pub(in crate::log) fn persist(&self, dropped: Vec<Segment>) -> Result<(), LogError> {
-        self.state.lock().progress.changed = true;
-        let Snapshot { revision, bytes } = self.take_snapshot()?.ok_or(LogError::Closed)?;
-        self.store.inbox.record(vec![(self.name.clone(), revision, Entry::Snapshot, bytes)])?;
-        self.store.discard(dropped);
-        Ok(())
+    pub(in crate::log) fn persist(&self, mut dropped: Vec<Segment>) -> Result<(), LogError> {
+        let mut state = self.state.lock();
+        state.progress.changed = true;
+        dropped.append(&mut state.dropped);
+        drop(state);
+        let recorded = self.take_snapshot().and_then(|snapshot| {
+            let Snapshot { revision, bytes } = snapshot.ok_or(LogError::Closed)?;
+            self.store.inbox.record(vec![(self.name.clone(), revision, Entry::Snapshot, bytes)])
+        });
+        match recorded {
+            Ok(()) => self.store.discard(dropped),
+            Err(_) => self.state.lock().dropped.extend(dropped),
+        }
+        recorded
     }
 
     /// A snapshot that covers everything appended so far. A log that never held anything has none.

@@ -180,3 +180,14 @@ fn compaction_never_changes_what_a_reader_ends_up_with() {
         }
     }
 }
+
+#[test]
+fn a_quiet_log_begins_a_new_segment_within_the_maximum_lag() {
+    let mut rig = rig();
+    (rig.config.segment_bytes, rig.config.max_compaction_lag) = (1 << 30, GRACE / 2);
+    for _ in 0..4 {
+        rig.write(&[("a", "v")]);
+        rig.compact_after_grace();
+    }
+    assert_eq!(rig.offsets(), [2, 3]);
+}

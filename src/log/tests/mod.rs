@@ -163,7 +163,14 @@ impl Rig {
 }
 
 fn wanted(from: i64, to: i64, max_bytes: u64) -> Wanted {
-    Wanted { from: Offset(from), to: Offset(to), max_bytes, at_least_one: true, list_aborted: true }
+    Wanted {
+        from: Offset(from),
+        to: Offset(to),
+        max_bytes,
+        at_least_one: true,
+        list_aborted: true,
+        may_copy: true,
+    }
 }
 
 /// The base offset of each batch in a slice, every one of which must be whole and sound.

@@ -16,8 +16,11 @@ fn fresh_and_checked_reads_both_give_what_a_list_of_the_batches_would() {
         }
         for _ in 0..200 {
             let (from, to) = (rng.i64(0..=rig.end().0), batches[rng.usize(..150)].1);
-            let wanted =
-                Wanted { at_least_one: rng.bool(), ..wanted(from, to, rng.u64(0..200_000)) };
+            let wanted = Wanted {
+                at_least_one: rng.bool(),
+                may_copy: rng.bool(),
+                ..wanted(from, to, rng.u64(0..200_000))
+            };
             let in_range =
                 batches.iter().filter(|(base, end, _)| from < to && *end > from && *base < to);
             let mut size = 0;
@@ -56,6 +59,10 @@ fn a_time_finds_the_first_record_that_is_not_earlier() {
     }
     let rig = rig.restarted(|_| {});
     rig.log.delete_before(Offset(20)).unwrap();
+    for end in 20..=300 {
+        let expected = (20..end).rev().max_by_key(|offset| times[*offset as usize]);
+        assert_eq!(rig.log.find_latest_time(Offset(end)).unwrap().map(|it| it.offset.0), expected);
+    }
     for time in (0..4000).step_by(37) {
         let expected = (20..300).find(|offset| times[*offset as usize] >= time);
         assert_eq!(rig.log.find_time(Timestamp(time)).unwrap().map(|it| it.offset.0), expected);
@@ -69,9 +76,10 @@ fn the_latest_time_is_sought_among_the_records_that_are_left() {
         rig.now = Timestamp(time);
         rig.write(&[("k", "v")]);
     }
-    assert_eq!(rig.log.find_latest_time().unwrap().unwrap().offset, Offset(0));
+    let latest = |end| rig.log.find_latest_time(Offset(end)).unwrap().map(|found| found.offset.0);
+    assert_eq!([0, 1, 5].map(latest), [None, Some(0), Some(0)]);
     rig.log.delete_before(Offset(1)).unwrap();
-    assert_eq!(rig.log.find_latest_time().unwrap().unwrap().offset, Offset(2));
+    assert_eq!([1, 2, 5].map(latest), [None, Some(1), Some(2)]);
 }
 
 #[test]
@@ -112,4 +120,14 @@ fn copies_keep_their_offsets_and_gaps() {
     let rig = rig.after_power_cut(5, |_| {});
     assert_eq!(rig.offsets(), [11, 20, 21, 30, 31, 40, 41]);
     assert_eq!(bases(&rig.log.read(wanted(22, 42, 1)).unwrap()), [30]);
+}
+
+#[test]
+fn a_batch_that_cannot_be_returned_is_not_read() {
+    let rig = Rig::new(1 << 30);
+    rig.fill(2, 100_000);
+    let rig = rig.restarted(|disk| flip_bit(disk, &segment_path(0, "log"), 150_000));
+    assert_eq!(bases(&rig.log.read(wanted(0, 2, 150_000)).unwrap()), [0]);
+    let slice = rig.log.read(Wanted { at_least_one: false, ..wanted(1, 2, 50_000) }).unwrap();
+    assert!(slice.cut_short && slice.payload.size() == 0);
 }

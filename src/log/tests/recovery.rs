@@ -158,3 +158,38 @@ async fn a_failed_sync_makes_nothing_durable_and_stops_the_store() {
         assert_eq!(rig.log.bounds().unwrap().durable, Offset(0));
     }
 }
+
+#[test]
+fn a_checkpoint_from_before_the_log_costs_it_no_file() {
+    let (rig, path) = (Rig::new(3 * BATCH), Path::new("/data/checkpoint"));
+    let read = |disk: &SimDisk| (disk as &dyn Disk).read(path).unwrap().unwrap();
+    let put = |disk: &SimDisk, bytes: &[u8]| (disk as &dyn Disk).replace(path, bytes).unwrap();
+    let (old, mut right) = (read(&rig.disk), Vec::new());
+    rig.fill(9, 1000);
+    rig.log.delete_before(Offset(3)).unwrap();
+    let rig = rig.restarted(|disk| {
+        right = read(disk);
+        put(disk, &old);
+    });
+    assert!(damage(&rig).ends_with("the checkpoint knows nothing of it"));
+    let rig = rig.restarted(|_| {});
+    assert!(damage(&rig).ends_with("the checkpoint knows nothing of it"));
+    assert_eq!(rig.restarted(|disk| put(disk, &right)).offsets(), [3, 4, 5, 6, 7, 8]);
+}
+
+#[test]
+fn a_segment_beyond_a_torn_tail_is_set_aside() {
+    let rig = Rig::new(1 << 30);
+    rig.fill(1, 10);
+    let rig = rig.restarted(|disk| drop(disk.open(&segment_path(5, "log"), true).unwrap()));
+    assert_eq!(rig.files(), ["00000000000000000000.log", "00000000000000000005.torn"]);
+}
+
+#[test]
+fn a_promised_segment_is_found_even_if_the_jump_before_it_was_lost() {
+    let rig = Rig::new(1);
+    rig.fill(1, 10);
+    rig.log.state.lock().ledger.advance_start(Offset(50));
+    rig.fill(1, 10);
+    assert_eq!(rig.after_power_cut(1, |_| {}).offsets(), [0, 50]);
+}
