@@ -9,7 +9,7 @@ use kafka_protocol::messages::ResponseHeader;
 use kafka_protocol::protocol::{Encodable, HeaderVersion};
 
 use super::failure::Failure;
-use super::fetch::Sessions;
+use super::fetch::{Sessions, WaitingRoom};
 use super::init_producer_id::ProducerIds;
 use super::produce::Inflater;
 use super::table::Meters;
@@ -27,6 +27,7 @@ pub struct Services {
     pub(super) partitions: Arc<Partitions>,
     pub(super) groups: Coordinator<Groups>,
     pub(super) fetch_sessions: Sessions,
+    pub(super) waiting_room: WaitingRoom,
     pub(super) producer_ids: ProducerIds,
     pub(super) inflater: Inflater,
     pub(super) meters: Meters,
@@ -45,6 +46,7 @@ impl Services {
             partitions,
             groups,
             fetch_sessions: Sessions::default(),
+            waiting_room: WaitingRoom::default(),
             producer_ids: ProducerIds::default(),
             inflater: Inflater::default(),
             meters: Meters::default(),

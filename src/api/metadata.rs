@@ -94,7 +94,7 @@ async fn by_name(
         let mut error = ResponseError::UnknownTopicOrPartition;
         if check_topic_name(&name).is_err() {
             error = ResponseError::InvalidTopicException;
-        } else if creations > 0 && !is_internal_topic(&name) && find().is_none() {
+        } else if creations > 0 && find().is_none() && !is_reserved(context, &name) {
             creations -= 1;
             match context.metadata.create_topic(&NewTopic::named(name.as_str()), false).await {
                 Ok(_) | Err(MetadataError::Refused(Refused::Exists)) => {}
@@ -107,6 +107,12 @@ async fn by_name(
         });
     }
     answers
+}
+
+/// A local topic would keep a link from mirroring the primary's of that name.
+fn is_reserved(context: &Context, name: &str) -> bool {
+    let mut links = context.config.fanouts.iter().flat_map(|fanout| &fanout.links);
+    is_internal_topic(name) || links.any(|link| link.selector.selects(name))
 }
 
 fn failed(error: ResponseError) -> MetadataResponseTopic {

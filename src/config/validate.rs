@@ -22,6 +22,9 @@ pub fn check(config: &Config) -> Result<(), Fault> {
     if config.instance.data_dir.as_os_str().is_empty() {
         return fault("instance.data_dir", "it is empty");
     }
+    if config.instance.data_dir.starts_with("~") {
+        return fault("instance.data_dir", "only a shell expands `~`; write the path in full");
+    }
     if config.groups.min_session_timeout > config.groups.max_session_timeout {
         return fault("groups.min_session_timeout", "it is above groups.max_session_timeout");
     }

@@ -130,6 +130,11 @@ impl Discovery {
         if expected.is_some_and(|expected| *expected != cluster) {
             return Err(PrimaryError::OtherSite);
         }
+        for link in links.iter().filter(|_| self.known.is_none()) {
+            if !topics.iter().any(|topic| link.selector.selects(&topic.name)) {
+                tracing::warn!("link {} selects none of the primary's topics so far", link.name);
+            }
+        }
         self.take_in(topics);
         self.describe(&mut primary, &cluster).await?;
         for topic in self.topics.values_mut() {

@@ -14,7 +14,8 @@ use super::cursor::{Cursor, Extent, Held, Position};
 use super::primary::has_moved;
 use super::report::LinkReport;
 use super::trouble::Trouble;
-use crate::partition::Partition;
+use crate::log::LogError;
+use crate::partition::{Partition, PartitionError};
 use crate::protocol::Batches;
 use crate::types::{LeaderEpoch, Offset};
 
@@ -34,7 +35,29 @@ impl Feed {
     ) -> Arc<Self> {
         let cursor = Mutex::new(Cursor::new(just_created));
         let (partition, fanout, link) = (partition.clone(), fanout.clone(), link.clone());
-        Arc::new(Self { partition, fanout, link, cursor })
+        let feed = Arc::new(Self { partition, fanout, link, cursor });
+        if feed
+            .partition
+            .topic()
+            .mirror
+            .as_ref()
+            .is_some_and(|it| it.diverged.contains(&feed.partition.index()))
+            && let Some(held) = feed.or_rest(feed.held())
+        {
+            feed.on_trouble(&Trouble::Truncated { mirror_end: held.end });
+            feed.announce_divergence();
+        }
+        feed
+    }
+
+    pub fn has_diverged(&self) -> bool {
+        self.cursor.lock().has_diverged()
+    }
+
+    pub fn announce_divergence(&self) {
+        if let (Some(trouble), _) = self.status() {
+            self.warn(&format!("has stopped: {trouble}"));
+        }
     }
 
     /// What to fetch, if anything now.
@@ -62,7 +85,13 @@ impl Feed {
 
     fn store(&self, batches: &[u8], primary: Extent) -> Result<(), Trouble> {
         if !batches.is_empty() {
-            self.partition.append_mirrored(batches).map_err(Trouble::storage)?;
+            self.partition.append_mirrored(batches).map_err(|error| match error {
+                // A batch that overlaps the mirror's last is from another history.
+                PartitionError::Log(LogError::OutOfPlace { end, .. }) => {
+                    Trouble::Truncated { mirror_end: end }
+                }
+                error => Trouble::storage(error),
+            })?;
             let whole = Batches(batches).flatten().map(|batch| batch.header.size() as u64);
             self.link.bytes.increment(whole.sum());
         }
@@ -97,10 +126,7 @@ impl Feed {
 
     pub fn on_trouble(&self, trouble: &Trouble) {
         let retry_at = Instant::now() + self.fanout.config.retry_delay;
-        let is_news = self.cursor.lock().on_trouble(trouble, retry_at);
-        if is_news && matches!(trouble, Trouble::Truncated { .. }) {
-            self.warn(&format!("has stopped: {trouble}"));
-        }
+        self.cursor.lock().on_trouble(trouble, retry_at);
     }
 
     fn warn(&self, what: &str) {

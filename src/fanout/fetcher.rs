@@ -128,8 +128,24 @@ impl Fetcher {
             received.iter().for_each(|(feed, batches, extent)| feed.on_batches(batches, *extent));
         })
         .await;
-        find_starts(primary, &out_of_range).await?;
-        Ok(served)
+        let found = find_starts(primary, &out_of_range).await;
+        self.record_divergence(due).await;
+        found.map(|()| served)
+    }
+
+    /// The primary may grow past a mirror's end again, and a restart would then not notice.
+    async fn record_divergence(&self, fetched: &[(&Assignment, Position)]) {
+        let mut diverged: HashMap<TopicId, Vec<&Feed>> = HashMap::new();
+        for feed in fetched.iter().map(|(it, _)| &it.feed).filter(|feed| feed.has_diverged()) {
+            diverged.entry(feed.partition.topic().id).or_default().push(feed);
+        }
+        for (topic, feeds) in diverged {
+            let indexes: Vec<_> = feeds.iter().map(|feed| feed.partition.index()).collect();
+            if let Err(error) = self.fanout.metadata.mark_diverged(topic, &indexes).await {
+                tracing::warn!("cannot record that topic {topic} has diverged: {error}");
+            }
+            feeds.iter().for_each(|feed| feed.announce_divergence());
+        }
     }
 
     /// One change to the metadata for each topic, however many of its partitions need it.

@@ -112,7 +112,11 @@ mod tests {
     #[test]
     fn a_mirror_is_changed_only_where_it_differs() {
         let description = Description::new(origin(), &configs(&[("retention.ms", "5")]));
-        let mirror = Mirror { link: "l".into(), origin: description.origin.clone() };
+        let mirror = Mirror {
+            diverged: Default::default(),
+            link: "l".into(),
+            origin: description.origin.clone(),
+        };
         let step = |partitions, entries: &[_]| {
             let local = Local { mirror: Some(&mirror), partitions, configs: &configs(entries) };
             description.step(&ClusterId::random(), "l", 2, Some(local)).unwrap()

@@ -124,7 +124,11 @@ impl SelectedTopic {
             name: self.source.name.clone(),
             layout: Layout::Counts { partitions: Some(self.partition_count()), replicas: None },
             overrides: from.configs.clone(),
-            mirror: Some(Mirror { link: self.link.name.clone(), origin: from.origin.clone() }),
+            mirror: Some(Mirror {
+                link: self.link.name.clone(),
+                origin: from.origin.clone(),
+                diverged: Default::default(),
+            }),
         };
         Ok(fanout.metadata.create_topic(&new, false).await?.id)
     }

@@ -63,8 +63,8 @@ pub enum StoreError {
     Damaged(#[from] Damage),
     #[error("{} has format {found}, which only a newer Sluicegate can read", file.display())]
     Newer { file: PathBuf, found: u32 },
-    #[error("{} is missing, though there are logs; restore it from a backup", .0.display())]
-    NoCheckpoint(PathBuf),
+    #[error("{} is missing; restore the data directory from a backup", .0.display())]
+    Missing(PathBuf),
     #[error(transparent)]
     Log(#[from] LogError),
     #[error("{0}; a failed sync is never retried, so restart to recover from what is on disk")]

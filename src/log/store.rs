@@ -17,6 +17,7 @@ use super::files::OpenFiles;
 use super::segment::Segment;
 use super::state::{Log, LogName};
 use crate::disk::{Disk, DiskError, Doing, if_present};
+use crate::types::Seldom;
 
 #[derive(Clone, Copy, Debug)]
 pub struct StoreOptions {
@@ -42,6 +43,7 @@ pub(super) struct Shared {
     /// Dropped segments that a response may still be sending from.
     discarded: Mutex<Vec<Segment>>,
     failure: SetOnce<String>,
+    warning: Seldom,
 }
 
 impl LogStore {
@@ -61,6 +63,7 @@ impl LogStore {
             last_revision: AtomicU64::new(0),
             discarded: Mutex::default(),
             failure: SetOnce::new(),
+            warning: Seldom::default(),
         });
         let store = Self { shared, syncer: Mutex::new(None) };
         let generation = recovery::recover(&store.shared)?;
@@ -165,11 +168,14 @@ impl Shared {
         }
     }
 
-    /// Stops the store if this was a sync. One device holds every log and the journal, and the
+    /// Reports an error, and stops the store if it was a sync's. One device holds every log and the journal, and the
     /// journal cannot be trimmed past bytes that a segment failed to take.
     pub fn disk_failed(&self, error: &DiskError) {
+        metrics::counter!("sluicegate_storage_errors_total").increment(1);
         if error.is_failed_sync() {
             self.fail(error);
+        } else if self.warning.is_due() {
+            tracing::warn!("{error}");
         }
     }
 

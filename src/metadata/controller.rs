@@ -51,11 +51,7 @@ impl Metadata {
         };
         let topic = self.decide(decide).await?;
         if !dry_run {
-            tracing::info!(
-                "created topic {} with {} partitions",
-                topic.name,
-                topic.partitions.len()
-            );
+            tracing::info!("created topic {} (partitions: {})", topic.name, topic.partitions.len());
         }
         Ok(topic)
     }
@@ -121,6 +117,20 @@ impl Metadata {
                     topic.partitions.get_mut(index.0 as usize).ok_or(Refused::Unknown)?;
                 placement.epoch = placement.epoch.max(*floor);
             }
+            Ok(topic)
+        })
+        .await
+    }
+
+    /// Notes for good that these partitions of a mirror have parted from their primary.
+    pub async fn mark_diverged(
+        &self,
+        id: TopicId,
+        indexes: &[PartitionIndex],
+    ) -> Result<(), MetadataError> {
+        self.edit(id, false, |_, topic| {
+            let mut topic = topic.clone();
+            topic.mirror.as_mut().ok_or(Refused::Unknown)?.diverged.extend(indexes);
             Ok(topic)
         })
         .await

@@ -1,6 +1,6 @@
 //! The site's metadata as this instance last saw it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Bound;
 use std::sync::Arc;
 
@@ -57,6 +57,8 @@ pub struct Placement {
 pub struct Mirror {
     pub link: String,
     pub origin: Origin,
+    /// The partitions that hold records which the primary has lost. They take no more.
+    pub diverged: BTreeSet<PartitionIndex>,
 }
 
 /// Where a mirror's records were first written.

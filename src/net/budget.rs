@@ -23,7 +23,7 @@ const SILENCE_LIMIT: Duration = Duration::from_secs(60);
 /// While others wait, a holder must keep up this many bytes a second, give or take the grace.
 const CONTENDED_RATE: f64 = (1 << 20) as f64;
 const CONTENDED_GRACE: Duration = Duration::from_secs(2);
-const CHECK_PERIOD: Duration = Duration::from_millis(500);
+const CHECK_PERIOD: Duration = Duration::from_millis(250);
 
 /// Shares are counted in these, so that any size fits a semaphore's `u32`.
 const UNIT: usize = 1 << 10;
@@ -31,6 +31,8 @@ const UNIT: usize = 1 << 10;
 pub struct Budget {
     all: Arc<Semaphore>,
     large: Arc<Semaphore>,
+    /// Bounds the answers that are built already, and wait for their share.
+    overdraft: Semaphore,
     /// No share is larger, or it would never be granted.
     half: usize,
     waiting: AtomicUsize,
@@ -51,6 +53,7 @@ impl Budget {
         Arc::new(Self {
             all: Arc::new(Semaphore::new(2 * half)),
             large: Arc::new(Semaphore::new(half)),
+            overdraft: Semaphore::new(half),
             half,
             waiting: AtomicUsize::new(0),
             held_bytes: metrics::gauge!("sluicegate_flow_memory_bytes"),
@@ -59,11 +62,30 @@ impl Budget {
     }
 
     pub(super) async fn lease(&self, bytes: usize) -> Lease {
-        let units = bytes.div_ceil(UNIT).min(self.half) as u32;
+        let units = self.units(bytes);
         let large = if bytes > LARGE { Some(self.take(&self.large, units).await) } else { None };
         let permit = self.take(&self.all, units).await;
         self.held_bytes.increment((permit.num_permits() * UNIT) as f64);
         Lease { permit, _large: large, held_bytes: self.held_bytes.clone() }
+    }
+
+    /// For memory that is taken already. Waiting holds back the requests that would take more, but
+    /// those who wait still hold theirs, so there is a limit to that too.
+    pub(super) async fn lease_afterwards(&self, bytes: usize) -> Result<Lease, Fault> {
+        let overdraft = self.overdraft.try_acquire_many(self.units(bytes));
+        if overdraft.is_err() && !self.has_room(bytes) {
+            return Err(Fault::NoMemory(bytes));
+        }
+        Ok(self.lease(bytes).await)
+    }
+
+    fn has_room(&self, bytes: usize) -> bool {
+        let free = |pool: &Semaphore| pool.available_permits() >= self.units(bytes) as usize;
+        free(&self.all) && (bytes <= LARGE || free(&self.large))
+    }
+
+    fn units(&self, bytes: usize) -> u32 {
+        bytes.div_ceil(UNIT).min(self.half) as u32
     }
 
     async fn take(&self, pool: &Arc<Semaphore>, units: u32) -> OwnedSemaphorePermit {
@@ -98,9 +120,12 @@ pub struct Pace {
 }
 
 impl Pace {
-    pub fn start(holds_lease: bool) -> Self {
+    /// A peer that has waited `since` then has had that long to get its bytes ready, and gets less
+    /// grace. So a queue of stalled ones is soon worked off.
+    pub fn start(holds_lease: bool, since: Instant) -> Self {
         let now = Instant::now();
-        Self { holds_lease, last_moved: now, behind_at: now + CONTENDED_GRACE }
+        let behind_at = (since + CONTENDED_GRACE).max(now + CHECK_PERIOD);
+        Self { holds_lease, last_moved: now, behind_at }
     }
 
     /// Waits a while for one read or write. None means that it should be tried again.

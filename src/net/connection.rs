@@ -102,7 +102,7 @@ pub(super) async fn run(
 ) -> Result<(), Fault> {
     let mut frames = Frames::new(budget.clone(), max_request_size);
     let mut queue = Queue::default();
-    // Reading one request ahead is what notices a peer that leaves during a long wait.
+    // A request that has been read, and may not start yet.
     let mut next: Option<Bytes> = None;
     let mut ended = None;
     let (mut timer, mut active) = (pin!(sleep(IDLE_LIMIT)), false);
@@ -116,6 +116,12 @@ pub(super) async fn run(
         }
         // A request that cannot start for who knows how long must not sit on the budget meanwhile.
         let may_lease = queue.has_room();
+        let reading = async {
+            match next {
+                None => frames.next(&mut transport, may_lease).await,
+                Some(_) => Err(transport.closed().await.into()),
+            }
+        };
         tokio::select! {
             biased;
             due = poll_fn(|context| queue.poll(context)) => {
@@ -124,9 +130,10 @@ pub(super) async fn run(
                     answers.send(&mut transport, &budget, leased).await?;
                 }
             }
-            frame = frames.next(&mut transport, may_lease), if next.is_none() && ended.is_none() => {
+            frame = reading, if ended.is_none() => {
                 match frame {
                     Ok(Some(frame)) => next = Some(frame),
+                    Err(error @ Fault::Io(_)) => return Err(error),
                     end => {
                         ended = Some(end.map(drop));
                         timer.as_mut().reset(Instant::now() + FAREWELL);

@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};
+use tokio::time::Instant;
 
 use super::Fault;
 use super::budget::{Budget, Lease, Pace};
@@ -47,7 +48,7 @@ impl Frames {
     }
 
     /// The next frame, or None if the peer has closed. Dropping the future loses nothing.
-    /// Without `may_lease`, it waits for ever at a large frame.
+    /// Without `may_lease`, it stops at a large frame.
     pub(super) async fn next(
         &mut self,
         transport: &mut Transport,
@@ -63,7 +64,7 @@ impl Frames {
             // A peer that only claims a size has to fill the buffer before it is given more.
             if self.buffer.len() >= OWN_BUFFER {
                 if !may_lease {
-                    return std::future::pending().await;
+                    return Err(transport.closed().await.into());
                 }
                 self.begin_large(needed - PREFIX).await;
                 break;
@@ -89,12 +90,13 @@ impl Frames {
     }
 
     async fn begin_large(&mut self, size: usize) {
+        let since = Instant::now();
         let lease = self.budget.lease(size).await;
         let spares = self.budget.spares.clone();
         let mut bytes = spares.take(size);
         bytes.extend_from_slice(&self.buffer[PREFIX..]);
         self.buffer.clear();
-        self.large = Some((Large { bytes, size, spares, _lease: lease }, Pace::start(true)));
+        self.large = Some((Large { bytes, size, spares, _lease: lease }, Pace::start(true, since)));
     }
 
     async fn finish_large(&mut self, transport: &mut Transport) -> Result<Bytes, Fault> {

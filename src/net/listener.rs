@@ -11,6 +11,7 @@ use super::Fault;
 use super::budget::Budget;
 use super::connection::{self, Session};
 use super::transport::Transport;
+use crate::types::Seldom;
 
 /// Accepting fails when no descriptor is left, and would fail again at once.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(200);
@@ -31,8 +32,13 @@ pub async fn serve<S: Session>(
 ) {
     let open = metrics::gauge!("sluicegate_connections", "listener" => name.clone());
     let mut connections = JoinSet::new();
+    let warning = Seldom::default();
     loop {
         open.set(connections.len() as f64);
+        if connections.len() >= limits.max_connections && warning.is_due() {
+            let why = "listener.max_connections or `ulimit -n` allows no more";
+            tracing::warn!("listener {name:?} has {} connections; {why}", connections.len());
+        }
         // At the limit, new connections wait in the kernel's backlog, as they do with Kafka.
         let accepted = tokio::select! {
             accepted = listener.accept(), if connections.len() < limits.max_connections => accepted,

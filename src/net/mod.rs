@@ -27,6 +27,8 @@ enum Fault {
     Truncated,
     #[error("the peer is too slow for the memory that it holds")]
     Stalled,
+    #[error("its answer takes {0} bytes, and flow.memory is used up")]
+    NoMemory(usize),
     #[error("{0}")]
     Refused(String),
     /// The network's doing, and as ordinary as a client going away.

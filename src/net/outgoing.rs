@@ -2,6 +2,8 @@
 
 use std::io;
 
+use tokio::time::Instant;
+
 use super::Fault;
 use super::budget::{Budget, Pace};
 use super::transport::Transport;
@@ -55,11 +57,17 @@ impl Outgoing {
         budget: &Budget,
         leased: bool,
     ) -> Result<(), Fault> {
-        // The memory is taken already. Paying for it holds back the requests that would take more.
-        // Waiting for a second lease, though, could leave every connection waiting for the others.
-        let held = self.bytes.len();
-        let lease = if held > UNLEASED && !leased { Some(budget.lease(held).await) } else { None };
-        let mut pace = Pace::start(leased || lease.is_some());
+        let (held, since) = (self.bytes.len(), Instant::now());
+        let mut lease = None;
+        if held > UNLEASED {
+            // Waiting for a second lease could leave every connection waiting for the others.
+            if !leased {
+                lease = Some(budget.lease_afterwards(held).await?);
+            }
+            // It took a while to build, and this connection may have many more such requests.
+            tokio::task::yield_now().await;
+        }
+        let mut pace = Pace::start(leased || lease.is_some(), since);
         let (mut sent, mut holes) = (0, self.holes.iter());
         loop {
             let hole = holes.next();

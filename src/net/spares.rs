@@ -73,6 +73,7 @@ mod tests {
         spares.give_back(large);
         assert_eq!(spares.take(140 << 10).capacity(), 256 << 10);
         assert_eq!(spares.0.lock().buffers[0].as_ptr(), address);
-        assert_eq!(spares.take(20 << 20).as_ptr(), address);
+        let again = spares.take(20 << 20);
+        assert_eq!(again.as_ptr(), address);
     }
 }

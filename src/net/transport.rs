@@ -2,6 +2,7 @@
 
 use std::io;
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use bytes::BufMut;
 use rustix::net::SendFlags;
@@ -13,6 +14,9 @@ use crate::types::Address;
 
 /// How much of a file is copied at a time where `sendfile` cannot be used.
 const COPY_BYTES: u64 = 64 << 10;
+
+/// Unread bytes keep a socket ready, so its closing cannot be waited for, only looked for.
+const CLOSE_CHECK: Duration = Duration::from_secs(5);
 
 /// Keeps a response's envelope from leaving in a packet of its own.
 #[cfg(target_os = "linux")]
@@ -40,6 +44,18 @@ impl Transport {
     /// Reads some bytes; none means that the peer has closed.
     pub async fn read(&mut self, buffer: &mut impl BufMut) -> io::Result<usize> {
         self.0.read_buf(buffer).await
+    }
+
+    /// Waits, without reading, until the peer has closed. That takes some seconds to notice.
+    pub async fn closed(&self) -> io::Error {
+        loop {
+            tokio::time::sleep(CLOSE_CHECK).await;
+            match self.0.ready(Interest::READABLE).await {
+                Ok(ready) if ready.is_read_closed() => return io::ErrorKind::UnexpectedEof.into(),
+                Ok(_) => {}
+                Err(error) => return error,
+            }
+        }
     }
 
     /// Writes some of `bytes`.

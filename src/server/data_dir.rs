@@ -21,7 +21,7 @@ pub enum DataDirError {
     OtherInstance { dir: PathBuf, found: InstanceId },
     #[error("the metadata in {} is not that of its logs; restore the directory from a backup", .0.display())]
     OtherSite(PathBuf),
-    #[error("{} cannot be read ({cause}); restore it from a backup", file.display())]
+    #[error("{} cannot be read ({cause}); restore the data directory from a backup", file.display())]
     Unreadable { file: PathBuf, cause: String },
     #[error(transparent)]
     Disk(#[from] DiskError),

@@ -211,3 +211,43 @@ fn an_answer_blames_a_bounded_number_of_records() {
     let invalid = ResponseError::InvalidRecord.code();
     assert_eq!(outcomes, [(invalid, 1000), (invalid, 0)]);
 }
+
+#[test]
+fn answers_that_nobody_reads_cannot_pile_up() {
+    let server = Server::start(SMALL_BUDGET);
+    server.client().create_topic("topic", 1, &[]);
+    let mut request =
+        requests::describe_configs(TOPIC, "topic", &[]).with_include_documentation(true);
+    request.resources = vec![request.resources[0].clone(); 3000];
+    let deaf: Vec<_> = (0..4).map(|_| push(&server, &frame(&request, 3, 0))).collect();
+    server.wait_for_log("flow.memory is used up");
+    assert_served(&server);
+    drop(deaf);
+}
+
+#[test]
+fn a_client_that_leaves_behind_a_long_poll_gives_up_its_place() {
+    let server = Server::start("[[listener]]\nmax_connections = 1");
+    let mut leaver = server.client();
+    let topic = leaver.create_topic("topic", 1, &[]);
+    leaver.send(&requests::fetch(&topic, 0, 0).with_min_bytes(1).with_max_wait_ms(i32::MAX), 12);
+    leaver.send(&requests::api_versions(), 3);
+    drop(leaver);
+    assert_eq!(server.client().ask(&requests::api_versions()).error_code, 0);
+    server.wait_for_log("allows no more");
+}
+
+#[test]
+fn a_failed_write_is_refused_and_reported() {
+    let server = Server::start("");
+    let mut client = server.client();
+    let topic = client.create_topic("topic", 1, &[]);
+    let obstacle = server.data_dir().join(format!("logs/topic-0.{}", topic.id.simple()));
+    std::fs::write(&obstacle, "").unwrap();
+    let answer = client.produce(&topic, 0, Batch::of(&["a"]).encode());
+    assert_eq!(answer.error_code, ResponseError::KafkaStorageError.code());
+    server.wait_for_log("cannot create");
+    assert_eq!(server.metric("sluicegate_storage_errors_total"), 1.0);
+    std::fs::remove_file(obstacle).unwrap();
+    assert_eq!(client.append(&topic, 0, &Batch::of(&["a"])), 0);
+}

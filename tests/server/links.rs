@@ -370,3 +370,43 @@ fn an_advertised_address_that_cannot_be_fetched_from_is_named() {
     wait_for_topics(&secondary, "stalled", 1.0);
     assert_eq!(secondary.logged(&advertised.to_string()).len(), 1);
 }
+
+#[test]
+fn a_diverged_mirror_stays_stopped_after_a_restart() {
+    let (mut primary, topic) = primary_with_topic();
+    let (data, backup) = (primary.data_dir(), primary.data_dir().with_extension("backup"));
+    primary.terminate();
+    assert!(Command::new("cp").arg("-R").args([&data, &backup]).status().unwrap().success());
+    primary.resume();
+    primary.client().append(&topic, 0, &Batch::of(&["lost"]));
+    let mut secondary = secondary_of(&primary, "*");
+    let mirror = wait_for_copy(&primary, &secondary, &topic, 0);
+
+    // The restored primary takes the same epoch again, so soon nothing shows that it differs.
+    primary.terminate();
+    std::fs::remove_dir_all(&data).unwrap();
+    std::fs::rename(&backup, &data).unwrap();
+    primary.resume();
+    secondary.wait_for_log("has stopped");
+    secondary.kill();
+    for value in ["new", "newer"] {
+        primary.client().append(&topic, 0, &Batch::of(&[value]));
+    }
+    secondary.resume();
+    wait_for_topics(&secondary, "diverged", 1.0);
+    assert_eq!(secondary.client().offset_at(&mirror, 0, LATEST), 2);
+}
+
+#[test]
+fn asking_the_secondary_first_does_not_take_a_name_that_a_link_selects() {
+    let primary = Server::start("");
+    let secondary = secondary_of(&primary, "a.*");
+    let request = requests::metadata(&["a.early", "b"]).with_allow_auto_topic_creation(true);
+    let codes: Vec<_> =
+        secondary.client().ask(&request).topics.iter().map(|it| it.error_code).collect();
+    assert_eq!(codes, [ResponseError::UnknownTopicOrPartition.code(), 0]);
+    secondary.wait_for_log("link all selects none of the primary's topics so far");
+    let topic = primary.client().create_topic("a.early", 1, &[]);
+    primary.client().append(&topic, 0, &Batch::of(&["first"]));
+    wait_for_copy(&primary, &secondary, &topic, 0);
+}

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kafka_protocol::messages::{FetchRequest, FetchResponse};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, Semaphore};
 use tokio::time::{Instant, timeout_at};
 
 use self::gather::{Outcome, Plan};
@@ -20,6 +20,21 @@ use crate::types::blocking;
 
 /// Kafka's default for `fetch.max.bytes`.
 const MAX_RESPONSE_BYTES: u64 = 55 << 20;
+
+/// Each partition of a waiting fetch takes some 250 bytes. Past this many, a fetch does not wait.
+const MAX_WAITING_PARTITIONS: usize = 500_000;
+
+/// A fetch of no more partitions than this is within what any connection may hold.
+const UNCOUNTED_PARTITIONS: usize = 64;
+
+/// The room for fetches to wait in.
+pub struct WaitingRoom(Semaphore);
+
+impl Default for WaitingRoom {
+    fn default() -> Self {
+        Self(Semaphore::new(MAX_WAITING_PARTITIONS))
+    }
+}
 
 pub fn start(request: FetchRequest, context: Context) -> Step {
     let isolation = match request.isolation_level {
@@ -40,6 +55,9 @@ pub fn start(request: FetchRequest, context: Context) -> Step {
     let plan = Plan { partitions, entries, isolation, max_bytes, woken: Arc::new(Notify::new()) };
 
     Step::Working(Box::pin(async move {
+        let counted = plan.entries.len().saturating_sub(UNCOUNTED_PARTITIONS) as u32;
+        let seat = context.waiting_room.0.try_acquire_many(counted);
+        let deadline = if seat.is_ok() { deadline } else { Instant::now() };
         let (Plan { entries, .. }, outcomes) = await_records(plan, min_bytes, deadline).await;
         context.meters.fetched_bytes.increment(outcomes.iter().map(Outcome::size).sum());
         let (session_id, news) = context.fetch_sessions.close(ticket, entries, outcomes);

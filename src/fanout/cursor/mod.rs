@@ -102,10 +102,11 @@ impl Cursor {
     }
 
     /// Rests until `retry_at`, so that one partition's error does not cut the others' long polls.
-    /// Says whether the trouble is news.
-    pub fn on_trouble(&mut self, trouble: &Trouble, retry_at: Instant) -> bool {
+    pub fn on_trouble(&mut self, trouble: &Trouble, retry_at: Instant) {
         self.resting_until = Some(retry_at);
-        !self.has_diverged() && self.trouble.replace(trouble.clone()).as_ref() != Some(trouble)
+        if !self.has_diverged() {
+            self.trouble = Some(trouble.clone());
+        }
     }
 
     /// The instance that was asked is not the owner, or not yet. `trouble` counts only if it lasts.
@@ -117,7 +118,7 @@ impl Cursor {
         }
     }
 
-    fn has_diverged(&self) -> bool {
+    pub fn has_diverged(&self) -> bool {
         matches!(self.trouble, Some(Trouble::Truncated { .. }))
     }
 

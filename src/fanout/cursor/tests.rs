@@ -67,8 +67,9 @@ fn trouble_passes_but_divergence_does_not() {
     assert!(cursor.next(held(0, 9), now + second).is_some());
 
     let truncated = out_of_range(&mut cursor, held(0, 9), 0).unwrap_err();
-    assert!(cursor.on_trouble(&truncated, now));
-    assert!(!cursor.on_trouble(&Trouble::NoOwner, now));
+    cursor.on_trouble(&truncated, now);
+    cursor.on_trouble(&Trouble::NoOwner, now);
+    assert_eq!(cursor.trouble(), Some(&truncated));
     cursor.on_fetched(held(0, 9), primary(0, 20));
     assert_eq!(cursor.next(held(0, 9), now + second), None);
 }

@@ -134,12 +134,11 @@ impl Journal {
     pub fn start(disk: &dyn Disk, dir: &Path, generation: Generation) -> Result<Self, DiskError> {
         let open = |generation: Generation| {
             let path = generation.path(dir);
-            let file = disk.open(&path, true).doing("create", &path)?;
+            let file = disk.open(&path, false).doing("open", &path)?;
             file.set_size(0).doing("empty", &path)?;
             Ok::<_, DiskError>(JournalFile { path, file, size: 0 })
         };
         let files = [open(generation)?, open(generation.next())?];
-        disk.sync_dir(dir)?;
         Ok(Self { generation, files, position: 0 })
     }
 
@@ -174,6 +173,16 @@ impl Journal {
     }
 }
 
+/// Makes both files before the first checkpoint, so that a missing one is always a fault. Says no
+/// if they are there already and have been written to.
+pub fn create_unused(disk: &dyn Disk, dir: &Path) -> Result<bool, DiskError> {
+    let (generation, mut used) = (Generation::fresh(), 0);
+    for path in [generation.path(dir), generation.next().path(dir)] {
+        used += disk.open(&path, true).and_then(|file| file.size()).doing("create", &path)?;
+    }
+    disk.sync_dir(dir).map(|()| used == 0)
+}
+
 /// Visits, in order, every record of `first` and of the generation after it.
 pub fn replay(
     disk: &dyn Disk,
@@ -184,7 +193,7 @@ pub fn replay(
     for generation in [first, first.next()] {
         let path = generation.path(dir);
         let Some(file) = if_present(disk.open(&path, false)).doing("open", &path)? else {
-            continue;
+            return Err(StoreError::Missing(path));
         };
         // A killed process may have left its last frame unsynced.
         file.sync().syncing(&path)?;

@@ -94,8 +94,7 @@ impl Log {
     }
 
     pub(super) fn flush_and_requeue(self: &Arc<Self>) {
-        if let Err(error @ LogError::Disk(_)) = self.flush() {
-            tracing::warn!("{error}");
+        if let Err(LogError::Disk(_)) = self.flush() {
             self.store.inbox.pause();
         }
         self.state.lock().progress.stage = Stage::Queued;

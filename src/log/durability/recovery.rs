@@ -33,8 +33,8 @@ pub fn recover(store: &Arc<Shared>) -> Result<Generation, StoreError> {
     disk.sync_dir(&store.dir)?;
     let mut accounts = match checkpoint::read(disk, &store.dir)? {
         Some(checkpoint) => replay(store, checkpoint)?,
-        None if dirs.is_empty() => HashMap::new(),
-        None => return Err(StoreError::NoCheckpoint(checkpoint::path(&store.dir))),
+        None if dirs.is_empty() && journal::create_unused(disk, &store.dir)? => HashMap::new(),
+        None => return Err(StoreError::Missing(checkpoint::path(&store.dir))),
     };
     disk.create_dir(&store.logs_dir).doing("create", &store.logs_dir)?;
     for dir in dirs {
@@ -119,6 +119,17 @@ fn recover_log(log: &Log, account: Account) -> Result<(), StoreError> {
     *log.snapshot.lock() = account.snapshot;
 
     let names = if_present(log.store.disk.list(&log.dir)).doing("list", &log.dir)?;
+    if names.as_ref().is_some_and(Vec::is_empty) && contents.holds_records() {
+        // No crash leaves this. It is how an operator gives up a damaged log that has no backup.
+        let end = contents.promised.keys().copied().fold(contents.ledger.end, Offset::max);
+        tracing::warn!(
+            "{} was emptied, so the log begins again at offset {end}",
+            log.dir.display()
+        );
+        contents.ledger.to_mut().advance_start(end);
+        contents = Contents { ledger: contents.ledger, ..Contents::default() };
+        log.state.lock().progress.changed = true;
+    }
     let mut recovery = Recovery {
         log,
         files: names.into_iter().flatten().collect(),

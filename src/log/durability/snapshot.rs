@@ -37,6 +37,10 @@ pub struct Contents<'a> {
 }
 
 impl Contents<'_> {
+    pub fn holds_records(&self) -> bool {
+        !self.segments.is_empty() || !self.promised.is_empty()
+    }
+
     pub fn encode(&self, revision: Revision) -> Snapshot {
         let bytes = postcard::to_stdvec(self).expect("a vector takes any snapshot");
         Snapshot { revision, bytes: bytes.into() }

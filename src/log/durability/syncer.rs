@@ -225,14 +225,10 @@ impl Writer {
             return Ok(());
         }
         let started = Instant::now();
-        let mut warned = false;
         while let Err(error) = self.journal.commit(&mut self.frame) {
             self.store.disk_failed(&error);
             if self.store.inbox.is_stopping() {
                 return Err(Stopped);
-            }
-            if !std::mem::replace(&mut warned, true) {
-                tracing::warn!("{error}; writes wait until it succeeds");
             }
             self.store.inbox.pause();
         }
@@ -271,13 +267,7 @@ impl Writer {
 }
 
 fn write_checkpoint(store: &Shared, generation: Generation) {
-    let mut warned = false;
-    while let Err(error) = checkpoint::write(store, generation)
-        && !store.inbox.is_stopping()
-    {
-        if !std::mem::replace(&mut warned, true) {
-            tracing::warn!("{error}; the checkpoint is tried again until it succeeds");
-        }
+    while checkpoint::write(store, generation).is_err() && !store.inbox.is_stopping() {
         store.inbox.pause();
     }
 }

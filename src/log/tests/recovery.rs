@@ -88,13 +88,17 @@ fn a_lost_or_damaged_index_is_made_again() {
 }
 
 #[test]
-fn damage_in_the_middle_of_the_journal_refuses_the_start() {
+fn a_damaged_or_missing_journal_refuses_the_start_until_it_is_emptied() {
     let rig = Rig::new(1 << 30);
     (0..3).for_each(|_| rig.fill(1, 1000));
     let disk = rig.disk.after_power_cut(&mut Rng::with_seed(1));
     flip_bit(&disk, "/data/journal-0".as_ref(), 500);
     let error = open(&disk).err().unwrap().to_string();
     assert!(error.starts_with("/data/journal-0 is damaged at byte 0"), "{error}");
+    disk.remove_file("/data/journal-0".as_ref()).unwrap();
+    assert!(matches!(open(&disk), Err(StoreError::Missing(_))));
+    disk.open("/data/journal-0".as_ref(), true).unwrap();
+    assert!(open(&disk).is_ok());
 }
 
 #[test]
@@ -108,7 +112,7 @@ fn a_checkpoint_that_is_newer_damaged_or_missing_refuses_the_start() {
     flip_bit(disk, path, 2);
     assert!(matches!(open(disk), Err(StoreError::Newer { found: 257, .. })));
     disk.remove_file(path).unwrap();
-    assert!(matches!(open(disk), Err(StoreError::NoCheckpoint(_))));
+    assert!(matches!(open(disk), Err(StoreError::Missing(_))));
     assert_eq!(rig.files(), ["00000000000000000000.log"]);
 }
 
@@ -192,4 +196,15 @@ fn a_promised_segment_is_found_even_if_the_jump_before_it_was_lost() {
     rig.log.state.lock().ledger.advance_start(Offset(50));
     rig.fill(1, 10);
     assert_eq!(rig.after_power_cut(1, |_| {}).offsets(), [0, 50]);
+}
+
+#[test]
+fn emptying_a_damaged_logs_directory_lets_it_go_on_from_its_end() {
+    let rig = Rig::new(1 << 30);
+    rig.fill(3, 1000);
+    let rig = rig.restarted(|disk| disk.remove_dir_all(LOG_DIR.as_ref()).unwrap());
+    assert!(damage(&rig).ends_with("the file is missing"));
+    let rig = rig.restarted(|disk| disk.create_dir(LOG_DIR.as_ref()).unwrap());
+    rig.fill(1, 1000);
+    assert_eq!(rig.after_power_cut(1, |_| {}).offsets(), [3]);
 }

@@ -47,7 +47,12 @@ impl EmbeddedStore {
             .set_cache_size(CACHE_BYTES)
             .set_check_integrity_on_open(true)
             .create_with_backend(Backend(file))
-            .map_err(|error| failed(format_args!("{}: {error}", path.display())))?;
+            .map_err(|error| {
+                failed(format_args!(
+                    "{} cannot be read ({error}); restore the data directory from a backup",
+                    path.display()
+                ))
+            })?;
         Ok(Self(Arc::new(Mutex::new(Inner { database, watcher: None }))))
     }
 
