@@ -9,6 +9,7 @@ use std::ops::RangeInclusive;
 use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use fastrand::Rng;
 use parking_lot::{Mutex, MutexGuard};
@@ -16,6 +17,9 @@ use parking_lot::{Mutex, MutexGuard};
 use super::{Disk, DiskError, Doing, File};
 
 const SECTOR: usize = 512;
+
+/// Leaves other threads time to append, and to answer too early, while a sync is under way.
+const SYNC_TIME: Duration = Duration::from_micros(150);
 
 #[derive(Clone, Debug, Default)]
 pub struct SimDisk(Arc<Mutex<Platter>>);
@@ -261,6 +265,7 @@ impl File for SimFile {
     }
 
     fn sync(&self) -> io::Result<()> {
+        std::thread::sleep(SYNC_TIME);
         let mut platter = self.disk.change()?;
         if platter.syncs_fail {
             return Err(io::Error::other("the device refused"));

@@ -16,7 +16,7 @@ const STEPS: usize = 60;
 
 pub struct Clients {
     writers: [Writer; 3],
-    committer: Committer,
+    committers: [Committer; 2],
     churner: Churner,
 }
 
@@ -24,13 +24,16 @@ impl Clients {
     pub fn new(rng: &mut Rng) -> Self {
         let kinds = [Kind::Plain, Kind::Trimmed, Kind::Compacted];
         let writers = kinds.map(|kind| Writer::new(kind, rng.fork()));
-        Self { writers, committer: Committer::default(), churner: Churner::default() }
+        // These two hash alike, so one appends to their partition while the other's sync is under way.
+        let committers = ["Aa", "BB"].map(|group| Committer { group, acknowledged: 0 });
+        Self { writers, committers, churner: Churner::default() }
     }
 
     pub async fn work(&mut self, port: u16) -> Outcome<()> {
         let [a, b, c] = &mut self.writers;
-        let (committer, churner) = (self.committer.work(port), self.churner.work(port));
-        tokio::try_join!(a.work(port), b.work(port), c.work(port), committer, churner).map(drop)
+        let ([d, e], f) = (&mut self.committers, &mut self.churner);
+        let writing = async { tokio::try_join!(a.work(port), b.work(port), c.work(port)) };
+        tokio::try_join!(writing, d.work(port), e.work(port), f.work(port)).map(drop)
     }
 
     /// Checks every promise made so far.
@@ -39,13 +42,15 @@ impl Clients {
         for writer in &mut self.writers {
             writer.verify(wire).await?;
         }
-        self.committer.verify(wire).await?;
+        for committer in &mut self.committers {
+            committer.verify(wire).await?;
+        }
         self.churner.verify(wire).await
     }
 
     pub fn acknowledged(&self) -> usize {
         self.writers.iter().map(|it| it.acknowledged.len()).sum::<usize>()
-            + self.committer.acknowledged as usize
+            + self.committers.iter().map(|it| it.acknowledged as usize).sum::<usize>()
     }
 
     pub fn in_doubt(&self) -> usize {
@@ -162,8 +167,8 @@ fn batch(offset: i64, key: &[u8], value: &[u8]) -> Built {
 }
 
 /// Commits 1, 2, 3 and so on.
-#[derive(Default)]
 struct Committer {
+    group: &'static str,
     acknowledged: i64,
 }
 
@@ -171,14 +176,14 @@ impl Committer {
     async fn work(&mut self, port: u16) -> Outcome<()> {
         let wire = &mut Wire::connect(port).await?;
         for _ in 0..STEPS {
-            wire.commit("group", "Plain", self.acknowledged + 1).await?;
+            wire.commit(self.group, "Plain", self.acknowledged + 1).await?;
             self.acknowledged += 1;
         }
         Ok(())
     }
 
     async fn verify(&mut self, wire: &mut Wire) -> Outcome<()> {
-        let found = wire.committed("group", "Plain").await?.max(0);
+        let found = wire.committed(self.group, "Plain").await?.max(0);
         assert!(
             [0, 1].contains(&(found - self.acknowledged)),
             "{found} is committed, not {}",
