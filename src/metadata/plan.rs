@@ -7,7 +7,7 @@ use super::image::{Image, Mirror, Placement, Topic};
 use crate::config::{MAX_PARTITIONS, TopicConfig, TopicOverrides, TopicsConfig};
 use crate::types::{InstanceId, LeaderEpoch, TopicId, check_topic_name, is_internal_topic};
 
-/// Each partition takes about a kilobyte of memory even when it is empty.
+/// Each partition takes over a kilobyte of memory even when it is empty.
 const MAX_SITE_PARTITIONS: usize = 200_000;
 
 /// The most that a topic's configs may take, names and values together.
