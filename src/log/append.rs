@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::error::LogError;
-use super::segment::{Segment, SegmentId};
+use super::segment::{Segment, SegmentId, how_many_fit};
 use super::state::{Log, State};
 use crate::config::TopicConfig;
 use crate::disk::Doing;
@@ -76,8 +76,9 @@ impl Log {
         check_places(&state, new)?;
         let mut position = total_size(known);
         while !new.is_empty() {
+            let sizes = new.iter().map(|batch| batch.header.size() as u64);
             let run;
-            (run, new) = new.split_at(run_len(new, config));
+            (run, new) = new.split_at(how_many_fit(sizes, config.segment_bytes));
             let bytes = &bytes[position..][..total_size(run)];
             position += bytes.len();
             if let Err(error) = self.write(&mut state, run, bytes, &[], config, now) {
@@ -139,16 +140,6 @@ impl Log {
 
 fn total_size(batches: &[Batch]) -> usize {
     batches.iter().map(|batch| batch.header.size()).sum()
-}
-
-/// How many batches to write at once: at least one, and no more than a segment holds.
-fn run_len(batches: &[Batch], config: &TopicConfig) -> usize {
-    let mut size = 0;
-    let fits = batches.iter().take_while(|batch| {
-        size += batch.header.size() as u64;
-        size <= config.segment_bytes
-    });
-    fits.count().max(1)
 }
 
 /// Offsets must rise. Only into an empty log may a batch come that begins before the log's start.

@@ -210,6 +210,16 @@ impl Outline {
     }
 }
 
+/// How many of the leading pieces go into one segment of `limit` bytes: at least the first.
+pub fn how_many_fit(sizes: impl Iterator<Item = u64>, limit: u64) -> usize {
+    let mut total = 0;
+    let fitting = sizes.take_while(|size| {
+        total += size;
+        total <= limit
+    });
+    fitting.count().max(1)
+}
+
 /// The first `len` bytes of a buffer that only grows, so that it is seldom zeroed.
 pub fn room(buffer: &mut Vec<u8>, len: usize) -> &mut [u8] {
     if buffer.len() < len {

@@ -168,8 +168,8 @@ impl Shared {
         }
     }
 
-    /// Reports an error, and stops the store if it was a sync's. One device holds every log and the journal, and the
-    /// journal cannot be trimmed past bytes that a segment failed to take.
+    /// Reports an error, and stops the store if it was a sync's. One device holds every log and the
+    /// journal, and the journal cannot be trimmed past bytes that a segment failed to take.
     pub fn disk_failed(&self, error: &DiskError) {
         metrics::counter!("sluicegate_storage_errors_total").increment(1);
         if error.is_failed_sync() {

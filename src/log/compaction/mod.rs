@@ -13,7 +13,7 @@ use self::keys::KeyMap;
 use self::sieve::{Sieve, Verdict};
 use super::error::LogError;
 use super::index;
-use super::segment::{Segment, SegmentId};
+use super::segment::{Segment, SegmentId, how_many_fit};
 use super::state::{Log, State};
 use crate::config::TopicConfig;
 use crate::disk::Doing;
@@ -58,7 +58,8 @@ impl Log {
         let mut rest = segments;
         rest.retain(|segment| segment.id().base < mapped_to);
         while !rest.is_empty() {
-            let group: Vec<_> = rest.drain(..group_len(&rest, config.segment_bytes)).collect();
+            let count = how_many_fit(rest.iter().map(Segment::size), config.segment_bytes);
+            let group: Vec<_> = rest.drain(..count).collect();
             if !self.rewrite(group, &mut sieve)? {
                 return Ok(false);
             }
@@ -133,16 +134,6 @@ impl Log {
         (output.fresh, output.flushed, output.covered) = (output.end(), output.end(), output.end());
         Ok(())
     }
-}
-
-/// How many of the leading segments fit into one: at least the first.
-fn group_len(segments: &[Segment], limit: u64) -> usize {
-    let mut size = 0;
-    let fitting = segments.iter().take_while(|segment| {
-        size += segment.size();
-        size <= limit
-    });
-    fitting.count().max(1)
 }
 
 impl State {
