@@ -15,7 +15,7 @@ use tokio::time::{Instant, sleep};
 
 use super::Fault;
 use super::budget::Budget;
-use super::frames::Frames;
+use super::frames::{Frames, is_leased};
 use super::outgoing::Outgoing;
 use super::transport::Transport;
 
@@ -64,7 +64,8 @@ impl Queue {
         self.0.is_empty() || self.has_room() && session.may_overlap(frame)
     }
 
-    /// Drives the first request and the last. Ready once anything has changed, with the answers that are due.
+    /// Drives the first request and the last. Ready once anything has changed, with the answers
+    /// that are due.
     fn poll(&mut self, context: &mut Context) -> Poll<Result<Option<Outgoing>, Fault>> {
         let (mut changed, mut due) = (false, None::<Outgoing>);
         if self.0.len() > 1
@@ -126,7 +127,7 @@ pub(super) async fn run(
             biased;
             due = poll_fn(|context| queue.poll(context)) => {
                 if let Some(answers) = due? {
-                    let leased = frames.holds_lease() || next.is_some();
+                    let leased = frames.holds_lease() || next.as_deref().is_some_and(is_leased);
                     answers.send(&mut transport, &budget, leased).await?;
                 }
             }

@@ -42,6 +42,11 @@ impl AsRef<[u8]> for Large {
     }
 }
 
+/// Whether a frame was too large for the connection's own buffer.
+pub fn is_leased(frame: &[u8]) -> bool {
+    PREFIX + frame.len() > OWN_BUFFER
+}
+
 impl Frames {
     pub fn new(budget: Arc<Budget>, max_size: usize) -> Self {
         Self { budget, max_size, buffer: BytesMut::new(), large: None }

@@ -251,3 +251,16 @@ fn a_failed_write_is_refused_and_reported() {
     std::fs::remove_file(obstacle).unwrap();
     assert_eq!(client.append(&topic, 0, &Batch::of(&["a"])), 0);
 }
+
+#[test]
+fn an_answer_is_paid_for_though_a_small_request_waits_behind_it() {
+    let server = Server::start("");
+    // Creating the first topic takes long enough for the request behind it to be read.
+    let invalid: Vec<_> = (0..20_000).map(|number| format!("{number:!>1000}")).collect();
+    let names: Vec<_> = ["new"].into_iter().chain(invalid.iter().map(String::as_str)).collect();
+    let request = requests::metadata(&names).with_allow_auto_topic_creation(true);
+    let mut deaf = server.client();
+    deaf.send_bytes(&[frame(&request, 12, 0), frame(&requests::api_versions(), 3, 1)].concat());
+    deaf.stream().peek(&mut [0]).unwrap();
+    assert!(server.metric("sluicegate_flow_memory_bytes") >= 20_000_000.0);
+}
