@@ -55,9 +55,12 @@ def consume(options: Json) -> None:
         config["partition_assignment_strategy"] = [CooperativeStickyAssignor]
     consumer = KafkaConsumer(**config)
     consumer.subscribe([options["topic"]], listener=RevocationReporter())
+    # Metadata that arrives after the first join makes it join again, and if a poll times out
+    # during that join it never takes up its assignment. So: metadata first, and patient polls.
+    consumer.partitions_for_topic(options["topic"])
     watcher = contract.watch_input()
     while watcher.is_alive():
-        for record in chain.from_iterable(consumer.poll(timeout_ms=100).values()):
+        for record in chain.from_iterable(consumer.poll(timeout_ms=1000).values()):
             contract.emit(
                 "record",
                 partition=record.partition,
