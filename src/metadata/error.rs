@@ -9,6 +9,19 @@ pub enum MetadataError {
     /// A change that was being made may or may not have happened.
     #[error("the metadata store failed: {0}")]
     Store(String),
+    /// The same, but it may well work later.
+    #[error("etcd cannot be reached: {0}")]
+    Unavailable(String),
+    #[error(
+        "etcd holds nothing of this site, though this instance has been part of it; \
+         check site.name and site.etcd, or bring back etcd's data"
+    )]
+    Emptied,
+    #[error(
+        "etcd has been restored to an older state: this instance has seen revision {seen} of the \
+         site, and etcd's latest is {found}; bring back etcd's newer data"
+    )]
+    Older { seen: u64, found: u64 },
     #[error(
         "the metadata under {key:?} has format {found}, which only a newer Sluicegate can read"
     )]

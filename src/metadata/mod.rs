@@ -18,8 +18,8 @@ use tokio::sync::{Mutex, mpsc, watch};
 pub use self::error::{MetadataError, Refused};
 pub use self::image::{Image, Instance, Mirror, Origin, Placement, Topic};
 pub use self::plan::{Layout, NewTopic};
-use self::store::{Change, Revision};
 pub use self::store::{EmbeddedStore, Store};
+use self::store::{Event, Revision};
 use crate::config::TopicsConfig;
 use crate::types::TopicId;
 
@@ -46,7 +46,7 @@ pub struct Metadata {
 }
 
 /// The store's changes from the moment that the image was loaded.
-pub struct Feed(mpsc::Receiver<Change>);
+pub struct Feed(mpsc::Receiver<Event>);
 
 impl Metadata {
     /// Loads the image. It changes only while [`Metadata::follow`] runs on the feed.
@@ -64,7 +64,7 @@ impl Metadata {
 
     /// Applies each change. It ends only if one cannot be read, or the store is gone.
     pub async fn follow(&self, Feed(feed): &mut Feed, follower: &dyn Follower) -> MetadataError {
-        while let Some(change) = feed.recv().await {
+        while let Some(Event::Changed(change)) = feed.recv().await {
             let update = match schema::read(&self.image(), &change) {
                 Ok(update) => update,
                 Err(error) => return error,

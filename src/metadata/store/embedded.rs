@@ -1,5 +1,6 @@
 //! The store for a site of one instance: a redb file in its data directory.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -10,7 +11,7 @@ use redb::{
 };
 use tokio::sync::mpsc;
 
-use super::{Change, Item, Outcome, Pending, Revision, Store, Transaction};
+use super::{Change, Event, Item, Outcome, Pending, Revision, Store, Transaction};
 use crate::disk::{Disk, Doing, File, if_present};
 use crate::metadata::MetadataError;
 
@@ -28,7 +29,9 @@ pub struct EmbeddedStore(Arc<Mutex<Inner>>);
 
 struct Inner {
     database: Database,
-    watcher: Option<mpsc::Sender<Change>>,
+    watcher: Option<mpsc::Sender<Event>>,
+    /// These are not stored, so they end with the process.
+    leased: BTreeMap<String, Revision>,
 }
 
 impl EmbeddedStore {
@@ -53,7 +56,7 @@ impl EmbeddedStore {
                     path.display()
                 ))
             })?;
-        Ok(Self(Arc::new(Mutex::new(Inner { database, watcher: None }))))
+        Ok(Self(Arc::new(Mutex::new(Inner { database, watcher: None, leased: BTreeMap::new() }))))
     }
 
     fn blocking<T: Send + 'static>(
@@ -71,7 +74,7 @@ fn failed(cause: impl ToString) -> MetadataError {
 }
 
 impl Store for EmbeddedStore {
-    fn watch(&self) -> Pending<'_, (Change, mpsc::Receiver<Change>)> {
+    fn watch(&self) -> Pending<'_, (Change, mpsc::Receiver<Event>)> {
         self.blocking(|inner| {
             let (sender, receiver) = mpsc::channel(WATCH_BACKLOG);
             inner.watcher = Some(sender);
@@ -85,6 +88,11 @@ impl Store for EmbeddedStore {
         }
         // redb takes no more writes after a failed one. Closing the watch lets the instance know.
         self.blocking(|inner| inner.commit(txn).inspect_err(|_| inner.watcher = None))
+    }
+
+    /// Nobody else could see them go.
+    fn release(&self) -> Pending<'_, ()> {
+        Box::pin(async { Ok(()) })
     }
 }
 
@@ -111,9 +119,13 @@ impl Inner {
         let (mut items, mut revisions) = (write.open_table(ITEMS)?, write.open_table(REVISION)?);
         let current = revisions.get(())?.map_or(0, |stored| stored.value());
         for (key, expected) in &txn.unchanged {
-            if items.get(key.as_str())?.map(|stored| Revision(stored.value().0)) != *expected {
+            let stored = items.get(key.as_str())?.map(|stored| Revision(stored.value().0));
+            if stored.or(self.leased.get(key).copied()) != *expected {
                 return Ok(Outcome { committed: false, revision: Revision(current) });
             }
+        }
+        if txn.writes_nothing() {
+            return Ok(Outcome { committed: true, revision: Revision(current) });
         }
         let revision = Revision(current + 1);
         revisions.insert((), revision.0)?;
@@ -126,9 +138,13 @@ impl Inner {
         drop((items, revisions));
         write.commit()?;
 
+        self.leased.retain(|key, _| txn.writes.iter().all(|(written, _)| written != key));
+        self.leased.extend(txn.leased.iter().map(|(key, _)| (key.clone(), revision)));
+        let leased = txn.leased.into_iter().map(|(key, value)| (key, Some(value)));
         let item = |(key, value)| Item { key, value, revision };
-        let change = Change { revision, items: txn.writes.into_iter().map(item).collect() };
-        self.watcher.take_if(|watcher| watcher.blocking_send(change).is_err());
+        let items = txn.writes.into_iter().chain(leased).map(item).collect();
+        let changed = Event::Changed(Change { revision, items });
+        self.watcher.take_if(|watcher| watcher.blocking_send(changed).is_err());
         Ok(Outcome { committed: true, revision })
     }
 }
@@ -166,7 +182,7 @@ mod tests {
 
     fn put(key: &str, expected: Option<u64>) -> Transaction {
         let unchanged = vec![(key.to_owned(), expected.map(Revision))];
-        Transaction { unchanged, writes: vec![(key.to_owned(), Some(vec![1]))] }
+        Transaction { unchanged, writes: vec![(key.to_owned(), Some(vec![1]))], leased: Vec::new() }
     }
 
     fn new_store() -> EmbeddedStore {
@@ -183,8 +199,10 @@ mod tests {
             let outcome = store.commit(put("a", expected)).await.unwrap();
             assert_eq!(outcome, Outcome { committed, revision: Revision(revision) });
         }
-        assert_eq!(changes.recv().await.unwrap().revision, Revision(1));
-        assert_eq!(changes.recv().await.unwrap().revision, Revision(2));
+        for revision in [1, 2].map(Revision) {
+            let event = changes.recv().await.unwrap();
+            assert!(matches!(event, Event::Changed(change) if change.revision == revision));
+        }
         assert!(changes.is_empty());
     }
 
@@ -195,8 +213,8 @@ mod tests {
             writes: (0..count).map(|key: usize| (key.to_string(), Some(vec![0; len]))).collect(),
             ..Transaction::default()
         };
-        assert!(store.commit(writes(128, 1)).await.unwrap().committed);
-        assert!(store.commit(writes(129, 1)).await.is_err());
+        assert!(store.commit(writes(127, 1)).await.unwrap().committed);
+        assert!(store.commit(writes(128, 1)).await.is_err());
         assert!(store.commit(writes(2, 800_000)).await.is_err());
     }
 }

@@ -6,27 +6,43 @@ mod embedded;
 
 use std::pin::Pin;
 
+use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
 pub use self::embedded::EmbeddedStore;
 use super::error::MetadataError;
 
-/// Counts the store's commits.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+/// Orders the store's changes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Revision(pub u64);
 
 pub type Pending<'a, T> = Pin<Box<dyn Future<Output = Result<T, MetadataError>> + Send + 'a>>;
 
 pub trait Store: Send + Sync {
-    /// Everything that is stored, as one change, and then each later change in order.
-    fn watch(&self) -> Pending<'_, (Change, mpsc::Receiver<Change>)>;
+    /// Everything that is stored, as one change, and then what follows in order. Called once.
+    fn watch(&self) -> Pending<'_, (Change, mpsc::Receiver<Event>)>;
 
-    /// Makes all of the writes durably, or none.
+    /// Makes all of the writes durably, or none. One with no writes only checks its conditions.
     fn commit(&self, txn: Transaction) -> Pending<'_, Outcome>;
+
+    /// Removes this process's leased keys now.
+    fn release(&self) -> Pending<'_, ()>;
+}
+
+#[derive(Debug)]
+pub enum Event {
+    Changed(Change),
+    /// Changes may be happening unseen, and the lease may run out.
+    OutOfTouch,
+    /// Ends that, with the difference that the unseen changes made.
+    InTouch(Change),
+    /// Nothing follows this.
+    Failed(MetadataError),
 }
 
 #[derive(Debug)]
 pub struct Change {
+    /// That of the latest commit so far. A lease that runs out is a change, but not a commit.
     pub revision: Revision,
     pub items: Vec<Item>,
 }
@@ -46,20 +62,26 @@ pub struct Transaction {
     pub unchanged: Vec<(String, Option<Revision>)>,
     /// None removes the key.
     pub writes: Vec<(String, Option<Vec<u8>>)>,
+    /// Writes of keys that vanish when this process stops, or has been out of touch for too long.
+    pub leased: Vec<(String, Vec<u8>)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Outcome {
     /// False if a key had changed.
     pub committed: bool,
-    /// The store's revision afterwards.
+    /// That of the latest commit: this one, if it wrote anything.
     pub revision: Revision,
 }
 
 impl Transaction {
-    // etcd's defaults for `--max-txn-ops` and `--max-request-bytes`.
-    pub const MAX_OPERATIONS: usize = 128;
-    const MAX_BYTES: usize = 1536 << 10;
+    // etcd's defaults for `--max-txn-ops` and `--max-request-bytes`, less what its store adds.
+    pub const MAX_OPERATIONS: usize = 127;
+    const MAX_BYTES: usize = (1536 - 64) << 10;
+
+    pub fn writes_nothing(&self) -> bool {
+        self.writes.is_empty() && self.leased.is_empty()
+    }
 
     pub fn is_within_limits(&self) -> bool {
         self.fits_with(&Self::default())
@@ -67,10 +89,11 @@ impl Transaction {
 
     /// Adds `other` if this is empty or both fit into one. Says whether it did.
     pub fn absorb(&mut self, other: Self) -> bool {
-        let fits = self.writes.is_empty() || self.fits_with(&other);
+        let fits = self.writes_nothing() || self.fits_with(&other);
         if fits {
             self.unchanged.extend(other.unchanged);
             self.writes.extend(other.writes);
+            self.leased.extend(other.leased);
         }
         fits
     }
@@ -79,6 +102,8 @@ impl Transaction {
         let conditions = self.unchanged.iter().chain(&other.unchanged).map(|(key, _)| key.len());
         let writes = self.writes.iter().chain(&other.writes);
         let writes = writes.map(|(key, value)| key.len() + value.as_ref().map_or(0, Vec::len));
+        let leased = self.leased.iter().chain(&other.leased);
+        let writes = writes.chain(leased.map(|(key, value)| key.len() + value.len()));
         conditions.clone().count().max(writes.clone().count()) <= Self::MAX_OPERATIONS
             && conditions.chain(writes).sum::<usize>() <= Self::MAX_BYTES
     }
