@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Fetches and builds the pinned clients and linters into target/compat/, one function per
+# Fetches and builds the pinned clients, linters and etcd into target/compat/, one function per
 # toolchain. Sourced from the repository's root by scripts/test and benches/run.
 
 compat=$PWD/target/compat
@@ -38,6 +38,10 @@ prepare_python() {
 
 prepare_go() {
   go build -C "$drivers/go" -buildvcs=false -o "$compat/go-driver" .
+}
+
+prepare_etcd() {
+  go build -C compat-tests/etcd -buildvcs=false -o "$compat/etcd" .
 }
 
 # Some of Kafka's jars name others that do not exist in their manifests, hence -path.
