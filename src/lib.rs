@@ -17,5 +17,6 @@ mod metadata;
 mod net;
 mod partition;
 mod protocol;
+mod security;
 mod server;
 mod types;

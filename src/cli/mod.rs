@@ -9,6 +9,7 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use crate::config::Config;
+use crate::security::tls;
 
 #[derive(Parser)]
 #[command(version, about)]
@@ -43,11 +44,18 @@ pub fn main() -> ExitCode {
 /// Shows the main settings as they were understood. The environment plays no part.
 fn check(file: &Path) -> anyhow::Result<()> {
     let config = Config::load(Some(file), &[])?;
+    tls::check_files(&config)?;
     let mut out = io::stdout().lock();
     writeln!(out, "The file is valid.")?;
     writeln!(out, "instance {}, data in {:?}", config.instance.id, config.instance.data_dir)?;
     for listener in &config.listeners {
         writeln!(out, "listener {} on {}", listener.name, listener.bind)?;
+    }
+    if !config.site.etcd.is_empty() {
+        let etcd: Vec<_> = config.site.etcd.iter().map(ToString::to_string).collect();
+        writeln!(out, "site {} on etcd at {}", config.site.name, etcd.join(","))?;
+        let tls = if config.peer.tls.is_some() { "with" } else { "without" };
+        writeln!(out, "peer port on {}, {tls} TLS", config.peer.bind)?;
     }
     writeln!(out, "admin on {}", config.admin.bind)?;
     for fanout in &config.fanouts {

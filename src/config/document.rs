@@ -74,9 +74,11 @@ impl<'a> Origins<'a> {
         }
     }
 
-    /// Shows the character at fault, which may be one that an editor hides.
+    /// Shows the character at fault if an editor would hide or disguise it. Any other may be part
+    /// of a secret.
     fn syntax_error(&self, error: &toml::de::Error) -> ConfigError {
         let found = error.span().and_then(|span| self.text.get(span.start..)?.chars().next());
+        let found = found.filter(|&c| is_hard_to_see(c));
         let found = found.map(|c| format!(" at {c:?}")).unwrap_or_default();
         self.error(error.span(), &format!("not valid TOML{found}: {}", error.message()))
     }
@@ -147,6 +149,10 @@ impl<'a> Origins<'a> {
         table.insert(Spanned::new(span.clone(), name.into()), Spanned::new(span, value));
         Ok(())
     }
+}
+
+fn is_hard_to_see(c: char) -> bool {
+    !c.is_ascii_graphic() && c.escape_debug().len() > 1 || "‘’“”".contains(c)
 }
 
 /// `CLIENT_ID`, `client-id` and `clientId` can each mean only `client_id`.

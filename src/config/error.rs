@@ -42,6 +42,12 @@ pub fn reword(message: &str) -> String {
     if message.starts_with("invalid type") && message.ends_with("expected a string") {
         return "expected a single value".into();
     }
+    // The value may be a secret, or a key that was pasted where its table belongs.
+    if message.starts_with("invalid type: string")
+        && let Some((_, expected)) = message.rsplit_once(", expected ")
+    {
+        return format!("expected {expected}");
+    }
     message.replacen("missing field", "missing key", 1).replacen(
         "unknown variant",
         "unknown value",

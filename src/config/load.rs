@@ -9,7 +9,7 @@ use super::document::Document;
 use super::{Config, ConfigError, validate};
 
 const VARIABLE_PREFIX: &str = "SLUICEGATE_";
-/// The largest config file, in bytes.
+/// The largest config, secret or certificate file, in bytes.
 const MAX_FILE: u64 = 1024 * 1024;
 
 /// One key set from outside the file.
@@ -54,7 +54,7 @@ impl Config {
         };
         let name = file.display().to_string();
         let text =
-            read(file).map_err(|e| ConfigError::new(&name, format!("cannot read it: {e}")))?;
+            read_text(file).map_err(|e| ConfigError::new(&name, format!("cannot read it: {e}")))?;
         Self::assemble(&name, &text, overrides)
     }
 
@@ -64,16 +64,18 @@ impl Config {
         overrides: &[Override],
     ) -> Result<Self, ConfigError> {
         let document = Document::new(file, text, overrides)?;
-        let config = document.typed()?;
-        validate::check(&config).map_err(|fault| document.error(&fault.path, &fault.problem))?;
+        let mut config = document.typed()?;
+        let checked = config.site.read_secret_files().and_then(|()| validate::check(&config));
+        checked.map_err(|fault| document.error(&fault.path, &fault.problem))?;
         Ok(config)
     }
 }
 
-fn read(file: &Path) -> io::Result<String> {
+/// Reads a small text file, without the byte order mark that some editors add.
+pub fn read_text(file: &Path) -> io::Result<String> {
     let text = io::read_to_string(File::open(file)?.take(MAX_FILE + 1))?;
     if text.len() as u64 > MAX_FILE {
         return Err(io::Error::other("it is larger than 1 MiB"));
     }
-    Ok(text)
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
 }

@@ -8,19 +8,27 @@ mod fanout;
 mod load;
 #[cfg(test)]
 mod reference;
+mod secret;
 mod settings;
+mod site;
+#[cfg(test)]
+mod site_tests;
 #[cfg(test)]
 mod tests;
+mod tls;
 mod topic;
 mod validate;
 mod value;
 
 pub use error::ConfigError;
 pub use fanout::FanoutConfig;
-pub use load::Override;
+pub use load::{Override, read_text};
+pub use secret::Secret;
 pub use settings::{
     Config, GroupsConfig, ListenerConfig, LogFormat, MAX_PARTITIONS, SyncMode, TopicsConfig,
 };
+pub use site::{EtcdUrl, PeerConfig, SiteConfig};
+pub use tls::{ClientTls, PeerTls};
 pub use topic::{
     Kind, Support, TOPIC_KEYS, TopicConfig, TopicConfigError, TopicKey, TopicOverrides,
 };

@@ -23,6 +23,25 @@ type Key = (&'static str, Absent, &'static str);
 
 #[rustfmt::skip]
 const SECTIONS: &[(&str, &[Key])] = &[
+    ("[site]", &[
+        ("name", Value("default"), "Keeps apart the sites that share one etcd."),
+        ("etcd", Means("one instance, on the embedded store"), "etcd's members, as `http://HOST:PORT` or `https://HOST:PORT`: a list, or one text with commas."),
+        ("etcd_user", Means("none"), "The user to log in to etcd as."),
+        ("etcd_password", Means("none"), "That user's password."),
+        ("etcd_password_file", Means("none"), "A file that holds it instead."),
+        ("secret", Means("none"), "What instances prove to each other on the peer port. Required with `etcd`, unless `peer.bind` is loopback."),
+        ("secret_file", Means("none"), "A file that holds it instead."),
+        ("failure_timeout", Value("3s"), "An instance that is silent for this long is taken for dead. At least `2s`, etcd's shortest lease."),
+        ("replica_lag_timeout", Value("10s"), "A follower that has not caught up for this long leaves the in-sync set."),
+        ("return_delay", Value("10s"), "How long an instance must have been back before it gets its partitions again."),
+        ("move_rate", Value("100MiB"), "The most that an instance sends, and takes, each second for replicas that a move is adding, unless Kafka's reassignment tool sets a throttle."),
+    ]),
+    ("[site.etcd_tls]", &[
+        ("ca", Required, "The PEM file of the authorities that etcd's certificates come from. This table is needed for `https`, and refused without it."),
+        ("cert", Means("none"), "The PEM file of a client certificate, if etcd asks for one."),
+        ("key", Means("none"), "The PEM file of its private key."),
+        ("server_name", Means("the URL's host"), "The name that etcd's certificates must have."),
+    ]),
     ("[instance]", &[
         ("id", Value("1"), "The broker id that clients see."),
         ("rack", Means("the id"), "The rack that clients see."),
@@ -32,9 +51,18 @@ const SECTIONS: &[(&str, &[Key])] = &[
     ("[[listener]]", &[
         ("name", Value("clients"), "Unique among the listeners."),
         ("bind", Value("127.0.0.1:9092"), "Where Kafka clients connect."),
-        ("advertise", Means("the address that the connection arrived on"), "The address given to clients. Set it behind NAT or a published container port."),
+        ("advertise", Means("the address that the connection arrived on"), "The address given to clients. Set it behind NAT or a published container port. Required with `site.etcd` when `bind` is a wildcard."),
         ("max_request_size", Value("100MiB"), "A larger request closes its connection. At most half of `flow.memory`."),
         ("max_connections", Value("50000"), "The most open connections."),
+    ]),
+    ("[peer]", &[
+        ("bind", Value("127.0.0.1:9093"), "Where the site's other instances connect. It is opened only with `site.etcd`."),
+        ("advertise", Means("`bind`"), "The address given to them. Required when `bind` is a wildcard."),
+    ]),
+    ("[peer.tls]", &[
+        ("cert", Required, "The PEM file of this instance's certificate, for its advertised host, and then any intermediates. Give this table to every instance or to none."),
+        ("key", Required, "The PEM file of its private key, without a passphrase."),
+        ("ca", Required, "The PEM file of the authorities that the other instances' certificates come from."),
     ]),
     ("[admin]", &[
         ("bind", Value("127.0.0.1:9640"), "Where `/health` and `/metrics` are served, with no authentication."),

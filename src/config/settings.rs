@@ -5,20 +5,22 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::{FanoutConfig, TopicOverrides, value};
+use super::{FanoutConfig, PeerConfig, SiteConfig, TopicOverrides, value};
 use crate::types::{Address, InstanceId};
 
 /// The most partitions in one topic.
 pub const MAX_PARTITIONS: i32 = 10_000;
-const MIB: usize = 1024 * 1024;
+pub(super) const MIB: usize = 1024 * 1024;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "sections")]
 pub struct Config {
+    pub site: SiteConfig,
     pub instance: InstanceConfig,
     /// Never empty.
     #[serde(rename = "listener")]
     pub listeners: Vec<ListenerConfig>,
+    pub peer: PeerConfig,
     pub admin: AdminConfig,
     pub storage: StorageConfig,
     pub topics: TopicsConfig,
@@ -135,15 +137,17 @@ impl InstanceConfig {
     }
 }
 
-fn loopback(port: u16) -> Address {
+pub(super) fn loopback(port: u16) -> Address {
     Address { host: "127.0.0.1".into(), port }
 }
 
 impl Default for Config {
     fn default() -> Self {
         Self {
+            site: SiteConfig::default(),
             instance: InstanceConfig::default(),
             listeners: vec![ListenerConfig::default()],
+            peer: PeerConfig::default(),
             admin: AdminConfig::default(),
             storage: StorageConfig::default(),
             topics: TopicsConfig::default(),

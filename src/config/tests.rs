@@ -20,21 +20,21 @@ name = "prices"
 selector = "?prices//"
 "#;
 
-fn with_variables(text: &str, variables: &[(&str, &str)]) -> Result<Config, String> {
+pub fn with_variables(text: &str, variables: &[(&str, &str)]) -> Result<Config, String> {
     let variables = variables.iter().map(|&(name, value)| (name.into(), value.into()));
     let overrides = Override::from_environment(variables).unwrap();
     Config::assemble("my.toml", text, &overrides).map_err(|error| error.to_string())
 }
 
 #[track_caller]
-fn check_refusal(text: &str, expected: &str) {
+pub fn check_refusal(text: &str, expected: &str) {
     let message = with_variables(text, &[]).unwrap_err();
     assert!(message.starts_with(&format!("my.toml, line {expected}")), "{message}");
     assert_eq!(message.lines().count(), 1);
 }
 
 #[track_caller]
-fn check_same(text: &str, clean: &str) {
+pub fn check_same(text: &str, clean: &str) {
     let [read, clean] = [text, clean].map(|text| format!("{:?}", Config::parse(text).unwrap()));
     assert_eq!(read, clean);
 }

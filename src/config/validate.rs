@@ -1,12 +1,15 @@
 //! The rules that span several keys.
 
 use std::collections::HashSet;
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr};
 
 use bytesize::ByteSize;
 
 use super::error::unknown_key;
-use super::{Config, ListenerConfig, TOPIC_KEYS, TopicConfig, TopicConfigError, TopicOverrides};
+use super::{
+    Config, ListenerConfig, SiteConfig, TOPIC_KEYS, TopicConfig, TopicConfigError, TopicOverrides,
+};
+use crate::types::Address;
 
 /// A broken rule, and the key to blame.
 pub struct Fault {
@@ -14,7 +17,7 @@ pub struct Fault {
     pub problem: String,
 }
 
-fn fault(path: impl Into<String>, problem: impl Into<String>) -> Result<(), Fault> {
+pub fn fault(path: impl Into<String>, problem: impl Into<String>) -> Result<(), Fault> {
     Err(Fault { path: path.into(), problem: problem.into() })
 }
 
@@ -28,9 +31,69 @@ pub fn check(config: &Config) -> Result<(), Fault> {
     if config.groups.min_session_timeout > config.groups.max_session_timeout {
         return fault("groups.min_session_timeout", "it is above groups.max_session_timeout");
     }
+    etcd(&config.site)?;
     listeners(config)?;
+    peer(config)?;
     topic_defaults(&config.topics.config)?;
     fanouts(config)
+}
+
+fn etcd(site: &SiteConfig) -> Result<(), Fault> {
+    match (&site.etcd_user, &site.etcd_password) {
+        (Some(_), None) => return fault("site.etcd_user", "it needs site.etcd_password too"),
+        (None, Some(_)) => {
+            let form = if site.etcd_password_file.is_some() { "_file" } else { "" };
+            return fault(format!("site.etcd_password{form}"), "it needs site.etcd_user too");
+        }
+        _ => {}
+    }
+    match (site.etcd.iter().any(|url| url.tls), &site.etcd_tls) {
+        (true, None) => {
+            fault("site.etcd", r#"https needs a CA to trust; add etcd_tls = { ca = "ca.pem" }"#)
+        }
+        (false, Some(_)) => fault("site.etcd_tls", "no URL in site.etcd starts with https://"),
+        (true, Some(tls)) if tls.cert.is_some() != tls.key.is_some() => {
+            fault("site.etcd_tls", "`cert` and `key` go together")
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The peer port is opened only with etcd.
+fn peer(config: &Config) -> Result<(), Fault> {
+    let Config { site, peer, .. } = config;
+    if site.etcd.is_empty() {
+        return Ok(());
+    }
+    advertised(config, "peer", &peer.bind, peer.advertise.as_ref())?;
+    if site.secret.is_none() && !ip(&peer.bind).is_some_and(|ip| ip.is_loopback()) {
+        let problem = "other machines can reach it; set site.secret, the same on every instance";
+        return fault("peer.bind", problem);
+    }
+    if clash(&peer.bind, &config.admin.bind) {
+        return fault("peer.bind", format!("admin.bind has port {} too", peer.bind.port));
+    }
+    match config.listeners.iter().position(|listener| clash(&peer.bind, &listener.bind)) {
+        Some(index) => fault(
+            format!("listener[{index}].bind"),
+            format!("peer.bind has port {} too; change either", peer.bind.port),
+        ),
+        None => Ok(()),
+    }
+}
+
+fn ip(address: &Address) -> Option<IpAddr> {
+    let is_localhost = address.host.eq_ignore_ascii_case("localhost");
+    if is_localhost { Some(Ipv4Addr::LOCALHOST.into()) } else { address.host.parse().ok() }
+}
+
+fn is_wildcard(address: &Address) -> bool {
+    ip(address).is_some_and(|ip| ip.is_unspecified())
+}
+
+fn clash(a: &Address, b: &Address) -> bool {
+    let same_host = a.host == b.host || ip(a).is_some() && ip(a) == ip(b);
+    a.port != 0 && a.port == b.port && (same_host || is_wildcard(a) || is_wildcard(b))
 }
 
 fn listeners(config: &Config) -> Result<(), Fault> {
@@ -48,18 +111,31 @@ fn listeners(config: &Config) -> Result<(), Fault> {
             let problem = format!("another listener or admin.bind has {} too", listener.bind);
             return fault(path + ".bind", problem);
         }
-        advertised(listener, &path)?;
+        advertised(config, &path, &listener.bind, listener.advertise.as_ref())?;
         request_size(listener, &path, config.flow.memory)?;
     }
     Ok(())
 }
 
-fn advertised(listener: &ListenerConfig, path: &str) -> Result<(), Fault> {
-    let Some(address) = &listener.advertise else { return Ok(()) };
-    if address.port == 0 || address.host.parse().is_ok_and(|ip: IpAddr| ip.is_unspecified()) {
-        return fault(format!("{path}.advertise"), format!("no client can connect to {address}"));
+/// An instance on its own can advertise the address that a connection arrived on. In a site, the
+/// others have to be told one.
+fn advertised(
+    config: &Config,
+    path: &str,
+    bind: &Address,
+    advertise: Option<&Address>,
+) -> Result<(), Fault> {
+    match advertise {
+        Some(address) if address.port == 0 || is_wildcard(address) => {
+            fault(format!("{path}.advertise"), format!("no client can connect to {address}"))
+        }
+        None if is_wildcard(bind) && !config.site.etcd.is_empty() => {
+            let problem =
+                format!("{bind} does not say where others find this instance; add `advertise`");
+            fault(format!("{path}.bind"), problem)
+        }
+        _ => Ok(()),
     }
-    Ok(())
 }
 
 /// One request must leave room for the others.

@@ -2,6 +2,7 @@
 //! are read by the same rules.
 
 use std::fmt::Display;
+use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -83,6 +84,24 @@ pub fn label<'de, D: Deserializer<'de>>(source: D) -> Result<String, D::Error> {
 
 pub fn optional_label<'de, D: Deserializer<'de>>(source: D) -> Result<Option<String>, D::Error> {
     label(source).map(Some)
+}
+
+pub fn file<'de, D: Deserializer<'de>>(source: D) -> Result<PathBuf, D::Error> {
+    let text = String::deserialize(source)?;
+    let problem = match text.as_str() {
+        "" => "it is empty",
+        // Errors show a file's name, so a key that was pasted in its place must stop here.
+        _ if text.contains("-----BEGIN") || text.contains('\n') => {
+            "this takes the name of a file, not what the file holds"
+        }
+        _ if text.starts_with("~/") => "only a shell expands `~`; write the path in full",
+        _ => return Ok(text.into()),
+    };
+    Err(D::Error::custom(problem))
+}
+
+pub fn optional_file<'de, D: Deserializer<'de>>(source: D) -> Result<Option<PathBuf>, D::Error> {
+    file(source).map(Some)
 }
 
 pub fn addresses<'de, D: Deserializer<'de>>(source: D) -> Result<Vec<Address>, D::Error> {

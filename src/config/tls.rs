@@ -1,0 +1,42 @@
+//! The `tls` tables. They name PEM files, which `security::tls` reads.
+
+use std::path::PathBuf;
+
+use serde::Deserialize;
+
+use super::value;
+
+/// For dialling a server.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields, expecting = r#"a table such as { ca = "ca.pem" }"#)]
+pub struct ClientTls {
+    #[serde(deserialize_with = "value::file")]
+    pub ca: PathBuf,
+    /// Set together with `key`.
+    #[serde(default, deserialize_with = "value::optional_file")]
+    pub cert: Option<PathBuf>,
+    #[serde(default, deserialize_with = "value::optional_file")]
+    pub key: Option<PathBuf>,
+    /// The name that the server's certificate must have; `None` is the host that is dialled.
+    #[serde(default, deserialize_with = "value::optional_label")]
+    pub server_name: Option<String>,
+}
+
+/// For the peer port: `cert` and `key` to accept, and `ca` to dial.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table with `cert`, `key` and `ca`")]
+pub struct PeerTls {
+    #[serde(deserialize_with = "value::file")]
+    pub cert: PathBuf,
+    #[serde(deserialize_with = "value::file")]
+    pub key: PathBuf,
+    #[serde(deserialize_with = "value::file")]
+    pub ca: PathBuf,
+}
+
+impl PeerTls {
+    /// The dialler shows no certificate: `site.secret` proves who it is.
+    pub fn dialling(&self) -> ClientTls {
+        ClientTls { ca: self.ca.clone(), cert: None, key: None, server_name: None }
+    }
+}
