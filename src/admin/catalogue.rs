@@ -10,6 +10,7 @@ const METRICS: &[(&str, &str, &str)] = &[
     ("sluicegate_admin_connections_evicted_total", "", "Admin connections closed to make room for a new one."),
     ("sluicegate_connections", "listener", "Open client connections."),
     ("sluicegate_connections_faulted_total", "", "Connections closed for a bad frame, a failure under acks=0, stalling, or want of memory."),
+    ("sluicegate_peer_connections_refused_total", "", "Connections to the peer port that failed the handshake, or were closed to make room before they finished it."),
     ("sluicegate_requests_total", "request", "Requests received."),
     ("sluicegate_produced_bytes_total", "", "Bytes of batches taken from producers."),
     ("sluicegate_fetched_bytes_total", "", "Bytes of batches given to consumers and links."),

@@ -132,10 +132,12 @@ impl Client {
 
     async fn write(&mut self, mut bytes: &[u8], patience: Duration) -> Result<(), ClientError> {
         while !bytes.is_empty() {
-            let written = progress(patience, self.transport.write(bytes, false)).await?;
+            let written = progress(patience, self.transport.write(&[], bytes, false)).await?;
             bytes.advance(written);
         }
-        Ok(())
+        Ok(timeout(patience, self.transport.flush())
+            .await
+            .map_err(|_| ClientError::Silent(patience))??)
     }
 
     async fn read(&mut self, length: usize, patience: Duration) -> Result<Bytes, ClientError> {

@@ -14,7 +14,7 @@ use super::transport::Transport;
 use crate::types::Seldom;
 
 /// Accepting fails when no descriptor is left, and would fail again at once.
-const ACCEPT_PAUSE: Duration = Duration::from_millis(200);
+pub(super) const ACCEPT_PAUSE: Duration = Duration::from_millis(200);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {

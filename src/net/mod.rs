@@ -1,4 +1,5 @@
-//! Sockets: framing, listeners, and the memory that requests and responses may take.
+//! Sockets: framing, listeners, the memory that requests and responses may take, and the
+//! connections between a site's instances.
 //!
 //! This layer moves frames and keeps answers in order. What a frame means is a [`Session`]'s affair.
 
@@ -8,6 +9,7 @@ mod connection;
 mod frames;
 mod listener;
 mod outgoing;
+mod peer;
 mod spares;
 mod transport;
 
@@ -16,6 +18,7 @@ pub use client::{Client, ClientError, ClientSettings};
 pub use connection::{Session, Step};
 pub use listener::{Limits, serve};
 pub use outgoing::Outgoing;
+pub use peer::{Channel, ChannelError, Credentials, Peer, serve_peers};
 pub use transport::Transport;
 
 /// Why the server closes a connection.

@@ -1,12 +1,15 @@
 //! Bytes to send, with holes that are filled straight from segment files.
 
+use std::collections::VecDeque;
 use std::io;
+use std::sync::Arc;
 
 use tokio::time::Instant;
 
 use super::Fault;
 use super::budget::{Budget, Pace};
 use super::transport::Transport;
+use crate::disk::{DiskError, File};
 use crate::log::SegmentFile;
 
 /// Up to this size a response is within what any connection may hold, and needs no lease.
@@ -36,7 +39,9 @@ impl From<Vec<u8>> for Outgoing {
 impl Outgoing {
     /// Adds a range of a file after the bytes so far.
     pub fn push_file(&mut self, file: SegmentFile, position: u64, len: u64) {
-        self.holes.push(Hole { after: self.bytes.len(), file, position, len });
+        if len > 0 {
+            self.holes.push(Hole { after: self.bytes.len(), file, position, len });
+        }
     }
 
     pub fn size(&self) -> u64 {
@@ -68,25 +73,72 @@ impl Outgoing {
             tokio::task::yield_now().await;
         }
         let mut pace = Pace::start(leased || lease.is_some(), since);
-        let (mut sent, mut holes) = (0, self.holes.iter());
-        loop {
-            let hole = holes.next();
-            let until = hole.map_or(self.bytes.len(), |hole| hole.after);
-            while sent < until {
-                let write = transport.write(&self.bytes[sent..until], hole.is_some());
-                sent += progress(pace.watch(budget, write).await?)?;
-            }
-            let Some(Hole { file, position, len, .. }) = hole else { return Ok(()) };
-            let file = file.open().map_err(|error| Fault::Refused(error.to_string()))?;
-            let mut done = 0;
-            while done < *len {
-                let write = transport.write_file(&*file, position + done, len - done);
-                done += progress(pace.watch(budget, write).await?)? as u64;
-            }
+        let mut sending = Sending::new(&[], self);
+        while sending.prepare(transport).map_err(|error| Fault::Refused(error.to_string()))? {
+            pace.watch(budget, sending.step(transport)).await?;
         }
+        Ok(())
     }
 }
 
-fn progress(written: Option<usize>) -> io::Result<usize> {
-    if written == Some(0) { Err(io::ErrorKind::WriteZero.into()) } else { Ok(written.unwrap_or(0)) }
+/// What is left to write of an [`Outgoing`]. Its driver decides how long each step may take.
+pub(super) struct Sending<'a> {
+    head: &'a [u8],
+    bytes: Vec<u8>,
+    sent: usize,
+    holes: VecDeque<Hole>,
+    /// The first hole's file, once the bytes before it are sent.
+    file: Option<Arc<dyn File>>,
+}
+
+impl<'a> Sending<'a> {
+    /// `head` goes first, in the same write as the bytes that follow it.
+    pub fn new(head: &'a [u8], Outgoing { bytes, holes }: Outgoing) -> Self {
+        Self { head, bytes, sent: 0, holes: holes.into(), file: None }
+    }
+
+    /// Gets the next step ready. False once the socket has everything.
+    pub fn prepare(&mut self, transport: &Transport) -> Result<bool, DiskError> {
+        if let Some(hole) = self.holes.front()
+            && hole.after == self.sent
+            && self.head.is_empty()
+            && self.file.is_none()
+        {
+            self.file = Some(hole.file.open()?);
+        }
+        Ok(!self.is_written() || !transport.is_flushed())
+    }
+
+    /// One write, or the flush after the last. It can be dropped and begun again.
+    pub async fn step(&mut self, transport: &mut Transport) -> io::Result<usize> {
+        if self.is_written() {
+            return transport.flush().await.map(|()| 0);
+        }
+        let written = match (self.holes.front_mut(), &self.file) {
+            (Some(hole), Some(file)) => {
+                let written = transport.write_file(&**file, hole.position, hole.len).await?;
+                hole.position += written as u64;
+                hole.len -= written as u64;
+                if hole.len == 0 {
+                    self.holes.pop_front();
+                    self.file = None;
+                }
+                written
+            }
+            (hole, _) => {
+                let until = hole.as_ref().map_or(self.bytes.len(), |hole| hole.after);
+                let bytes = &self.bytes[self.sent..until];
+                let written = transport.write(self.head, bytes, hole.is_some()).await?;
+                let of_head = written.min(self.head.len());
+                self.head = &self.head[of_head..];
+                self.sent += written - of_head;
+                written
+            }
+        };
+        if written == 0 { Err(io::ErrorKind::WriteZero.into()) } else { Ok(written) }
+    }
+
+    fn is_written(&self) -> bool {
+        self.head.is_empty() && self.sent == self.bytes.len() && self.holes.is_empty()
+    }
 }

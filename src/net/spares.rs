@@ -1,4 +1,4 @@
-//! Keeps a few request buffers for the next request.
+//! Keeps a few large buffers for the next request or peer message.
 //!
 //! The allocator would hand large ones back to the kernel, and faulting their pages in again costs
 //! more than all the rest of a produce.
@@ -37,7 +37,7 @@ impl Spares {
             let spares = self.clone();
             tokio::spawn(async move {
                 tokio::time::sleep(LIFETIME).await;
-                *spares.0.lock() = Shelf::default();
+                spares.clear();
             });
         }
         // A much larger one would hold memory that the request's lease does not pay for. Of the
@@ -47,6 +47,17 @@ impl Spares {
             Some(place) => shelf.buffers.remove(place),
             None => Vec::with_capacity(capacity),
         }
+    }
+
+    /// For a size that no budget has paid for, and that the system may not have.
+    pub fn try_take(self: &Arc<Self>, size: usize) -> Option<Vec<u8>> {
+        let mut buffer = if size <= MAX_BYTES { self.take(size) } else { Vec::new() };
+        buffer.try_reserve_exact(size).ok().map(|()| buffer)
+    }
+
+    /// Frees the spares, and keeps none until the next is asked for.
+    pub fn clear(&self) {
+        *self.0.lock() = Shelf::default();
     }
 
     pub fn give_back(&self, mut buffer: Vec<u8>) {

@@ -1,0 +1,16 @@
+//! The connection between two instances of a site: messages with a length, after a handshake in
+//! which each proves `site.secret` to the other. What a message means is the caller's affair.
+
+mod channel;
+mod error;
+mod greeting;
+mod handshake;
+mod inbox;
+mod listener;
+#[cfg(test)]
+mod tests;
+
+pub use channel::Channel;
+pub use error::ChannelError;
+pub use handshake::{Credentials, Peer};
+pub use listener::serve_peers;
