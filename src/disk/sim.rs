@@ -205,6 +205,15 @@ impl Disk for SimDisk {
         let mut platter = self.change()?;
         let entry = platter.entries.remove(from).ok_or(io::ErrorKind::NotFound)?;
         platter.entries.insert(to.to_owned(), entry);
+        // A directory's entries go with it, as durable as they were.
+        let Platter { entries, synced_entries, .. } = &mut *platter;
+        let moved = |entries: &BTreeMap<PathBuf, Entry>| -> Vec<_> {
+            let inside = entries.iter().filter(|(path, _)| parent(path) == from);
+            inside.map(|(path, entry)| (to.join(path.file_name().unwrap()), *entry)).collect()
+        };
+        synced_entries.extend(moved(synced_entries));
+        entries.extend(moved(entries));
+        entries.retain(|path, _| parent(path) != from);
         Ok(())
     }
 

@@ -1,5 +1,6 @@
 //! Appending. It only writes to the page cache, so it may run on a network thread.
 
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,7 +11,7 @@ use super::segment::{Segment, SegmentId, how_many_fit};
 use super::state::{Log, State};
 use crate::config::TopicConfig;
 use crate::disk::Doing;
-use crate::protocol::{Batch, BatchError, Batches, Header};
+use crate::protocol::{Batch, Batches, Header};
 use crate::types::{LeaderEpoch, Offset, Timestamp};
 
 /// Where a batch lies.
@@ -42,8 +43,8 @@ impl Log {
             return Ok(earlier);
         }
         batch.header.stamp(state.ledger.end, epoch);
-        let written =
-            self.write(&mut state, &[batch], batch.header.as_bytes(), batch.body, config, now);
+        let bytes = (&batch.header.as_bytes()[..], batch.body);
+        let written = self.write(&mut state, std::iter::once(batch), bytes, config, now);
         drop(state);
         if let Err(error) = written {
             self.expect_retry(&batch.header, now);
@@ -67,21 +68,20 @@ impl Log {
         config: &TopicConfig,
         now: Timestamp,
     ) -> Result<(), LogError> {
-        let batches = Batches(bytes).collect::<Result<Vec<_>, BatchError>>()?;
-        batches.iter().try_for_each(Batch::verify)?;
-
+        let bytes = check_copies(bytes)?;
         let mut state = self.serving()?;
-        let known = batches.iter().take_while(|b| b.header.end_offset() <= state.ledger.end);
-        let (known, mut new) = batches.split_at(known.count());
-        check_places(&state, new)?;
-        let mut position = total_size(known);
+        let known = whole(bytes).take_while(|it| it.header.end_offset() <= state.ledger.end);
+        let mut new = &bytes[known.map(|batch| batch.header.size()).sum()..];
+        // Only into an empty log may a batch come that begins before the log's end.
+        if let Some(first) = whole(new).next()
+            && let Some(last) = state.segments.iter().rfind(|segment| segment.size() > 0)
+        {
+            check_place(&first.header, last.end().offset)?;
+        }
         while !new.is_empty() {
-            let sizes = new.iter().map(|batch| batch.header.size() as u64);
             let run;
-            (run, new) = new.split_at(how_many_fit(sizes, config.segment_bytes));
-            let bytes = &bytes[position..][..total_size(run)];
-            position += bytes.len();
-            if let Err(error) = self.write(&mut state, run, bytes, &[], config, now) {
+            (run, new) = new.split_at(bytes_that_fit(new, config.segment_bytes));
+            if let Err(error) = self.write(&mut state, whole(run), (run, &[]), config, now) {
                 drop(state);
                 return Err(self.suffer(error));
             }
@@ -90,17 +90,20 @@ impl Log {
     }
 
     /// Writes `head` and `rest`, which together are `batches`, to the end of one segment.
-    fn write(
+    fn write<'a>(
         self: &Arc<Self>,
         state: &mut State,
-        batches: &[Batch],
-        head: &[u8],
-        rest: &[u8],
+        batches: impl Iterator<Item = Batch<'a>>,
+        (head, rest): (&[u8], &[u8]),
         config: &TopicConfig,
         now: Timestamp,
     ) -> Result<(), LogError> {
+        if state.has_unsaved_cut() {
+            let cause = io::Error::other("its truncation is not durable yet");
+            Err(cause).doing("append to", &self.dir)?;
+        }
         let len = (head.len() + rest.len()) as u64;
-        let time = batches[0].header.max_timestamp().or(now);
+        let time = Header::parse(head)?.max_timestamp().or(now);
         // The last segment is never compacted, so it must not outlast the lag (KIP-354).
         let lag = if config.compact { config.max_compaction_lag } else { Duration::MAX };
         let takes_more = |last: &Segment| {
@@ -108,7 +111,8 @@ impl Log {
                 || last.size() + len <= config.segment_bytes
                     && time.since(last.outline.begun) <= config.segment_age.min(lag)
         };
-        if !state.segments.last().is_some_and(takes_more) {
+        if !state.segments.last().filter(|last| last.id().era == state.era).is_some_and(takes_more)
+        {
             self.begin_segment(state)?;
         }
         let segment = state.segments.last_mut().expect("a segment was begun");
@@ -120,7 +124,7 @@ impl Log {
         }
         for batch in batches {
             segment.note(&batch.header, now);
-            state.ledger.note(batch, now);
+            state.ledger.note(&batch, now);
         }
         self.schedule_sync(state, len);
         Ok(())
@@ -130,7 +134,7 @@ impl Log {
         if state.segments.is_empty() {
             self.store.disk.create_dir(&self.dir).doing("create", &self.dir)?;
         }
-        let id = SegmentId::appended(state.ledger.end);
+        let id = SegmentId::appended(state.ledger.end, state.era);
         let segment = Segment::empty(&self.store.files, &self.dir, id);
         segment.data.open_or_create()?;
         state.segments.push(segment);
@@ -138,22 +142,36 @@ impl Log {
     }
 }
 
-fn total_size(batches: &[Batch]) -> usize {
-    batches.iter().map(|batch| batch.header.size()).sum()
+/// Checks each batch's checksum, and that offsets rise. Gives the bytes of the whole batches.
+fn check_copies(bytes: &[u8]) -> Result<&[u8], LogError> {
+    let (mut len, mut end) = (0, Offset(0));
+    for batch in Batches(bytes) {
+        let batch = batch?;
+        batch.verify()?;
+        check_place(&batch.header, end)?;
+        (len, end) = (len + batch.header.size(), batch.header.end_offset());
+    }
+    Ok(&bytes[..len])
 }
 
-/// Offsets must rise. Only into an empty log may a batch come that begins before the log's start.
-fn check_places(state: &State, batches: &[Batch]) -> Result<(), LogError> {
-    let mut end = match state.segments.iter().rfind(|segment| segment.size() > 0) {
-        Some(last) => last.end().offset,
-        None => Offset(0),
-    };
-    for Batch { header, .. } in batches {
-        let found = header.base_offset();
-        if found < end || header.end_offset() <= found || header.end_offset() == Offset(i64::MAX) {
-            return Err(LogError::OutOfPlace { found, end });
-        }
-        end = header.end_offset();
+fn check_place(header: &Header, end: Offset) -> Result<(), LogError> {
+    let found = header.base_offset();
+    if found < end || header.end_offset() <= found || header.end_offset() == Offset(i64::MAX) {
+        return Err(LogError::OutOfPlace { found, end });
     }
     Ok(())
+}
+
+/// The batches in bytes that have been checked.
+fn whole(bytes: &[u8]) -> impl Iterator<Item = Batch<'_>> {
+    Batches(bytes).map(|batch| batch.expect("the batches were checked"))
+}
+
+/// The size of the leading batches that go into one segment of `limit` bytes: at least the first.
+fn bytes_that_fit(bytes: &[u8], limit: u64) -> usize {
+    if bytes.len() as u64 <= limit {
+        return bytes.len();
+    }
+    let sizes = || whole(bytes).map(|batch| batch.header.size());
+    sizes().take(how_many_fit(sizes().map(|size| size as u64), limit)).sum()
 }

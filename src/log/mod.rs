@@ -5,6 +5,7 @@
 
 mod append;
 mod compaction;
+mod cut;
 mod durability;
 mod error;
 mod files;
@@ -12,6 +13,7 @@ mod index;
 mod ledger;
 mod read;
 mod retention;
+mod rewind;
 mod scan;
 mod segment;
 mod state;
@@ -21,6 +23,8 @@ mod tests;
 
 pub use append::Appended;
 pub use error::{LogError, StoreError};
+#[cfg(test)]
+pub use ledger::Epochs;
 pub use ledger::SequenceError;
 pub use read::{Payload, SegmentFile, Slice, Wanted};
 pub use scan::Found;

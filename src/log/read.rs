@@ -95,15 +95,19 @@ impl Log {
     /// Reads from disk, and checks every byte that it returns.
     pub fn read(&self, wanted: Wanted) -> Result<Slice, LogError> {
         loop {
-            let Some(segment) = self.serving()?.segment_for(wanted)?.cloned() else {
+            let state = self.serving()?;
+            let Some(segment) = state.segment_for(wanted)?.cloned() else {
                 return Ok(Slice::default());
             };
-            let (slice, end) =
-                Selection::new(&segment, wanted).checked().map_err(|error| self.suffer(error))?;
+            let era = state.era;
+            drop(state);
+            let read = Selection::new(&segment, wanted).checked();
+            let read = read.map_err(|error| self.suffer_in(&segment, error));
             // The aborted transactions must be those of the bytes that were read.
             let state = self.serving()?;
-            if state.segment_for(wanted)?.is_some_and(|still| still.id() == segment.id()) {
-                return Ok(state.with_aborted(slice, wanted, end));
+            let same = state.segment_for(wanted)?.is_some_and(|still| still.id() == segment.id());
+            if same && state.era == era {
+                return read.map(|(slice, end)| state.with_aborted(slice, wanted, end));
             }
         }
     }

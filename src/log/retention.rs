@@ -3,6 +3,8 @@
 //! A segment leaves the log's state first, that state is made durable, and only then are its files
 //! removed. Only durable segments go, since recovery finds each by way of the one before it.
 
+use parking_lot::MutexGuard;
+
 use super::error::LogError;
 use super::segment::Segment;
 use super::state::{Log, State};
@@ -13,7 +15,10 @@ impl Log {
     /// Durably hides the records before `start`, and drops the segments that hold no others.
     /// A start past the end leaves the log empty at that offset.
     pub fn delete_before(&self, start: Offset) -> Result<(), LogError> {
-        let mut state = self.serving()?;
+        self.advance_start(self.serving()?, start)
+    }
+
+    fn advance_start(&self, mut state: MutexGuard<State>, start: Offset) -> Result<(), LogError> {
         state.ledger.advance_start(start);
         let dead = state.dead_segments();
         let dropped = state.segments.drain(..dead).collect();
@@ -33,14 +38,14 @@ impl Log {
         let expired =
             if config.delete { state.expired_segments(config, committed, now) } else { 0 };
         let Some(last) = expired.max(state.dead_segments()).checked_sub(1) else {
-            let unfinished = !state.dropped.is_empty();
+            let unfinished = !state.dropped.is_empty() || state.has_unsaved_cut();
             drop(state);
             return if unfinished { self.persist(Vec::new()) } else { Ok(()) };
         };
         let start = state.segments[last].end().offset;
-        drop(state);
         tracing::info!("retention drops the records of {} before offset {start}", self.name);
-        self.delete_before(start)
+        // The lock is kept, or a cut could leave this start beyond the end.
+        self.advance_start(state, start)
     }
 }
 

@@ -21,15 +21,20 @@ pub type Visited<T> = Result<ControlFlow<T>, LogError>;
 
 impl Log {
     /// Visits each batch that ends after `from`, until the visitor breaks or the log ends.
+    /// It fails rather than go on from records that were cut to those that took their place.
     pub fn scan<T>(
         &self,
         mut from: Offset,
         mut visit: impl FnMut(&Batch) -> Visited<T>,
     ) -> Result<Option<T>, LogError> {
+        let era = self.serving()?.era;
         loop {
-            let Some(segment) = self.serving()?.segment_holding(from).cloned() else {
-                return Ok(None);
-            };
+            let state = self.serving()?;
+            if state.era != era {
+                return Err(LogError::OutOfRange(from));
+            }
+            let Some(segment) = state.segment_holding(from).cloned() else { return Ok(None) };
+            drop(state);
             if let Some(found) =
                 self.scan_segment(&segment, from, Timestamp(i64::MIN), &mut visit)?
             {
@@ -82,7 +87,7 @@ impl Log {
             rest = segment.id().base;
             let blocks = segment.find_block(|block| block.end > end);
             let last = blocks.and_then(|n| n.checked_sub(1).map(|n| segment.block(n)).transpose());
-            if let Some(block) = last.map_err(|error| self.suffer(error))? {
+            if let Some(block) = last.map_err(|error| self.suffer_in(&segment, error))? {
                 (indexed, rest) = (indexed.max(block.max_timestamp), block.end);
             }
         }
@@ -137,6 +142,6 @@ impl Log {
             }
             Ok(None)
         };
-        scan().map_err(|error| self.suffer(error))
+        scan().map_err(|error| self.suffer_in(segment, error))
     }
 }

@@ -15,31 +15,38 @@ use crate::types::{Offset, Timestamp};
 /// How much of a file is read at a time when no index says where its batches lie.
 const READ_AHEAD: usize = 256 << 10;
 
+/// Counts a log's cuts. Only a segment of the log's present era is appended to.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Era(pub u64);
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct SegmentId {
     /// The log's end when the segment was begun. So each segment names the one before it.
     pub base: Offset,
+    pub era: Era,
     /// Zero as appended. Compaction's output gets a new one, so that it can lie beside its input.
     pub rewrite: u64,
 }
 
 impl SegmentId {
-    pub fn appended(base: Offset) -> Self {
-        Self { base, rewrite: 0 }
+    pub fn appended(base: Offset, era: Era) -> Self {
+        Self { base, era, rewrite: 0 }
     }
 
     pub fn file_name(&self, extension: &str) -> String {
-        match self.rewrite {
-            0 => format!("{:020}.{extension}", self.base.0),
-            rewrite => format!("{:020}-{rewrite}.{extension}", self.base.0),
-        }
+        let part =
+            |sign, number| if number > 0 { format!("{sign}{number}") } else { String::new() };
+        let (era, rewrite) = (part('_', self.era.0), part('-', self.rewrite));
+        format!("{:020}{era}{rewrite}.{extension}", self.base.0)
     }
 
     /// The segment that a file belongs to, if it belongs to one.
     pub fn of_file(name: &str) -> Option<Self> {
         let stem = name.strip_suffix(".log").or(name.strip_suffix(".index"))?;
-        let (base, rewrite) = stem.split_once('-').unwrap_or((stem, "0"));
-        Some(Self { base: Offset(base.parse().ok()?), rewrite: rewrite.parse().ok()? })
+        let (stem, rewrite) = stem.split_once('-').unwrap_or((stem, "0"));
+        let (base, era) = stem.split_once('_').unwrap_or((stem, "0"));
+        let (base, era) = (Offset(base.parse().ok()?), Era(era.parse().ok()?));
+        Some(Self { base, era, rewrite: rewrite.parse().ok()? })
     }
 }
 
@@ -169,6 +176,33 @@ impl Segment {
             return Err(self.data.damage(block.position, what));
         }
         Ok(bytes)
+    }
+
+    /// The last block and its number, were the batches that end after `end` not there.
+    pub fn last_block_up_to(&self, end: Offset) -> Result<Option<(usize, Block)>, LogError> {
+        let whole = self.find_block(|block| block.end > end)?;
+        let mut blocks = Vec::from_iter(whole.checked_sub(1).map(|it| self.block(it)).transpose()?);
+        if whole < self.block_count() && blocks.last().is_none_or(|last| last.end < end) {
+            for batch in Batches(self.read_block(&self.block(whole)?, &mut Vec::new())?) {
+                let header = batch?.header;
+                if header.end_offset() <= end {
+                    Block::extend(&mut blocks, &header);
+                }
+            }
+        }
+        Ok(blocks.pop().map(|last| (whole.saturating_sub(1) + blocks.len(), last)))
+    }
+
+    /// Makes this block the last. The files keep what came after it, for those who are reading.
+    pub fn end_with(&mut self, number: usize, block: Block) {
+        let Outline { indexed, recent, .. } = &mut self.outline;
+        *indexed = number.min(*indexed);
+        recent.truncate(number - *indexed);
+        recent.push(block);
+        let end = self.end();
+        for mark in [&mut self.fresh, &mut self.flushed, &mut self.covered] {
+            *mark = end.min(*mark);
+        }
     }
 
     fn rebuild_index(&self) -> Result<Vec<Block>, LogError> {

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::durability::{Progress, Revision, Snapshot};
 use super::error::LogError;
 use super::ledger::Ledger;
-use super::segment::Segment;
+use super::segment::{Era, Segment};
 use super::store::Shared;
 use crate::types::{LeaderEpoch, Offset};
 
@@ -24,7 +24,7 @@ impl fmt::Display for LogName {
     }
 }
 
-/// Told when more of a log is durable, and when the log stops serving.
+/// Told when more of a log is durable, when a cut is, and when the log stops serving.
 pub trait Watcher: Send + Sync {
     fn log_changed(&self);
 }
@@ -44,11 +44,14 @@ pub(super) struct State {
     pub ledger: Ledger,
     /// In offset order. Only the last may be empty, and only the last is appended to.
     pub segments: Vec<Segment>,
-    /// Dropped from the log by a change that failed to become durable, so their files must stay.
+    pub era: Era,
+    /// Dropped from the log by a change that is not durable yet, so their files must stay.
     pub dropped: Vec<Segment>,
     pub progress: Progress,
     /// Why the log no longer serves.
     pub stopped: Option<LogError>,
+    /// Whether that is because all its files were removed by hand.
+    pub emptied: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,6 +59,9 @@ pub struct Bounds {
     pub start: Offset,
     /// Everything below this survives a power cut.
     pub durable: Offset,
+    /// The highest high watermark given to [`Log::last_stable`], within `start..=end`. A crash may
+    /// lower it.
+    pub committed: Offset,
     pub end: Offset,
 }
 
@@ -69,9 +75,11 @@ impl Log {
             state: Mutex::new(State {
                 ledger,
                 segments: Vec::new(),
+                era: Era::default(),
                 dropped: Vec::new(),
                 progress,
                 stopped: None,
+                emptied: false,
             }),
             snapshot: Mutex::new(None),
             watcher: OnceLock::new(),
@@ -85,12 +93,18 @@ impl Log {
     /// Fails once the log is offline or closed.
     pub fn bounds(&self) -> Result<Bounds, LogError> {
         let State { ledger, progress, .. } = &*self.serving()?;
-        Ok(Bounds { start: ledger.start, durable: progress.durable, end: ledger.end })
+        let Ledger { start, committed, end, .. } = *ledger;
+        Ok(Bounds { start, durable: progress.durable, committed, end })
     }
 
-    /// The offset below which no transaction is undecided.
+    /// The offset below which no transaction is undecided. Notes the watermark as committed.
     pub fn last_stable(&self, high_watermark: Offset) -> Offset {
-        let ledger = &mut self.state.lock().ledger;
+        let State { ledger, progress, stopped, .. } = &mut *self.state.lock();
+        let committed = high_watermark.min(ledger.end);
+        // An offline log's snapshot must stay as it is, for a repair to bring the log back.
+        if committed > ledger.committed && stopped.is_none() {
+            (ledger.committed, progress.changed) = (committed, true);
+        }
         ledger.transactions.last_stable(high_watermark).max(ledger.start.min(high_watermark))
     }
 
@@ -107,6 +121,12 @@ impl Log {
 
     pub fn latest_epoch(&self) -> Option<LeaderEpoch> {
         self.state.lock().ledger.epochs.latest()
+    }
+
+    /// Unlike [`Log::latest_epoch`], never one in which nothing was written.
+    pub fn epoch_of_last_record(&self) -> Option<LeaderEpoch> {
+        let ledger = &self.state.lock().ledger;
+        ledger.epochs.at(ledger.end + -1).filter(|_| ledger.start < ledger.end)
     }
 
     pub fn epoch_at(&self, offset: Offset) -> Option<LeaderEpoch> {
@@ -132,9 +152,27 @@ impl Log {
 
     /// Acts on an error that was met without `state` held, and gives the one to report.
     pub(super) fn suffer(&self, error: LogError) -> LogError {
+        self.suffer_holding(self.state.lock(), error)
+    }
+
+    /// The same for a reader of `segment`. If that has left the log, its files may be gone, which
+    /// says nothing about the log.
+    pub(super) fn suffer_in(&self, segment: &Segment, error: LogError) -> LogError {
+        let state = self.state.lock();
+        let gone = state.segments.binary_search_by_key(&segment.id(), Segment::id).is_err();
+        let vanished = match &error {
+            LogError::Disk(cause) => cause.kind() == std::io::ErrorKind::NotFound,
+            other => matches!(other, LogError::Damaged(_)),
+        };
+        if gone && vanished {
+            return state.stopped.clone().unwrap_or(LogError::OutOfRange(segment.id().base));
+        }
+        self.suffer_holding(state, error)
+    }
+
+    fn suffer_holding(&self, mut state: MutexGuard<'_, State>, error: LogError) -> LogError {
         match &error {
             LogError::Damaged(damage) => {
-                let mut state = self.state.lock();
                 if let Some(earlier) = &state.stopped {
                     // A removed log's files vanish under its readers, which is no damage.
                     return earlier.clone();
@@ -145,7 +183,10 @@ impl Log {
                 metrics::counter!("sluicegate_storage_damaged_logs_total").increment(1);
                 self.tell_watcher();
             }
-            LogError::Disk(cause) => self.store.disk_failed(cause),
+            LogError::Disk(cause) => {
+                drop(state);
+                self.store.disk_failed(cause);
+            }
             _ => {}
         }
         error

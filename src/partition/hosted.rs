@@ -35,6 +35,13 @@ impl HostedTopic {
 
 impl Partitions {
     pub fn new(here: InstanceId, sync: SyncMode, store: Arc<LogStore>, image: &Image) -> Self {
+        for log in store.names().into_iter().map(|name| store.log(name)) {
+            if log.was_emptied()
+                && let Err(error) = log.resume_empty()
+            {
+                tracing::warn!("an emptied log cannot begin again: {error}");
+            }
+        }
         let partitions = Self { here, sync, store, by_name: DashMap::new(), by_id: DashMap::new() };
         image.topics().for_each(|topic| partitions.topic_changed(topic));
         partitions.report_strays(image);

@@ -86,7 +86,7 @@ impl Partition {
             self.refresh();
         }
         retained?;
-        self.log.compact(&topic.config, marks.last_stable, now)?;
+        self.log.compact(&topic.config, marks.last_stable, now, true)?;
         Ok(())
     }
 }

@@ -13,7 +13,7 @@ use self::keys::KeyMap;
 use self::sieve::{Sieve, Verdict};
 use super::error::LogError;
 use super::index;
-use super::segment::{Segment, SegmentId, how_many_fit};
+use super::segment::{Era, Segment, SegmentId, how_many_fit};
 use super::state::{Log, State};
 use crate::config::TopicConfig;
 use crate::disk::Doing;
@@ -30,17 +30,37 @@ const ALL_TIMES: Timestamp = Timestamp(i64::MIN);
 
 impl Log {
     /// Runs one pass below `stable`, if the topic's settings call for one. Says whether it did.
+    ///
+    /// Tombstones and markers stay, whatever their age, unless `all_replicas_passed` them. A replica
+    /// that never saw one would keep for ever what it ends.
     pub fn compact(
         &self,
         config: &TopicConfig,
         stable: Offset,
         now: Timestamp,
+        all_replicas_passed: bool,
+    ) -> Result<bool, LogError> {
+        let era = self.serving()?.era;
+        match self.run_pass(era, config, stable, now, all_replicas_passed) {
+            // A cut took the files away.
+            Err(_) if self.serving()?.era != era => Ok(false),
+            outcome => outcome,
+        }
+    }
+
+    fn run_pass(
+        &self,
+        era: Era,
+        config: &TopicConfig,
+        stable: Offset,
+        now: Timestamp,
+        may_expire: bool,
     ) -> Result<bool, LogError> {
         let state = self.serving()?;
-        let segments = state.worth_compacting(config, stable, now).to_vec();
+        let segments = state.worth_compacting(config, stable, now, may_expire).to_vec();
         let Some(end) = segments.last().map(|last| last.end().offset) else { return Ok(false) };
         let dirty_from = state.ledger.compacted_to.max(state.ledger.start);
-        let mut sieve = Sieve::new(&state.ledger, end, config.delete_retention, now);
+        let mut sieve = Sieve::new(&state.ledger, end, config.delete_retention, now, may_expire);
         drop(state);
 
         let mut keys = KeyMap::new(MAX_KEYS);
@@ -60,11 +80,14 @@ impl Log {
         while !rest.is_empty() {
             let count = how_many_fit(rest.iter().map(Segment::size), config.segment_bytes);
             let group: Vec<_> = rest.drain(..count).collect();
-            if !self.rewrite(group, &mut sieve)? {
+            if !self.rewrite(era, group, &mut sieve)? {
                 return Ok(false);
             }
         }
         let mut state = self.serving()?;
+        if state.era != era {
+            return Ok(false);
+        }
         state.ledger.compacted_to = state.ledger.compacted_to.max(mapped_to);
         state.ledger.next_horizon = sieve.next_horizon();
         drop(state);
@@ -72,17 +95,19 @@ impl Log {
         self.persist(Vec::new()).map(|()| true)
     }
 
-    /// Replaces neighbouring segments with one. Says no if some were dropped meanwhile.
-    fn rewrite(&self, group: Vec<Segment>, sieve: &mut Sieve) -> Result<bool, LogError> {
-        let id = SegmentId { base: group[0].id().base, rewrite: self.store.next_revision().0 };
+    /// Replaces neighbouring segments with one. Says no if some were dropped meanwhile, or the
+    /// log was cut: the records that superseded theirs may be gone.
+    fn rewrite(&self, era: Era, group: Vec<Segment>, sieve: &mut Sieve) -> Result<bool, LogError> {
+        let id = SegmentId { rewrite: self.store.next_revision().0, ..group[0].id() };
         let mut output = Segment::empty(&self.store.files, &self.dir, id);
         if let Err(error) = self.fill(&mut output, &group, sieve) {
             self.store.discard(vec![output]);
-            return Err(self.suffer(error));
+            return Err(self.suffer_in(&group[0], error));
         }
 
         let mut state = self.serving()?;
-        let Ok(first) = state.segments.binary_search_by_key(&group[0].id(), Segment::id) else {
+        let first = state.segments.binary_search_by_key(&group[0].id(), Segment::id);
+        let Some(first) = first.ok().filter(|_| state.era == era) else {
             drop(state);
             self.store.discard(vec![output]);
             return Ok(false);
@@ -138,7 +163,13 @@ impl Log {
 
 impl State {
     /// The leading segments that a pass should cover; none if it is not time for one.
-    fn worth_compacting(&self, config: &TopicConfig, stable: Offset, now: Timestamp) -> &[Segment] {
+    fn worth_compacting(
+        &self,
+        config: &TopicConfig,
+        stable: Offset,
+        now: Timestamp,
+        may_expire: bool,
+    ) -> &[Segment] {
         let is_dirty = |segment: &Segment| segment.end().offset > self.ledger.compacted_to;
         let lag = config.min_compaction_lag;
         let sealed = self.segments.split_last().map_or(&[][..], |(_, sealed)| sealed);
@@ -154,7 +185,7 @@ impl State {
             bytes(dirty) >= config.min_dirty_ratio * bytes(ripe)
                 || now.since(oldest.outline.begun) > config.max_compaction_lag
         });
-        let expired = self.ledger.next_horizon.is_some_and(|horizon| horizon <= now);
+        let expired = may_expire && self.ledger.next_horizon.is_some_and(|horizon| horizon <= now);
         if config.compact && (due || expired) { ripe } else { &[] }
     }
 }

@@ -20,7 +20,8 @@ pub enum Verdict {
 }
 
 pub struct Sieve {
-    now: Timestamp,
+    /// What has a horizon up to this goes. None keeps it all.
+    expired_by: Option<Timestamp>,
     /// The horizon that this pass gives.
     horizon: Timestamp,
     next_horizon: Option<Timestamp>,
@@ -38,13 +39,19 @@ pub struct Sieve {
 }
 
 impl Sieve {
-    pub fn new(ledger: &Ledger, end: Offset, grace: Duration, now: Timestamp) -> Self {
+    pub fn new(
+        ledger: &Ledger,
+        end: Offset,
+        grace: Duration,
+        now: Timestamp,
+        may_expire: bool,
+    ) -> Self {
         let mut aborted: HashMap<_, Vec<_>> = HashMap::new();
         for txn in ledger.transactions.aborted_in(Offset(0), end) {
             aborted.entry(txn.producer).or_default().push((txn.first, txn.marker));
         }
         Self {
-            now,
+            expired_by: may_expire.then_some(now),
             horizon: now.plus(grace),
             next_horizon: None,
             aborted,
@@ -170,7 +177,7 @@ impl Sieve {
     }
 
     fn has_expired(&self, header: &Header) -> bool {
-        header.delete_horizon().is_some_and(|horizon| horizon <= self.now)
+        header.delete_horizon().is_some_and(|horizon| Some(horizon) <= self.expired_by)
     }
 
     /// The pass's last batch stays, so that a consumer's position can reach the offset after it.

@@ -13,9 +13,8 @@ use serde::{Deserialize, Serialize};
 use super::snapshot::Revision;
 use crate::disk::{Disk, DiskError, Doing, File, if_present};
 use crate::log::error::{Damage, StoreError};
-use crate::log::segment::room;
+use crate::log::segment::{SegmentId, room};
 use crate::log::state::LogName;
-use crate::types::Offset;
 
 /// The tag, the length of the records, and their checksum.
 const FRAME_HEADER: usize = 16;
@@ -54,14 +53,14 @@ impl Generation {
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum Entry {
-    /// The payload belongs at this position of the segment with this base.
+    /// The payload belongs at this position of the segment.
     Bytes {
-        segment: Offset,
+        segment: SegmentId,
         position: u64,
     },
     /// The segment's own file is synced up to this size.
     Synced {
-        segment: Offset,
+        segment: SegmentId,
         size: u64,
     },
     /// The payload is a snapshot.

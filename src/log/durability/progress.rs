@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::journal::{Entry, Frame};
 use super::snapshot::Revision;
 use crate::log::error::LogError;
+use crate::log::segment::Era;
 use crate::log::state::{Log, State};
 use crate::types::Offset;
 
@@ -19,6 +20,8 @@ pub struct Progress {
     pub revision: Revision,
     /// Whether the latest snapshot is out of date.
     pub changed: bool,
+    /// The latest era that a crash cannot undo.
+    pub saved_era: Era,
     stage: Stage,
 }
 
@@ -34,7 +37,13 @@ enum Stage {
 
 impl Progress {
     pub fn new(revision: Revision) -> Self {
-        Self { durable: Offset(0), revision, changed: false, stage: Stage::Idle }
+        Self {
+            durable: Offset(0),
+            revision,
+            changed: false,
+            saved_era: Era::default(),
+            stage: Stage::Idle,
+        }
     }
 }
 
@@ -43,6 +52,8 @@ impl Progress {
 pub struct Contribution {
     /// How far the log is durable once the frame is.
     pub durable: Option<Offset>,
+    /// The era that this offset belongs to.
+    pub era: Era,
     /// The rest is too large to copy. [`Log::flush_and_requeue`] must follow.
     pub needs_flush: bool,
 }
@@ -58,18 +69,21 @@ impl Log {
     }
 
     pub(super) fn contribute(&self, frame: &mut Frame) -> Contribution {
-        let mut contribution = Contribution::default();
-        let Ok(mut state) = self.serving() else { return contribution };
-        let State { segments, progress, .. } = &mut *state;
+        let State { segments, era, progress, stopped, .. } = &mut *self.state.lock();
+        let mut contribution = Contribution { era: *era, ..Contribution::default() };
+        if stopped.is_some() {
+            progress.stage = Stage::Idle;
+            return contribution;
+        }
         let about = |entry| (&self.name, progress.revision, entry);
         let behind = segments.iter().rev().take_while(|it| it.covered < it.end() || it.size() == 0);
         let first = segments.len() - behind.count();
         let mut allowance = COPY_LIMIT;
         for segment in &mut segments[first..] {
-            let (base, end) = (segment.id().base, segment.end());
+            let (id, end) = (segment.id(), segment.end());
             if segment.flushed > segment.covered {
                 let size = segment.flushed.position;
-                frame.push(about(Entry::Synced { segment: base, size }), &[]);
+                frame.push(about(Entry::Synced { segment: id, size }), &[]);
                 segment.covered = segment.flushed;
                 contribution.durable = Some(segment.covered.offset);
             }
@@ -79,7 +93,7 @@ impl Log {
                 continue;
             }
             // A read that fails here fails again in the flush, which knows what to do about it.
-            let entry = about(Entry::Bytes { segment: base, position });
+            let entry = about(Entry::Bytes { segment: id, position });
             let copy = |room: &mut [u8]| segment.data.read(room, position);
             if len > allowance || frame.push_with(entry, len as usize, copy).is_err() {
                 contribution.needs_flush = true;
@@ -101,9 +115,12 @@ impl Log {
         self.store.inbox.queue(self.clone());
     }
 
-    pub(super) fn advance_durable(&self, durable: Offset) {
+    /// What was synced before a cut says nothing of the records that have those offsets since.
+    pub(super) fn advance_durable(&self, era: Era, durable: Offset) {
         let mut state = self.state.lock();
-        state.progress.durable = state.progress.durable.max(durable);
+        if state.era == era {
+            state.progress.durable = state.progress.durable.max(durable);
+        }
         drop(state);
         self.tell_watcher();
     }

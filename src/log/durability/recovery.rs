@@ -7,8 +7,9 @@ use super::checkpoint::{self, Checkpoint};
 use super::journal::{self, Entry, Generation};
 use super::snapshot::{Contents, Revision, Snapshot};
 use crate::disk::{Doing, if_present};
+use crate::log::cut::is_set_aside;
 use crate::log::error::{Damage, LogError, StoreError};
-use crate::log::segment::{Segment, SegmentId, walk};
+use crate::log::segment::{Era, Segment, SegmentId, walk};
 use crate::log::state::{Log, LogName, State};
 use crate::log::store::Shared;
 use crate::types::{Offset, Timestamp};
@@ -20,7 +21,7 @@ struct Account {
     revision: Revision,
     snapshot: Option<Snapshot>,
     removed: bool,
-    promised: BTreeMap<Offset, u64>,
+    promised: BTreeMap<SegmentId, u64>,
 }
 
 /// Fills the store with its logs, and gives the generation that the journal starts anew with.
@@ -37,7 +38,7 @@ pub fn recover(store: &Arc<Shared>) -> Result<Generation, StoreError> {
         None => return Err(StoreError::Missing(checkpoint::path(&store.dir))),
     };
     disk.create_dir(&store.logs_dir).doing("create", &store.logs_dir)?;
-    for dir in dirs {
+    for dir in dirs.into_iter().filter(|dir| !is_set_aside(dir)) {
         accounts.entry(LogName(dir.into())).or_default();
     }
 
@@ -93,7 +94,7 @@ fn replay(store: &Shared, from: Checkpoint) -> Result<HashMap<LogName, Account>,
             Entry::Synced { segment, size } => (segment, size),
             Entry::Bytes { segment, position } => {
                 let dir = store.logs_dir.join(record.log);
-                let path = dir.join(SegmentId::appended(segment).file_name("log"));
+                let path = dir.join(segment.file_name("log"));
                 store.disk.create_dir(&dir).doing("create", &dir)?;
                 let file = store.disk.open(&path, true).doing("create", &path)?;
                 file.write_at(payload, &[], position).doing("write", &path)?;
@@ -119,23 +120,24 @@ fn recover_log(log: &Log, account: Account) -> Result<(), StoreError> {
     *log.snapshot.lock() = account.snapshot;
 
     let names = if_present(log.store.disk.list(&log.dir)).doing("list", &log.dir)?;
-    if names.as_ref().is_some_and(Vec::is_empty) && contents.holds_records() {
-        // No crash leaves this. It is how an operator gives up a damaged log that has no backup.
-        let end = contents.promised.keys().copied().fold(contents.ledger.end, Offset::max);
-        tracing::warn!(
-            "{} was emptied, so the log begins again at offset {end}",
-            log.dir.display()
-        );
-        contents.ledger.to_mut().advance_start(end);
-        contents = Contents { ledger: contents.ledger, ..Contents::default() };
-        log.state.lock().progress.changed = true;
-    }
+    // No crash leaves this. It is how an operator gives up a damaged log that has no backup.
+    let emptied = names.as_ref().is_some_and(Vec::is_empty) && contents.holds_records();
     let mut recovery = Recovery {
         log,
         files: names.into_iter().flatten().collect(),
         promised: &contents.promised,
     };
-    let restored = recovery.restore(&mut log.state.lock(), &contents);
+    let mut state = log.state.lock();
+    state.ledger = contents.ledger.clone().into_owned();
+    (state.era, state.progress.saved_era, state.emptied) = (contents.era, contents.era, emptied);
+    let restored = if emptied {
+        let end = contents.promised.keys().map(|id| id.base).fold(state.ledger.end, Offset::max);
+        state.ledger.advance_start(end);
+        Err(Damage::at(&log.dir, 0, "all its files were removed").into())
+    } else {
+        recovery.restore(&mut state, &contents)
+    };
+    drop(state);
     match restored {
         Err(error @ LogError::Damaged(_)) => {
             // Keep all that is known, so that a repaired file brings the log back whole.
@@ -155,34 +157,45 @@ struct Recovery<'a> {
     log: &'a Log,
     /// The names in the log's directory.
     files: BTreeSet<String>,
-    promised: &'a BTreeMap<Offset, u64>,
+    promised: &'a BTreeMap<SegmentId, u64>,
 }
 
 impl Recovery<'_> {
     fn restore(&mut self, state: &mut State, contents: &Contents) -> Result<(), LogError> {
         let Log { store, dir, .. } = self.log;
-        state.ledger = contents.ledger.clone().into_owned();
+        let mut overlong = Vec::new();
         for outline in &contents.segments {
             let segment = Segment::new(&store.files, dir, outline.clone());
-            self.require(&segment, segment.size())?;
+            if self.require(&segment, segment.size())? > segment.size()
+                && outline.id.era < state.era
+            {
+                overlong.push(segment.clone());
+            }
             state.segments.push(segment);
         }
-        self.require_first(state)?;
+        self.require_known(state)?;
         loop {
             self.read_tail(state)?;
-            let Some(next) = self.next_segment(state) else { return self.clear_leftovers(state) };
+            let Some(next) = self.next_segment(state) else { break };
             state.segments.push(Segment::empty(&store.files, dir, next));
         }
+        // A truncation leaves the bytes that it cut to their readers, and there are none any more.
+        for segment in overlong {
+            segment.data.open()?.set_size(segment.size()).doing("cut", segment.data.path())?;
+        }
+        self.clear_leftovers(state)
     }
 
-    /// A log of which nothing is known is new, and begins at zero. One that does not was put here by
-    /// hand, or the checkpoint is not the one that goes with it.
-    fn require_first(&self, state: &State) -> Result<(), LogError> {
-        let first = self.files.iter().filter_map(|name| SegmentId::of_file(name)).min();
-        let unknown = state.ledger.end == Offset(0) && self.promised.is_empty();
-        match first.filter(|first| unknown && *first != SegmentId::appended(Offset(0))) {
-            Some(first) => {
-                let file = self.log.dir.join(first.file_name("log"));
+    /// A log of which nothing is known is new, and begins at zero; and no era has files before it
+    /// is durable. Any others were put here by hand, or the checkpoint is not the one for them.
+    fn require_known(&self, state: &State) -> Result<(), LogError> {
+        let mut ids = self.files.iter().filter_map(|name| SegmentId::of_file(name));
+        let origin = SegmentId::appended(Offset(0), Era(0));
+        let new = SegmentId::appended(state.ledger.end, state.era) == origin;
+        let first = ids.clone().min().filter(|it| new && self.promised.is_empty() && *it != origin);
+        match first.or_else(|| ids.find(|id| id.era > state.era)) {
+            Some(unknown) => {
+                let file = self.log.dir.join(unknown.file_name("log"));
                 Err(Damage::at(&file, 0, "the checkpoint knows nothing of it").into())
             }
             None => Ok(()),
@@ -192,10 +205,10 @@ impl Recovery<'_> {
     /// The next segment that was promised, or failing that one that begins at the log's end.
     fn next_segment(&self, state: &State) -> Option<SegmentId> {
         let last = state.segments.last().map(|segment| segment.id().base);
-        let promised = self.promised.keys().copied().find(|base| Some(*base) > last);
-        let at_end = SegmentId::appended(state.ledger.end);
+        let promised = self.promised.keys().copied().find(|id| Some(id.base) > last);
+        let at_end = SegmentId::appended(state.ledger.end, state.era);
         let follows = Some(at_end.base) > last && self.files.contains(&at_end.file_name("log"));
-        promised.map(SegmentId::appended).or(follows.then_some(at_end))
+        promised.or(follows.then_some(at_end))
     }
 
     /// The file's size, which must be at least `size`.
@@ -211,9 +224,11 @@ impl Recovery<'_> {
 
     /// Takes in what the last segment's file holds beyond what is known, and cuts a torn end.
     fn read_tail(&self, state: &mut State) -> Result<(), LogError> {
-        let State { ledger, segments, progress, .. } = state;
-        let Some(segment) = segments.last_mut() else { return Ok(()) };
-        let promised = self.promised.get(&segment.id().base).copied().unwrap_or(0);
+        let State { ledger, segments, era, progress, .. } = state;
+        let Some(segment) = segments.last_mut().filter(|last| last.id().era == *era) else {
+            return Ok(());
+        };
+        let promised = self.promised.get(&segment.id()).copied().unwrap_or(0);
         let size = self.require(segment, promised)?;
         if size == segment.size() {
             return Ok(());
@@ -256,10 +271,19 @@ impl Recovery<'_> {
     /// torn tail; it is only set aside, since nothing else says that its records may go.
     fn clear_leftovers(&mut self, state: &State) -> Result<(), LogError> {
         let kept: BTreeSet<_> = state.segments.iter().map(Segment::id).collect();
+        let only_segments = self.files.iter().all(|name| SegmentId::of_file(name).is_some());
+        let of_this_era = |name: &String| SegmentId::of_file(name).filter(|id| id.era == state.era);
+        if state.era > Era(0)
+            && state.ledger.end == Offset(0)
+            && only_segments
+            && self.files.iter().all(|name| of_this_era(name).is_none())
+        {
+            return Ok(self.log.store.remove_dir(&self.log.name)?);
+        }
         self.files.retain(|name| SegmentId::of_file(name).is_some_and(|id| !kept.contains(&id)));
         for name in &self.files {
             let path = self.log.dir.join(name);
-            let beyond = SegmentId::of_file(name).is_some_and(|id| id.base >= state.ledger.end);
+            let beyond = of_this_era(name).is_some_and(|id| id.base >= state.ledger.end);
             if beyond && name.ends_with(".log") {
                 let aside = path.with_extension("torn");
                 tracing::warn!("setting aside {}, which lies beyond a torn tail", aside.display());
@@ -277,8 +301,8 @@ impl Recovery<'_> {
     /// Syncs what the journal wrote back, since the journal is about to be overwritten.
     fn sync_promised(&self) -> Result<(), StoreError> {
         let disk = &self.log.store.disk;
-        for base in self.promised.keys() {
-            let name = SegmentId::appended(*base).file_name("log");
+        for id in self.promised.keys() {
+            let name = id.file_name("log");
             if self.files.contains(&name) {
                 let path = self.log.dir.join(name);
                 disk.open(&path, false).doing("open", &path)?.sync().syncing(&path)?;

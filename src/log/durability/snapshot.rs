@@ -12,9 +12,8 @@ use crate::log::error::LogError;
 use crate::log::files::Handle;
 use crate::log::index::{self, Block};
 use crate::log::ledger::Ledger;
-use crate::log::segment::{Mark, Outline, Segment, SegmentId};
+use crate::log::segment::{Era, Mark, Outline, Segment, SegmentId};
 use crate::log::state::{Log, State};
-use crate::types::Offset;
 
 /// Orders a log's snapshots and journal records. A snapshot voids every record below its own.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -31,9 +30,10 @@ pub struct Snapshot {
 pub struct Contents<'a> {
     pub ledger: Cow<'a, Ledger>,
     pub segments: Vec<Outline>,
-    /// Sizes, by segment base, that were promised beyond the outlines. Only a log that recovery
+    pub era: Era,
+    /// Sizes of segments that were promised beyond the outlines. Only a log that recovery
     /// found damaged has any: without them the next recovery would cut the damage off as a tail.
-    pub promised: BTreeMap<Offset, u64>,
+    pub promised: BTreeMap<SegmentId, u64>,
 }
 
 impl Contents<'_> {
@@ -89,11 +89,12 @@ impl Log {
         Ok(())
     }
 
-    /// Makes a change to the log's segments or start durable, then lets go of the dropped ones.
+    /// Makes a change to the log's segments or bounds durable, then lets go of the dropped ones.
     pub(in crate::log) fn persist(&self, mut dropped: Vec<Segment>) -> Result<(), LogError> {
         let mut state = self.state.lock();
         state.progress.changed = true;
         dropped.append(&mut state.dropped);
+        let cut = state.has_unsaved_cut().then_some((state.era, state.ledger.end));
         drop(state);
         let recorded = self.take_snapshot().and_then(|snapshot| {
             let Snapshot { revision, bytes } = snapshot.ok_or(LogError::Closed)?;
@@ -102,6 +103,12 @@ impl Log {
         match recorded {
             Ok(()) => self.store.discard(dropped),
             Err(_) => self.state.lock().dropped.extend(dropped),
+        }
+        if let (Ok(()), Some((era, end))) = (&recorded, cut) {
+            let mut state = self.state.lock();
+            state.progress.saved_era = state.progress.saved_era.max(era);
+            drop(state);
+            self.advance_durable(era, end);
         }
         recorded
     }
@@ -120,8 +127,9 @@ impl Log {
             segments.push(outline);
         }
         let revision = self.store.next_revision();
-        let ledger = Cow::Borrowed(&state.ledger);
-        let snapshot = Contents { ledger, segments, promised: BTreeMap::new() }.encode(revision);
+        let (ledger, era) = (Cow::Borrowed(&state.ledger), state.era);
+        let snapshot =
+            Contents { ledger, segments, era, promised: BTreeMap::new() }.encode(revision);
         (state.progress.revision, state.progress.changed) = (revision, false);
         drop(state);
 

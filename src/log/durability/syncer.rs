@@ -12,6 +12,7 @@ use super::checkpoint;
 use super::journal::{Entry, Frame, Generation, Journal};
 use super::snapshot::Revision;
 use crate::log::error::{LogError, StoreError};
+use crate::log::segment::Era;
 use crate::log::state::{Log, LogName};
 use crate::log::store::Shared;
 use crate::types::Offset;
@@ -163,7 +164,7 @@ struct Writer {
     delay: Option<Duration>,
     frame: Frame,
     /// How far the frame makes each log durable.
-    advances: Vec<(Arc<Log>, Offset)>,
+    advances: Vec<(Arc<Log>, Era, Offset)>,
     checkpoint_due: Option<Instant>,
     checkpoint: Option<JoinHandle<()>>,
     sync_seconds: metrics::Histogram,
@@ -186,7 +187,8 @@ impl Writer {
                 self.store.inbox.work.lock().flushes.push_back(log.clone());
                 self.store.inbox.for_flushers.notify_one();
             }
-            self.advances.extend(contribution.durable.map(|durable| (log, durable)));
+            self.advances
+                .extend(contribution.durable.map(|durable| (log, contribution.era, durable)));
             if self.frame.size() >= FRAME_BYTES {
                 self.commit()?;
             }
@@ -234,7 +236,7 @@ impl Writer {
         }
         self.sync_seconds.record(started.elapsed());
         self.checkpoint_due.get_or_insert(started + CHECKPOINT_AGE);
-        self.advances.drain(..).for_each(|(log, durable)| log.advance_durable(durable));
+        self.advances.drain(..).for_each(|(log, era, durable)| log.advance_durable(era, durable));
         Ok(())
     }
 

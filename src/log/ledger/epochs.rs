@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::types::{LeaderEpoch, Offset};
 
 /// Epochs and their first offsets, both rising.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Epochs(Vec<(LeaderEpoch, Offset)>);
 
 impl Epochs {
@@ -13,9 +13,14 @@ impl Epochs {
     pub fn begin(&mut self, epoch: LeaderEpoch, start: Offset) {
         if Some(epoch) > self.latest() {
             // An epoch in which nothing was written has no place in the history.
-            self.0.retain(|(_, earlier)| *earlier < start);
+            self.truncate(start);
             self.0.push((epoch, start));
         }
+    }
+
+    /// Forgets the epochs that begin at or after `end`. At the log's end, those are the empty ones.
+    pub fn truncate(&mut self, end: Offset) {
+        while self.0.pop_if(|(_, start)| *start >= end).is_some() {}
     }
 
     pub fn latest(&self) -> Option<LeaderEpoch> {

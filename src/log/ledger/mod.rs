@@ -3,14 +3,16 @@
 //! [`Ledger::note`] is the only way that a batch changes it, for live appends and recovery alike.
 
 mod epochs;
+mod history;
 mod producers;
 mod transactions;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::producers::SequenceError;
-pub use self::transactions::Aborted;
-use self::{epochs::Epochs, producers::Producers, transactions::Transactions};
+pub use self::epochs::Epochs;
+use self::producers::Producers;
+pub use self::producers::{Recall, SequenceError};
+pub use self::transactions::{Aborted, Transactions};
 use crate::protocol::Batch;
 use crate::types::{Offset, Timestamp};
 
@@ -20,6 +22,8 @@ pub struct Ledger {
     pub start: Offset,
     /// The offset that the next record gets.
     pub end: Offset,
+    /// The highest high watermark that the log was told of, within `start..=end`.
+    pub committed: Offset,
     pub epochs: Epochs,
     pub producers: Producers,
     pub transactions: Transactions,
@@ -32,6 +36,8 @@ pub struct Ledger {
 impl Ledger {
     pub fn note(&mut self, batch: &Batch, now: Timestamp) {
         let header = &batch.header;
+        // An owner that wrote nothing may go on to copy any epoch, an earlier one too.
+        self.epochs.truncate(self.end);
         if let Some(epoch) = header.leader_epoch() {
             self.epochs.begin(epoch, header.base_offset());
         }
@@ -46,7 +52,27 @@ impl Ledger {
     pub fn advance_start(&mut self, start: Offset) {
         self.start = self.start.max(start);
         self.end = self.end.max(start);
+        self.committed = self.committed.max(start);
         self.epochs.forget_before(self.start);
         self.transactions.forget_before(self.start);
+    }
+
+    /// Undoes the batches that end after `end`, with what the log had to be read for.
+    pub fn truncate(&mut self, end: Offset, recall: Recall, replayed: Transactions) {
+        (self.start, self.end) = (self.start.min(end), end);
+        self.epochs.truncate(end);
+        self.producers.truncate(recall);
+        self.transactions.truncate(end, replayed, |producer| self.producers.end_of(producer));
+        self.transactions.forget_before(self.start);
+    }
+
+    /// Becomes a copy of itself that was truncated, but for what has moved on since it was made.
+    pub fn go_back_to(&mut self, truncated: Self) {
+        *self = Self {
+            committed: self.committed.min(truncated.end),
+            compacted_to: self.compacted_to.min(truncated.end),
+            next_horizon: self.next_horizon,
+            ..truncated
+        };
     }
 }

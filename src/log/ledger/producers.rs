@@ -1,16 +1,14 @@
 //! Idempotence: each producer's latest batches, by which a retry is known (KIP-98, KIP-360).
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::HashMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::history::{History, Step};
 use crate::log::Appended;
 use crate::protocol::{Header, Producer};
 use crate::types::{Offset, ProducerId, Timestamp};
-
-/// A producer has at most this many requests in flight, so it retries no older batch.
-const BATCHES_KEPT: usize = 5;
 
 /// Kafka's default for `producer.id.expiration.ms`.
 const IDLE_LIMIT: Duration = Duration::from_secs(24 * 60 * 60);
@@ -29,13 +27,31 @@ pub enum SequenceError {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Producers(HashMap<ProducerId, History>);
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-struct History {
-    epoch: i16,
-    next_sequence: i32,
-    seen: Timestamp,
-    /// Oldest first, with each one's first sequence number.
-    batches: VecDeque<(i32, Appended)>,
+/// The producers whose histories are too short for a truncation, while the log fills them up.
+pub struct Recall {
+    end: Offset,
+    histories: HashMap<ProducerId, History>,
+}
+
+impl Recall {
+    /// Nothing at or after this is wanted. None if nothing is wanted at all.
+    pub fn known_from(&self) -> Option<Offset> {
+        self.histories.values().filter_map(History::known_from).max()
+    }
+
+    pub fn wants_any_before(&self, limit: Offset) -> bool {
+        self.histories.values().any(|history| history.lacks(self.end, limit))
+    }
+
+    /// Takes the batch before the last one that it was given.
+    pub fn note(&mut self, header: &Header) {
+        if let Some(producer) = header.producer()
+            && let Some(history) = self.histories.get_mut(&producer.id)
+            && history.lacks(self.end, header.end_offset())
+        {
+            history.recall(Step::of(producer, header), self.end);
+        }
+    }
 }
 
 impl Producers {
@@ -54,9 +70,10 @@ impl Producers {
         let mut expected = 0;
         if producer.epoch == history.epoch {
             let span = header.end_offset() - header.base_offset();
-            let same = |(first, at): &&(i32, Appended)| *first == found && at.end - at.base == span;
-            if let Some((_, earlier)) = history.batches.iter().find(same) {
-                return Ok(Some(*earlier));
+            let same =
+                |it: &&Step| it.first_sequence == Some(found) && it.at.end - it.at.base == span;
+            if let Some(earlier) = history.batches().find(same) {
+                return Ok(Some(earlier.at));
             }
             expected = history.next_sequence;
         }
@@ -70,20 +87,23 @@ impl Producers {
     pub fn note(&mut self, producer: Producer, header: &Header, now: Timestamp) {
         let history = self.history(producer, now);
         history.seen = now;
-        if producer.epoch != history.epoch {
-            (history.epoch, history.next_sequence) = (producer.epoch, 0);
-            history.batches.clear();
-        }
-        if header.is_control() || producer.first_sequence < 0 {
-            return;
-        }
-        // Sequence numbers wrap from the largest to zero.
-        let last = producer.first_sequence.wrapping_add(header.last_offset_delta());
-        history.next_sequence = last.wrapping_add(1) & i32::MAX;
-        if history.batches.len() == BATCHES_KEPT {
-            history.batches.pop_front();
-        }
-        history.batches.push_back((producer.first_sequence, Appended::of(header)));
+        history.push(Step::of(producer, header));
+    }
+
+    /// What a truncation at `end` has to learn from the log.
+    pub fn recall(&self, end: Offset) -> Recall {
+        let lacking = self.0.iter().filter(|(_, history)| history.lacks(end, end));
+        Recall { end, histories: lacking.map(|(id, history)| (*id, history.clone())).collect() }
+    }
+
+    pub fn truncate(&mut self, Recall { end, histories }: Recall) {
+        self.0.extend(histories);
+        self.0.retain(|_, history| history.truncate(end));
+    }
+
+    /// Where a producer's last batch ends.
+    pub fn end_of(&self, producer: ProducerId) -> Option<Offset> {
+        Some(self.0.get(&producer)?.batches().next()?.at.end)
     }
 
     /// Holds an unknown producer to a batch that it is about to retry. Otherwise the batch behind
@@ -94,7 +114,7 @@ impl Producers {
 
     /// Where each producer's last batch begins.
     pub fn last_batches(&self) -> impl Iterator<Item = Offset> {
-        self.0.values().filter_map(|history| Some(history.batches.back()?.1.base))
+        self.0.values().filter_map(|history| Some(history.batches().next()?.at.base))
     }
 
     pub fn expire(&mut self, now: Timestamp) {
@@ -105,12 +125,7 @@ impl Producers {
         if self.0.len() >= MAX_PRODUCERS && !self.0.contains_key(&producer.id) {
             self.forget_idlest();
         }
-        self.0.entry(producer.id).or_insert_with(|| History {
-            epoch: producer.epoch,
-            next_sequence: producer.first_sequence.max(0),
-            seen: now,
-            batches: VecDeque::new(),
-        })
+        self.0.entry(producer.id).or_insert_with(|| History::new(producer, now))
     }
 
     fn forget_idlest(&mut self) {

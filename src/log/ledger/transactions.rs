@@ -22,7 +22,11 @@ pub struct Transactions {
     /// Each open transaction's first offset, and its end so far.
     open: HashMap<ProducerId, Range<Offset>>,
     /// By first offset: the open ones, and those whose marker may not be committed yet.
-    unstable: BTreeMap<Offset, Option<Offset>>,
+    unstable: BTreeMap<Offset, Option<(ProducerId, Offset)>>,
+    /// The markers of those that have left `unstable` all lie before this.
+    settled: Offset,
+    /// The most offsets that one of those spanned, which bounds a search for their beginnings.
+    longest: i64,
     /// In the order of their markers.
     aborted: Vec<Aborted>,
 }
@@ -41,7 +45,7 @@ impl Transactions {
 
     fn end(&mut self, producer: ProducerId, marker: Offset, outcome: Marker) {
         let Some(Range { start: first, .. }) = self.open.remove(&producer) else { return };
-        self.unstable.insert(first, Some(marker));
+        self.unstable.insert(first, Some((producer, marker)));
         if outcome == Marker::Abort {
             let oldest_open = self.open.values().map(|span| span.start).min().unwrap_or(marker);
             self.aborted.push(Aborted { producer, first, marker, oldest_open });
@@ -49,15 +53,49 @@ impl Transactions {
     }
 
     /// The offset below which every transaction's outcome is committed. It never passes the high
-    /// watermark, which must not fall between calls.
+    /// watermark. A marker that was committed once stays so until it is cut, even if that falls.
     pub fn last_stable(&mut self, high_watermark: Offset) -> Offset {
         while let Some(oldest) = self.unstable.first_entry() {
-            if oldest.get().is_none_or(|marker| marker >= high_watermark) {
-                return high_watermark.min(*oldest.key());
-            }
+            let first = *oldest.key();
+            let Some((_, marker)) = oldest.get().filter(|(_, marker)| *marker < high_watermark)
+            else {
+                return high_watermark.min(first);
+            };
+            self.settled = self.settled.max(marker + 1);
+            self.longest = self.longest.max(marker - first);
             oldest.remove();
         }
         high_watermark
+    }
+
+    /// If a truncation at `end` cuts committed markers: from where the log must be replayed to find
+    /// the transactions that they ended.
+    pub fn replay_from(&self, end: Offset) -> Option<Offset> {
+        (end < self.settled).then(|| end + -self.longest)
+    }
+
+    /// Undoes what lies at or after `end`. `end_of` says where a producer's last batch then ends.
+    pub fn truncate(
+        &mut self,
+        end: Offset,
+        replayed: Self,
+        end_of: impl Fn(ProducerId) -> Option<Offset>,
+    ) {
+        self.aborted.truncate(self.aborted.partition_point(|aborted| aborted.marker < end));
+        self.settled = self.settled.min(end);
+        self.open.retain(|_, span| span.start < end);
+        self.unstable.retain(|first, _| *first < end);
+        for (first, ending) in &mut self.unstable {
+            if let Some((producer, _)) = ending.take_if(|(_, marker)| *marker >= end) {
+                self.open.insert(producer, *first..end);
+            }
+        }
+        for (producer, span) in replayed.open {
+            self.unstable.insert(self.open.entry(producer).or_insert(span).start, None);
+        }
+        for (producer, span) in &mut self.open {
+            span.end = span.end.min(end_of(*producer).unwrap_or(end));
+        }
     }
 
     /// The aborted transactions that overlap `from..to`, by first offset.

@@ -18,8 +18,8 @@ impl Rig {
     fn compact(&self) {
         self.await_durable();
         let stable = self.log.last_stable(self.end());
-        let passes =
-            (0..1000).take_while(|_| self.log.compact(&self.config, stable, self.now).unwrap());
+        let passes = (0..1000)
+            .take_while(|_| self.log.compact(&self.config, stable, self.now, true).unwrap());
         assert!(passes.count() < 1000, "compaction never comes to rest");
     }
 

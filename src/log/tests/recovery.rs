@@ -205,6 +205,13 @@ fn emptying_a_damaged_logs_directory_lets_it_go_on_from_its_end() {
     let rig = rig.restarted(|disk| disk.remove_dir_all(LOG_DIR.as_ref()).unwrap());
     assert!(damage(&rig).ends_with("the file is missing"));
     let rig = rig.restarted(|disk| disk.create_dir(LOG_DIR.as_ref()).unwrap());
+    assert!(damage(&rig).ends_with("all its files were removed"));
+    rig.log.last_stable(Offset(3));
+    let rig = rig.restarted(|_| {}).after_power_cut(1, |_| {});
+    assert!(rig.log.was_emptied() && rig.log.bounds().is_err());
+    rig.log.resume_empty().unwrap();
+    let rig = rig.after_power_cut(1, |_| {});
+    assert!(!rig.log.was_emptied());
     rig.fill(1, 1000);
     assert_eq!(rig.after_power_cut(1, |_| {}).offsets(), [3]);
 }
