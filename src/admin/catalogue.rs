@@ -17,6 +17,7 @@ const METRICS: &[(&str, &str, &str)] = &[
     ("sluicegate_fetch_sessions", "", "Fetch sessions held."),
     ("sluicegate_flow_memory_bytes", "", "The part of flow.memory in use."),
     ("sluicegate_flow_memory_waits_total", "", "Times that a connection waited for flow.memory."),
+    ("sluicegate_etcd_connected", "", "1 while this instance is in touch with etcd, or else 0. Absent without site.etcd."),
     ("sluicegate_topics", "", "Topics, internal ones included."),
     ("sluicegate_partitions", "", "Partitions of those topics."),
     ("sluicegate_partitions_offline", "", "Partitions that damage has stopped, as of the last clean-up."),

@@ -18,7 +18,7 @@ use tokio::sync::{Mutex, mpsc, watch};
 pub use self::error::{MetadataError, Refused};
 pub use self::image::{Image, Instance, Mirror, Origin, Placement, Topic};
 pub use self::plan::{Layout, NewTopic};
-pub use self::store::{EmbeddedStore, Store};
+pub use self::store::{EmbeddedStore, EtcdStore, Store};
 use self::store::{Event, Revision};
 use crate::config::TopicsConfig;
 use crate::types::TopicId;

@@ -3,6 +3,7 @@
 //! It is what etcd offers, limits included, so that whatever works on one store works on any.
 
 mod embedded;
+mod etcd;
 
 use std::pin::Pin;
 
@@ -10,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
 pub use self::embedded::EmbeddedStore;
+pub use self::etcd::EtcdStore;
 use super::error::MetadataError;
 
 /// Orders the store's changes.
