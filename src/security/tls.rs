@@ -5,10 +5,14 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use rustls::crypto::{CryptoProvider, aws_lc_rs};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
-use rustls::{ClientConfig, RootCertStore, ServerConfig};
+use rustls::{
+    ClientConfig, ConfigBuilder, ConfigSide, RootCertStore, ServerConfig, WantsVerifier,
+    WantsVersions,
+};
 
 use crate::config::{ClientTls, Config, read_text};
 
@@ -26,7 +30,7 @@ pub fn client(tls: &ClientTls) -> Result<Arc<ClientConfig>, TlsError> {
     for certificate in certificates(&tls.ca)? {
         roots.add(certificate).map_err(|error| unusable(&tls.ca, error))?;
     }
-    let builder = ClientConfig::builder().with_root_certificates(roots);
+    let builder = begin(ClientConfig::builder_with_provider).with_root_certificates(roots);
     Ok(Arc::new(match tls.cert.as_ref().zip(tls.key.as_ref()) {
         Some((cert, key)) => builder.with_client_cert_resolver(identity(cert, key)?),
         None => builder.with_no_client_auth(),
@@ -35,7 +39,7 @@ pub fn client(tls: &ClientTls) -> Result<Arc<ClientConfig>, TlsError> {
 
 /// Asks for no client certificate.
 pub fn server(cert: &Path, key: &Path) -> Result<Arc<ServerConfig>, TlsError> {
-    let builder = ServerConfig::builder().with_no_client_auth();
+    let builder = begin(ServerConfig::builder_with_provider).with_no_client_auth();
     Ok(Arc::new(builder.with_cert_resolver(identity(cert, key)?)))
 }
 
@@ -54,11 +58,19 @@ pub fn check_files(config: &Config) -> Result<(), TlsError> {
     Ok(())
 }
 
+fn begin<S: ConfigSide>(
+    builder: fn(Arc<CryptoProvider>) -> ConfigBuilder<S, WantsVersions>,
+) -> ConfigBuilder<S, WantsVerifier> {
+    let versions =
+        builder(aws_lc_rs::default_provider().into()).with_safe_default_protocol_versions();
+    versions.expect("the default provider has the default versions")
+}
+
 fn identity(cert: &Path, key: &Path) -> Result<Arc<SingleCertAndKey>, TlsError> {
     let chain = certificates(cert)?;
     let private = PrivateKeyDer::from_pem_slice(read(key)?.as_bytes())
         .map_err(|_| unusable(key, "it holds no private key in PEM form without a passphrase"))?;
-    let signer = rustls::crypto::aws_lc_rs::sign::any_supported_type(&private);
+    let signer = aws_lc_rs::sign::any_supported_type(&private);
     let pair = CertifiedKey::new(chain, signer.map_err(|error| unusable(key, error))?);
     match pair.keys_match() {
         Ok(()) => Ok(Arc::new(pair.into())),
