@@ -17,6 +17,8 @@ mod metadata;
 mod net;
 mod partition;
 mod protocol;
+mod replication;
 mod security;
 mod server;
+mod site;
 mod types;

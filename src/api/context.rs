@@ -16,10 +16,10 @@ use super::table::Meters;
 use crate::config::{Config, ListenerConfig};
 use crate::coordinator::Coordinator;
 use crate::group::Groups;
-use crate::metadata::{Metadata, Topic};
+use crate::metadata::{Image, Metadata, Topic};
 use crate::net::Step;
 use crate::partition::{Partition, Partitions};
-use crate::types::{Address, PartitionIndex};
+use crate::types::{Address, InstanceId, LeaderEpoch, PartitionIndex, PartitionKey};
 
 pub struct Services {
     pub(super) config: Arc<Config>,
@@ -89,6 +89,13 @@ pub struct Context {
     pub correlation_id: i32,
 }
 
+pub struct Redirection {
+    pub owner: InstanceId,
+    pub epoch: LeaderEpoch,
+    pub address: Address,
+    pub rack: String,
+}
+
 impl Deref for Context {
     type Target = Services;
 
@@ -104,6 +111,24 @@ impl Context {
         let arrived_on =
             || Address { host: local.ip().to_canonical().to_string(), port: local.port() };
         listener.advertise.clone().unwrap_or_else(arrived_on)
+    }
+
+    /// Where this caller is to reach any instance: at its listener of the same name.
+    pub fn address_of(&self, image: &Image, id: InstanceId) -> Option<Address> {
+        if id == self.config.instance.id {
+            return Some(self.advertised());
+        }
+        image.instances().get(&id)?.listeners.get(&self.caller.listener.name).cloned()
+    }
+
+    /// The owner to send a client to, which saves it a Metadata request (KIP-951).
+    pub fn redirection(&self, key: PartitionKey) -> Option<Redirection> {
+        let image = self.metadata.image();
+        let placement = image.topic_by_id(key.topic)?.placement(key.index)?;
+        let (owner, epoch) = (placement.owner?, placement.epoch);
+        let (address, rack) =
+            (self.address_of(&image, owner)?, image.instances().get(&owner)?.rack.clone());
+        Some(Redirection { owner, epoch, address, rack })
     }
 
     pub fn answer<R: Encodable + HeaderVersion>(&self, response: &R) -> Step {

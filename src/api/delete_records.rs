@@ -1,4 +1,6 @@
-//! DeleteRecords (KIP-107). The new start is durable before the answer.
+//! DeleteRecords (KIP-107). The new start is durable, and every in-sync replica's, before the answer.
+
+use std::time::Duration;
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::delete_records_request::DeleteRecordsPartition;
@@ -6,6 +8,7 @@ use kafka_protocol::messages::delete_records_response::{
     DeleteRecordsPartitionResult, DeleteRecordsTopicResult,
 };
 use kafka_protocol::messages::{DeleteRecordsRequest, DeleteRecordsResponse};
+use tokio::time::{Instant, timeout_at};
 
 use super::failure::{Failure, report};
 use super::{Context, Handler};
@@ -15,11 +18,12 @@ const HIGH_WATERMARK: i64 = -1;
 
 impl Handler for DeleteRecordsRequest {
     async fn handle(self, context: &Context) -> DeleteRecordsResponse {
-        let mut topics = Vec::new();
+        let patience = Duration::from_millis(self.timeout_ms.try_into().unwrap_or(0));
+        let (deadline, mut topics) = (Instant::now() + patience, Vec::new());
         for topic in self.topics {
             let mut partitions = Vec::new();
             for asked in &topic.partitions {
-                let start = delete(context, &topic.name, asked).await;
+                let start = delete(context, &topic.name, asked, deadline).await;
                 let result = DeleteRecordsPartitionResult::default()
                     .with_partition_index(asked.partition_index)
                     .with_error_code(report(&start).0)
@@ -40,11 +44,16 @@ async fn delete(
     context: &Context,
     topic: &str,
     asked: &DeleteRecordsPartition,
+    deadline: Instant,
 ) -> Result<Offset, Failure> {
     let partition = context.partition(topic, asked.partition_index)?;
     if is_internal_topic(topic) {
         return Err(ResponseError::InvalidTopicException.into());
     }
     let before = Some(Offset(asked.offset)).filter(|offset| offset.0 != HIGH_WATERMARK);
-    Ok(blocking(move || partition.delete_records(before)).await?)
+    let deleting = partition.clone();
+    let start = blocking(move || deleting.delete_records(before)).await?;
+    let followed = timeout_at(deadline, partition.all_start_at(start)).await;
+    followed.map_err(|_| ResponseError::RequestTimedOut)??;
+    Ok(start)
 }

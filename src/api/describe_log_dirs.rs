@@ -21,7 +21,9 @@ impl Handler for DescribeLogDirsRequest {
         for hosted in context.partitions.topics() {
             let indexes = asked.get(&*hosted.topic.name);
             let wanted = hosted.partitions.iter().filter(|partition| {
-                self.topics.is_none() || indexes.is_some_and(|it| it.contains(&partition.index().0))
+                let (index, here) = (partition.index(), context.config.instance.id);
+                hosted.topic.placement(index).is_some_and(|it| it.replicas.contains(&here))
+                    && (self.topics.is_none() || indexes.is_some_and(|it| it.contains(&index.0)))
             });
             let sizes = wanted.map(|partition| {
                 DescribeLogDirsPartition::default()

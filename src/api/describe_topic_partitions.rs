@@ -77,7 +77,7 @@ fn describe(topic: &Topic, range: Range<usize>) -> TopicAnswer {
         let placement = &topic.partitions[index];
         PartitionAnswer::default()
             .with_partition_index(index as i32)
-            .with_leader_id(BrokerId(placement.owner.0))
+            .with_leader_id(BrokerId(placement.owner.map_or(-1, |owner| owner.0)))
             .with_leader_epoch(placement.epoch.0)
             .with_replica_nodes(broker_ids(&placement.replicas))
             .with_isr_nodes(broker_ids(&placement.in_sync))

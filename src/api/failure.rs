@@ -62,6 +62,8 @@ impl From<PartitionError> for Failure {
             P::UnknownEpoch => E::UnknownLeaderEpoch,
             P::ReadOnly { .. } | P::KeepsRecords => E::PolicyViolation,
             P::TooFewReplicas => E::NotEnoughReplicas,
+            P::TooFewToCommit => E::NotEnoughReplicasAfterAppend,
+            P::EndUnknown => E::OffsetNotAvailable,
             P::LargerThanSegment => E::RecordListTooLarge,
             P::Log(LogError::OutOfRange(_)) => E::OffsetOutOfRange,
             P::Log(LogError::Sequence(SequenceError::Fenced { .. })) => E::InvalidProducerEpoch,
@@ -112,6 +114,8 @@ impl From<MetadataError> for Failure {
             Refused::Assignment(_) => E::InvalidReplicaAssignment,
             Refused::Config(_) => E::InvalidConfig,
             Refused::Limit(_) => E::PolicyViolation,
+            Refused::NoInstance(_) => E::BrokerIdNotRegistered,
+            Refused::Fenced => E::RequestTimedOut,
         };
         Self::new(code, error)
     }

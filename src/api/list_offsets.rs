@@ -77,6 +77,9 @@ async fn look_up(
 fn answer(found: Result<Option<Found>, Failure>, version: i16) -> ListOffsetsPartitionResponse {
     let answer = ListOffsetsPartitionResponse::default();
     match found {
+        Err(Failure { error: ResponseError::OffsetNotAvailable, .. }) if version < 5 => {
+            answer.with_error_code(ResponseError::LeaderNotAvailable.code())
+        }
         Err(failure) => answer.with_error_code(failure.code()),
         Ok(None) => answer,
         Ok(Some(found)) => answer

@@ -123,7 +123,7 @@ fn describe(topic: &Topic) -> MetadataResponseTopic {
     let partitions = topic.partitions.iter().zip(0..).map(|(placement, index)| {
         MetadataResponsePartition::default()
             .with_partition_index(index)
-            .with_leader_id(BrokerId(placement.owner.0))
+            .with_leader_id(BrokerId(placement.owner.map_or(-1, |owner| owner.0)))
             .with_leader_epoch(placement.epoch.0)
             .with_replica_nodes(broker_ids(&placement.replicas))
             .with_isr_nodes(broker_ids(&placement.in_sync))

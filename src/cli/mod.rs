@@ -51,7 +51,7 @@ fn check(file: &Path) -> anyhow::Result<()> {
     for listener in &config.listeners {
         writeln!(out, "listener {} on {}", listener.name, listener.bind)?;
     }
-    if !config.site.etcd.is_empty() {
+    if config.site.has_etcd() {
         let etcd: Vec<_> = config.site.etcd.iter().map(ToString::to_string).collect();
         writeln!(out, "site {} on etcd at {}", config.site.name, etcd.join(","))?;
         let tls = if config.peer.tls.is_some() { "with" } else { "without" };

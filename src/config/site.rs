@@ -66,6 +66,10 @@ pub struct EtcdUrl {
 }
 
 impl SiteConfig {
+    pub fn has_etcd(&self) -> bool {
+        !self.etcd.is_empty()
+    }
+
     pub(super) fn read_secret_files(&mut self) -> Result<(), Fault> {
         for (key, secret, file) in [
             ("etcd_password", &mut self.etcd_password, &self.etcd_password_file),

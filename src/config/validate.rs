@@ -62,7 +62,7 @@ fn etcd(site: &SiteConfig) -> Result<(), Fault> {
 /// The peer port is opened only with etcd.
 fn peer(config: &Config) -> Result<(), Fault> {
     let Config { site, peer, .. } = config;
-    if site.etcd.is_empty() {
+    if !site.has_etcd() {
         return Ok(());
     }
     advertised(config, "peer", &peer.bind, peer.advertise.as_ref())?;
@@ -129,7 +129,7 @@ fn advertised(
         Some(address) if address.port == 0 || is_wildcard(address) => {
             fault(format!("{path}.advertise"), format!("no client can connect to {address}"))
         }
-        None if is_wildcard(bind) && !config.site.etcd.is_empty() => {
+        None if is_wildcard(bind) && config.site.has_etcd() => {
             let problem =
                 format!("{bind} does not say where others find this instance; add `advertise`");
             fault(format!("{path}.bind"), problem)

@@ -15,7 +15,7 @@ use super::CoordinatorError;
 use super::machine::{Machine, Now, Step, Ticket};
 use super::records::{self, LoadError};
 use crate::metadata::Metadata;
-use crate::partition::{Partition, Written};
+use crate::partition::{Partition, PartitionError, Written};
 use crate::types::{LeaderEpoch, Timestamp, blocking};
 
 /// Keeps a full disk from turning into a loop of loads.
@@ -54,8 +54,8 @@ impl<T> Held<T> {
     pub async fn release(self, deadline: Instant) -> Result<T, CoordinatorError> {
         match timeout_at(deadline, self.partition.committed(self.until)).await {
             Ok(Ok(())) => Ok(self.result),
+            Ok(Err(PartitionError::TooFewToCommit)) | Err(_) => Err(CoordinatorError::Unavailable),
             Ok(Err(_)) => Err(CoordinatorError::NotOwner),
-            Err(_) => Err(CoordinatorError::Unavailable),
         }
     }
 }
@@ -129,7 +129,7 @@ impl<M: Machine> Shard<M> {
                     self.run_timers().await;
                 }
                 Err(error) => {
-                    tracing::error!("cannot load {}: {error}", self.name());
+                    tracing::error!("cannot load {}: {error}", self.partition);
                     self.replace(Err(CoordinatorError::Unavailable));
                     if matches!(error, LoadError::Record(..)) || self.partition.is_offline() {
                         return;
@@ -182,7 +182,7 @@ impl<M: Machine> Shard<M> {
         match records::append(&self.partition, loaded.applied.epoch, &step.records, step.now.wall) {
             Ok(written) => loaded.applied = written.unwrap_or(loaded.applied),
             Err(error) => {
-                tracing::warn!("cannot append to {}, so it is unloaded: {error}", self.name());
+                tracing::warn!("cannot append to {}, so it is unloaded: {error}", self.partition);
                 metrics::counter!("sluicegate_coordinator_failed_appends_total").increment(1);
                 *state = Err(CoordinatorError::Loading);
                 self.stirred.notify_one();
@@ -217,10 +217,6 @@ impl<M: Machine> Shard<M> {
     fn replace(&self, state: Result<Loaded<M>, CoordinatorError>) {
         *self.state.lock() = state;
         self.replaced.notify_waiters();
-    }
-
-    fn name(&self) -> String {
-        format!("{}-{}", self.partition.topic().name, self.partition.index())
     }
 }
 

@@ -5,12 +5,12 @@ use std::pin::pin;
 use std::task::{Context, Waker};
 
 use super::*;
-use crate::config::{SyncMode, TopicsConfig};
+use crate::config::{Config, SyncMode};
 use crate::disk::sim::SimDisk;
 use crate::log::{LogStore, StoreOptions};
 use crate::metadata::{EmbeddedStore, Image, Instance, Layout, NewTopic};
 use crate::partition::Partitions;
-use crate::types::{ClusterId, InstanceId, LeaderEpoch, PartitionIndex};
+use crate::types::{InstanceId, LeaderEpoch, PartitionIndex};
 
 const TOPIC: &str = "registers";
 /// It lives in the second of two partitions, and `b` in the first.
@@ -70,14 +70,14 @@ impl Site {
         let (dir, here) = (Path::new("/data"), InstanceId(1));
         let disk = SimDisk::with_dir(dir);
         let store = EmbeddedStore::create(&SimDisk::with_dir(dir), &dir.join("metadata")).unwrap();
-        let (metadata, mut feed) =
-            Metadata::load(Box::new(store), TopicsConfig::default()).await.unwrap();
+        let (metadata, mut feed) = Metadata::load(store, &Config::default()).await.unwrap();
         let options = StoreOptions { sync_delay, max_open_files: 16 };
         let logs = Arc::new(LogStore::open(Arc::new(disk.clone()), dir.into(), options).unwrap());
         let partitions = Arc::new(Partitions::new(here, SyncMode::Always, logs, &metadata.image()));
         let (followed, follower) = (metadata.clone(), partitions.clone());
         tokio::spawn(async move { followed.follow(&mut feed, &*follower).await });
-        metadata.join(&ClusterId::random(), here, &Instance { rack: "1".into() }).await.unwrap();
+        metadata.claim().await.unwrap();
+        metadata.announce(&Instance::default()).await.unwrap();
         let layout = Layout::Counts { partitions: Some(2), replicas: None };
         metadata.create_topic(&NewTopic { layout, ..NewTopic::named(TOPIC) }, false).await.unwrap();
         let topic = partitions.topic(TOPIC).unwrap();

@@ -28,5 +28,5 @@ pub use ledger::Epochs;
 pub use ledger::SequenceError;
 pub use read::{Payload, SegmentFile, Slice, Wanted};
 pub use scan::Found;
-pub use state::{Log, LogName, Watcher};
+pub use state::{Bounds, Log, LogName, Watcher};
 pub use store::{LogStore, StoreOptions};

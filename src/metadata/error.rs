@@ -1,6 +1,7 @@
 //! Why the metadata could not be read or changed.
 
 use crate::config::TopicConfigError;
+use crate::types::InstanceId;
 
 #[derive(Debug, thiserror::Error)]
 pub enum MetadataError {
@@ -51,4 +52,9 @@ pub enum Refused {
     Config(#[from] TopicConfigError),
     #[error("{0}")]
     Limit(String),
+    #[error("the site has no instance {0}")]
+    NoInstance(InstanceId),
+    /// What entitled this instance to the change no longer holds.
+    #[error("the site has changed meanwhile")]
+    Fenced,
 }

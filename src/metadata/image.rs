@@ -6,25 +6,39 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::instance::{Instance, Presence, Stage};
+use super::placement::Placement;
 use super::store::Revision;
 use crate::config::{TopicConfig, TopicOverrides};
 use crate::types::{
-    ClusterId, InstanceId, LeaderEpoch, PartitionIndex, TopicId, is_internal_topic,
+    ClusterId, Incarnation, InstanceId, PartitionIndex, TopicId, is_internal_topic,
 };
 
 #[derive(Default)]
 pub struct Image {
-    cluster_id: Option<ClusterId>,
+    site: Option<Site>,
     instances: BTreeMap<InstanceId, Instance>,
+    present: BTreeMap<InstanceId, Presence>,
+    controller: Option<InstanceId>,
     topics: BTreeMap<Arc<str>, Arc<Topic>>,
     by_id: HashMap<TopicId, Arc<Topic>>,
     deleted: BTreeMap<TopicId, Deleted>,
     partition_count: usize,
+    /// When each key but a topic's was last written.
+    pub(super) revisions: BTreeMap<String, Revision>,
+    /// The latest commit that it shows.
+    pub revision: Revision,
+    /// Whether it may be missing changes, because the store does not answer.
+    pub out_of_touch: bool,
+    /// How often it has been out of touch and caught up again.
+    pub reconnections: u64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Instance {
-    pub rack: String,
+pub struct Site {
+    pub cluster_id: ClusterId,
+    /// Its founder is still bringing in the topics of its embedded store.
+    pub arriving: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -37,19 +51,11 @@ pub struct Topic {
     /// What those two come to.
     pub config: TopicConfig,
     pub mirror: Option<Mirror>,
+    /// How many replicas each partition is to gain as instances join. None leaves them as they are.
+    pub wanted_replicas: Option<usize>,
     pub partitions: Vec<Placement>,
     /// When it last changed in the store; None until it is there.
     pub(super) revision: Option<Revision>,
-}
-
-/// Where one partition lives.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Placement {
-    /// The preferred owner is first.
-    pub replicas: Vec<InstanceId>,
-    pub in_sync: Vec<InstanceId>,
-    pub owner: InstanceId,
-    pub epoch: LeaderEpoch,
 }
 
 /// Marks a topic as a link's read-only copy.
@@ -68,18 +74,24 @@ pub struct Origin {
     pub topic: TopicId,
 }
 
-/// A topic whose logs are still to be removed. Nothing else lets an instance remove a log.
+/// A topic whose logs are still to be removed. A topic that is merely missing keeps its logs.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Deleted {
     pub name: Arc<str>,
     pub partitions: usize,
+    /// The instances that have yet to remove theirs.
+    pub holders: BTreeSet<InstanceId>,
 }
 
 /// What one change in the store does to the image.
 #[derive(Default)]
 pub(super) struct Update {
-    pub cluster_id: Option<ClusterId>,
+    pub revision: Revision,
+    pub revisions: Vec<(String, Option<Revision>)>,
+    pub site: Option<Site>,
     pub instances: Vec<(InstanceId, Option<Instance>)>,
+    pub present: Vec<(InstanceId, Option<Presence>)>,
+    pub controller: Option<Option<InstanceId>>,
     pub topics: Vec<Arc<Topic>>,
     pub removed_topics: Vec<Arc<Topic>>,
     pub deleted: Vec<(TopicId, Option<Deleted>)>,
@@ -104,20 +116,52 @@ impl Topic {
     pub fn placement(&self, index: PartitionIndex) -> Option<&Placement> {
         self.partitions.get(usize::try_from(index.0).ok()?)
     }
+
+    pub fn changed_after(&self, revision: Revision) -> bool {
+        self.revision > Some(revision)
+    }
+
+    /// The topic with `change` made to each placement, or None if that changes nothing.
+    pub fn with_placements(
+        &self,
+        mut change: impl FnMut(PartitionIndex, &mut Placement),
+    ) -> Option<Self> {
+        let mut topic = self.clone();
+        topic.partitions.iter_mut().zip(0..).for_each(|(it, n)| change(PartitionIndex(n), it));
+        (topic.partitions != self.partitions).then_some(topic)
+    }
 }
 
 impl Image {
-    /// None until the site's first instance has joined.
-    pub fn founded_as(&self) -> Option<&ClusterId> {
-        self.cluster_id.as_ref()
+    /// None until the site's first instance has founded it.
+    pub fn site(&self) -> Option<&Site> {
+        self.site.as_ref()
     }
 
     pub fn cluster_id(&self) -> &ClusterId {
-        self.founded_as().expect("an instance joins its site before it serves")
+        &self.site().expect("an instance joins its site before it serves").cluster_id
     }
 
+    /// Stopped ones too.
     pub fn instances(&self) -> &BTreeMap<InstanceId, Instance> {
         &self.instances
+    }
+
+    pub fn presence(&self, id: InstanceId) -> Option<Presence> {
+        self.present.get(&id).copied()
+    }
+
+    pub fn serves(&self, id: InstanceId) -> bool {
+        self.presence(id).is_some_and(|presence| presence.stage == Stage::Serving)
+    }
+
+    /// Whether it serves, and has not started again since this incarnation.
+    pub fn serves_as(&self, id: InstanceId, incarnation: Incarnation) -> bool {
+        self.serves(id) && self.instances.get(&id).is_some_and(|it| it.incarnation == incarnation)
+    }
+
+    pub fn controller(&self) -> Option<InstanceId> {
+        self.controller
     }
 
     pub fn topic(&self, name: &str) -> Option<&Arc<Topic>> {
@@ -146,7 +190,11 @@ impl Image {
     }
 
     pub(super) fn apply(&mut self, update: Update) {
-        self.cluster_id = update.cluster_id.or(self.cluster_id.take());
+        self.revision = update.revision;
+        self.site = update.site.or(self.site.take());
+        self.controller = update.controller.unwrap_or(self.controller);
+        update_map(&mut self.revisions, update.revisions);
+        update_map(&mut self.present, update.present);
         update_map(&mut self.instances, update.instances);
         update_map(&mut self.deleted, update.deleted);
         for topic in update.removed_topics.iter().chain(&update.topics) {

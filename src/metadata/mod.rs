@@ -1,27 +1,36 @@
 //! What the site knows about itself: its instances, topics, owners and epochs.
 //!
-//! The [`Image`] changes in one way only: by following the [`Store`]. The controller decides on a
-//! change, commits it on condition that nothing it read has changed, and waits to see it arrive.
+//! The [`Image`] changes in one way only: by following the [`Store`]. Any instance may decide on a
+//! change, commit it on condition that nothing it read has changed, and wait to see it arrive.
 
-mod controller;
+mod decide;
 mod error;
 mod image;
+mod instance;
+mod members;
+mod placement;
 mod plan;
 mod schema;
 mod store;
+mod topics;
 
 use std::sync::Arc;
 
 use parking_lot::{RwLock, RwLockReadGuard};
 use tokio::sync::{Mutex, mpsc, watch};
+use tokio::time::Instant;
+use uuid::Uuid;
 
+pub use self::decide::Fence;
 pub use self::error::{MetadataError, Refused};
-pub use self::image::{Image, Instance, Mirror, Origin, Placement, Topic};
+pub use self::image::{Image, Mirror, Origin, Site, Topic};
+pub use self::instance::{Instance, Stage};
+pub use self::placement::{Holdings, Placement};
 pub use self::plan::{Layout, NewTopic};
-pub use self::store::{EmbeddedStore, EtcdStore, Store};
-use self::store::{Event, Revision};
-use crate::config::TopicsConfig;
-use crate::types::TopicId;
+use self::store::Event;
+pub use self::store::{EmbeddedStore, EtcdStore, Revision, Store};
+use crate::config::{Config, TopicsConfig};
+use crate::types::{InstanceId, TopicId};
 
 /// Acts on a change before the image shows it, so that no client learns of a partition that the
 /// instance cannot serve yet. It must be quick.
@@ -38,11 +47,16 @@ impl Follower for () {
 
 pub struct Metadata {
     store: Box<dyn Store>,
+    here: InstanceId,
+    /// Tells this process from any other that claims the same id.
+    process: Uuid,
     defaults: TopicsConfig,
     image: RwLock<Image>,
-    applied: watch::Sender<Revision>,
+    changed: watch::Sender<()>,
     /// Held from reading the image to seeing the change in it.
     deciding: Mutex<()>,
+    /// When the latest read of the store's revision began.
+    last_read: Mutex<Instant>,
 }
 
 /// The store's changes from the moment that the image was loaded.
@@ -51,30 +65,59 @@ pub struct Feed(mpsc::Receiver<Event>);
 impl Metadata {
     /// Loads the image. It changes only while [`Metadata::follow`] runs on the feed.
     pub async fn load(
-        store: Box<dyn Store>,
-        defaults: TopicsConfig,
+        store: impl Store + 'static,
+        config: &Config,
     ) -> Result<(Arc<Self>, Feed), MetadataError> {
         let (all, feed) = store.watch().await?;
         let mut image = Image::default();
         image.apply(schema::read(&image, &all)?);
-        let (image, applied) = (RwLock::new(image), watch::Sender::new(all.revision));
-        let metadata = Self { store, defaults, image, applied, deciding: Mutex::new(()) };
+        let metadata = Self {
+            store: Box::new(store),
+            here: config.instance.id,
+            process: Uuid::new_v4(),
+            defaults: config.topics.clone(),
+            image: RwLock::new(image),
+            changed: watch::Sender::new(()),
+            deciding: Mutex::new(()),
+            last_read: Mutex::new(Instant::now()),
+        };
         Ok((Arc::new(metadata), Feed(feed)))
     }
 
     /// Applies each change. It ends only if one cannot be read, or the store is gone.
     pub async fn follow(&self, Feed(feed): &mut Feed, follower: &dyn Follower) -> MetadataError {
-        while let Some(Event::Changed(change)) = feed.recv().await {
-            let update = match schema::read(&self.image(), &change) {
-                Ok(update) => update,
-                Err(error) => return error,
-            };
-            update.removed_topics.iter().for_each(|topic| follower.topic_deleted(topic.id));
-            update.topics.iter().for_each(|topic| follower.topic_changed(topic));
-            self.image.write().apply(update);
-            self.applied.send_replace(change.revision);
+        while let Some(event) = feed.recv().await {
+            if let Err(error) = self.apply(event, follower) {
+                return error;
+            }
+            self.changed.send_replace(());
         }
         MetadataError::Store("it has closed".into())
+    }
+
+    fn apply(&self, event: Event, follower: &dyn Follower) -> Result<(), MetadataError> {
+        let (change, reconnected) = match event {
+            Event::Changed(change) => (change, false),
+            Event::InTouch(change) => (change, true),
+            Event::OutOfTouch => {
+                self.image.write().out_of_touch = true;
+                return Ok(());
+            }
+            Event::Failed(error) => return Err(error),
+        };
+        let update = schema::read(&self.image(), &change)?;
+        update.removed_topics.iter().for_each(|topic| follower.topic_deleted(topic.id));
+        update.topics.iter().for_each(|topic| follower.topic_changed(topic));
+        let mut image = self.image.write();
+        image.apply(update);
+        if reconnected {
+            (image.out_of_touch, image.reconnections) = (false, image.reconnections + 1);
+        }
+        Ok(())
+    }
+
+    pub fn here(&self) -> InstanceId {
+        self.here
     }
 
     /// Changes wait while this is held, so hold it briefly, and never twice.
@@ -83,7 +126,18 @@ impl Metadata {
     }
 
     /// Ticks after each change to the image.
-    pub fn changes(&self) -> watch::Receiver<Revision> {
-        self.applied.subscribe()
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.changed.subscribe()
+    }
+
+    /// Waits until `find` finds something in the image.
+    pub async fn wait_for<T>(&self, find: impl Fn(&Image) -> Option<T>) -> T {
+        let mut changes = self.changes();
+        loop {
+            if let Some(found) = find(&self.image()) {
+                return found;
+            }
+            changes.changed().await.expect("this holds the sender");
+        }
     }
 }

@@ -1,11 +1,12 @@
-//! The controller's decisions: what a topic is to become, or why not. Pure.
+//! What a topic is to become, or why not. Pure.
 
 use std::collections::BTreeSet;
 
 use super::error::Refused;
-use super::image::{Image, Mirror, Placement, Topic};
+use super::image::{Image, Mirror, Topic};
+use super::placement::Placement;
 use crate::config::{MAX_PARTITIONS, TopicConfig, TopicOverrides, TopicsConfig};
-use crate::types::{InstanceId, LeaderEpoch, TopicId, check_topic_name, is_internal_topic};
+use crate::types::{InstanceId, TopicId, check_topic_name, is_internal_topic};
 
 /// Each partition takes over a kilobyte of memory even when it is empty.
 const MAX_SITE_PARTITIONS: usize = 200_000;
@@ -48,6 +49,7 @@ pub fn create(image: &Image, site: &TopicsConfig, new: &NewTopic) -> Result<Topi
         overrides: TopicOverrides::new(),
         config: TopicConfig::default(),
         mirror: new.mirror.clone(),
+        wanted_replicas: None,
         partitions: Vec::new(),
         revision: None,
     };
@@ -100,16 +102,9 @@ pub fn configure(topic: &Topic, overrides: TopicOverrides) -> Result<Topic, Refu
     {
         return Err(Refused::Limit(format!("a topic's configs may take {MAX_CONFIG_BYTES} bytes")));
     }
-    Ok(Topic { overrides, config, ..topic.clone() })
-}
-
-/// The topic with a new epoch for each partition that `owner` owns.
-pub fn reelect(topic: &Topic, owner: InstanceId) -> Topic {
-    let mut topic = topic.clone();
-    for placement in topic.partitions.iter_mut().filter(|placement| placement.owner == owner) {
-        placement.epoch = placement.epoch.next();
-    }
-    topic
+    let mut topic = Topic { overrides, config, ..topic.clone() };
+    topic.partitions.iter_mut().for_each(|placement| placement.settle(&topic.config));
+    Ok(topic)
 }
 
 fn check_name(image: &Image, new: &NewTopic) -> Result<(), Refused> {
@@ -149,7 +144,7 @@ fn spread(image: &Image, topic: &mut Topic, count: usize, replicas: usize) -> Re
     let instances = image.instances().keys().copied().cycle();
     for turn in (image.partition_count()..).take(count) {
         let from_turn = instances.clone().skip(turn % image.instances().len());
-        topic.partitions.push(place(from_turn.take(replicas).collect()));
+        topic.partitions.push(place(image, from_turn.take(replicas).collect())?);
     }
     Ok(())
 }
@@ -168,7 +163,7 @@ fn assign(image: &Image, topic: &mut Topic, assigned: &[Vec<InstanceId>]) -> Res
         } else if replicas.len() != expected {
             format!("every partition of the topic must have {expected} replicas")
         } else {
-            topic.partitions.push(place(replicas.clone()));
+            topic.partitions.push(place(image, replicas.clone())?);
             continue;
         };
         return Err(Refused::Assignment(why));
@@ -176,8 +171,9 @@ fn assign(image: &Image, topic: &mut Topic, assigned: &[Vec<InstanceId>]) -> Res
     Ok(())
 }
 
-fn place(replicas: Vec<InstanceId>) -> Placement {
-    Placement { owner: replicas[0], in_sync: replicas.clone(), replicas, epoch: LeaderEpoch(0) }
+fn place(image: &Image, replicas: Vec<InstanceId>) -> Result<Placement, Refused> {
+    let none_runs = || Refused::Assignment("none of a partition's replicas is running".into());
+    Placement::new(replicas, |id| image.serves(id)).ok_or_else(none_runs)
 }
 
 fn check_room(image: &Image, topic: &Topic, added: usize) -> Result<(), Refused> {

@@ -1,9 +1,12 @@
 //! How the image lies in the store. Every value is JSON with a `format` number.
+//! A write depends on its key being as the image shows it.
 //!
 //! | Key | Value |
 //! |---|---|
-//! | `site` | the cluster id |
+//! | `site` | [`Site`] |
 //! | `instances/ID` | [`Instance`] |
+//! | `present/ID` | [`Presence`], under the instance's lease |
+//! | `controller` | its id, under its lease |
 //! | `topics/NAME` | [`Head`], rewritten with every change to the topic |
 //! | `topics/NAME/N` | the placements of the Nth run of partitions |
 //! | `deleted/UUID` | [`Deleted`] |
@@ -15,12 +18,14 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::error::MetadataError;
-use super::image::{Deleted, Image, Instance, Mirror, Placement, Topic, Update};
+use super::image::{Deleted, Image, Mirror, Site, Topic, Update};
+use super::instance::{Instance, Presence};
+use super::placement::Placement;
 use super::store::{Change, Item, Transaction};
 use crate::config::{TopicConfig, TopicOverrides};
-use crate::types::{ClusterId, InstanceId, TopicId};
+use crate::types::{InstanceId, TopicId};
 
-const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 1;
 
 /// With this many partitions to a key, the largest topic fits into one of etcd's transactions.
 const RUN: usize = 128;
@@ -37,85 +42,128 @@ struct Head {
     defaults: TopicOverrides,
     overrides: TopicOverrides,
     mirror: Option<Mirror>,
+    wanted_replicas: Option<usize>,
 }
 
 impl Transaction {
-    pub(super) fn found_site(&mut self, id: &ClusterId) {
-        self.unchanged.push(("site".into(), None));
-        self.put("site".into(), id);
+    pub(super) fn put_site(&mut self, image: &Image, site: &Site) {
+        self.replace(image, "site".into(), Some(site));
     }
 
-    pub(super) fn put_instance(&mut self, id: InstanceId, instance: &Instance) {
-        self.put(format!("instances/{id}"), instance);
+    pub(super) fn put_instance(&mut self, image: &Image, id: InstanceId, it: Option<&Instance>) {
+        self.replace(image, format!("instances/{id}"), it);
+    }
+
+    pub(super) fn put_presence(&mut self, image: &Image, id: InstanceId, presence: Presence) {
+        let key = self.guard_presence(image, id);
+        self.leased.push((key, encode(presence)));
+    }
+
+    pub(super) fn put_controller(&mut self, image: &Image, id: InstanceId) {
+        let key = self.guard_controller(image);
+        self.leased.push((key, encode(id)));
+    }
+
+    /// One that no instance holds any more is removed.
+    pub(super) fn put_deleted(&mut self, image: &Image, id: TopicId, deleted: &Deleted) {
+        let held = Some(deleted).filter(|it| !it.holders.is_empty());
+        self.replace(image, format!("deleted/{}", id.0), held);
     }
 
     /// Stores what differs between `topic` and `old`, the version that it was made from.
     pub(super) fn put_topic(&mut self, topic: &Topic, old: Option<&Topic>) {
-        let key = self.guard(topic);
+        let key = self.guard_topic(topic);
         let mut old_runs = old.map_or(&[][..], |old| &old.partitions).chunks(RUN);
         for (number, run) in topic.partitions.chunks(RUN).enumerate() {
             if old_runs.next() != Some(run) {
                 self.put(format!("{key}/{number}"), run);
             }
         }
-        let Topic { id, defaults, overrides, mirror, .. } = topic;
-        let (defaults, overrides, mirror) = (defaults.clone(), overrides.clone(), mirror.clone());
-        self.put(key, Head { id: *id, defaults, overrides, mirror });
+        let head = Head {
+            id: topic.id,
+            defaults: topic.defaults.clone(),
+            overrides: topic.overrides.clone(),
+            mirror: topic.mirror.clone(),
+            wanted_replicas: topic.wanted_replicas,
+        };
+        self.put(key, head);
     }
 
-    pub(super) fn delete_topic(&mut self, topic: &Topic) {
-        let (key, partitions) = (self.guard(topic), topic.partitions.len());
+    pub(super) fn delete_topic(&mut self, image: &Image, topic: &Topic) {
+        let (key, partitions) = (self.guard_topic(topic), topic.partitions.len());
         let runs = (0..partitions.div_ceil(RUN)).map(|number| (format!("{key}/{number}"), None));
         self.writes.extend(runs);
         self.writes.push((key, None));
-        self.put(deleted_key(topic.id), Deleted { name: topic.name.clone(), partitions });
+        let (name, holders) = (topic.name.clone(), image.instances().keys().copied().collect());
+        self.put_deleted(image, topic.id, &Deleted { name, partitions, holders });
     }
 
-    pub(super) fn forget_deleted(&mut self, id: TopicId) {
-        self.writes.push((deleted_key(id), None));
+    /// Makes the transaction depend on the instance's presence being as it was read.
+    pub(super) fn guard_presence(&mut self, image: &Image, id: InstanceId) -> String {
+        self.guard(image, format!("present/{id}"))
     }
 
-    /// Makes the transaction depend on the topic being as it was read, and gives its key.
-    fn guard(&mut self, topic: &Topic) -> String {
+    pub(super) fn guard_controller(&mut self, image: &Image) -> String {
+        self.guard(image, "controller".into())
+    }
+
+    fn guard_topic(&mut self, topic: &Topic) -> String {
         let key = format!("topics/{}", topic.name);
         self.unchanged.push((key.clone(), topic.revision));
         key
     }
 
+    fn guard(&mut self, image: &Image, key: String) -> String {
+        self.unchanged.push((key.clone(), image.revisions.get(&key).copied()));
+        key
+    }
+
+    fn replace(&mut self, image: &Image, key: String, value: Option<impl Serialize>) {
+        let key = self.guard(image, key);
+        self.writes.push((key, value.map(encode)));
+    }
+
     fn put(&mut self, key: String, value: impl Serialize) {
-        let json = serde_json::to_vec(&Versioned { format: FORMAT, value });
-        self.writes.push((key, Some(json.expect("every map's keys are strings"))));
+        self.writes.push((key, Some(encode(value))));
     }
 }
 
-fn deleted_key(id: TopicId) -> String {
-    format!("deleted/{}", id.0)
+fn encode(value: impl Serialize) -> Vec<u8> {
+    serde_json::to_vec(&Versioned { format: FORMAT, value }).expect("every map's keys are strings")
 }
 
 /// What `change` does to `image`.
 pub(super) fn read(image: &Image, change: &Change) -> Result<Update, MetadataError> {
-    let mut update = Update::default();
+    let mut update = Update { revision: change.revision, ..Update::default() };
     let mut heads = Vec::new();
     let mut runs: BTreeMap<&str, BTreeMap<usize, Vec<Placement>>> = BTreeMap::new();
     for item in &change.items {
         match *item.key.split('/').collect::<Vec<_>>() {
-            ["site"] => update.cluster_id = item.value()?,
+            ["site"] => update.site = item.value()?,
+            ["controller"] => update.controller = Some(item.value()?),
+            ["present", id] => update.present.push((InstanceId(item.parse(id)?), item.value()?)),
             ["instances", id] => {
                 update.instances.push((InstanceId(item.parse(id)?), item.value()?))
             }
             ["deleted", id] => update.deleted.push((TopicId(item.parse(id)?), item.value()?)),
             ["topics", name] => heads.push((name, item)),
             ["topics", name, number] => {
-                let run = item.value()?.unwrap_or_default();
-                runs.entry(name).or_default().insert(item.parse(number)?, run);
+                if let Some(run) = item.value()? {
+                    runs.entry(name).or_default().insert(item.parse(number)?, run);
+                }
             }
             _ => return Err(item.unreadable("the key is unknown")),
         }
+        if !item.key.starts_with("topics/") {
+            update.revisions.push((item.key.clone(), item.value.as_ref().map(|_| item.revision)));
+        }
     }
     for (name, item) in heads {
-        let old = image.topic(name);
-        let Some(Head { id, defaults, overrides, mirror }) = item.value()? else {
-            update.removed_topics.extend(old.cloned());
+        let (mut old, head) = (image.topic(name), item.value::<Head>()?);
+        // After a time out of touch, one change may both delete a topic and create its namesake.
+        let replaced = old.take_if(|old| head.as_ref().is_none_or(|head| head.id != old.id));
+        update.removed_topics.extend(replaced.cloned());
+        let Some(Head { id, defaults, overrides, mirror, wanted_replicas }) = head else {
             continue;
         };
         let mut partitions = old.map_or(Vec::new(), |old| old.partitions.clone());
@@ -128,7 +176,17 @@ pub(super) fn read(image: &Image, change: &Change) -> Result<Update, MetadataErr
         let config = TopicConfig::resolve(&[&defaults, &overrides]);
         let config = config.map_err(|error| item.unreadable(error))?;
         let (name, revision) = (name.into(), Some(item.revision));
-        let topic = Topic { name, id, defaults, overrides, config, mirror, partitions, revision };
+        let topic = Topic {
+            name,
+            id,
+            defaults,
+            overrides,
+            config,
+            mirror,
+            wanted_replicas,
+            partitions,
+            revision,
+        };
         update.topics.push(Arc::new(topic));
     }
     Ok(update)

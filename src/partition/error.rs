@@ -15,6 +15,11 @@ pub enum PartitionError {
     ReadOnly { link: String },
     #[error("fewer replicas are in sync than min.insync.replicas asks for")]
     TooFewReplicas,
+    /// The batch is in the log, and may yet be committed.
+    #[error("the in-sync replicas became fewer than min.insync.replicas asks for")]
+    TooFewToCommit,
+    #[error("the new owner does not know yet how much is committed")]
+    EndUnknown,
     #[error("the batch is larger than the topic's segment.bytes")]
     LargerThanSegment,
     #[error("the topic's cleanup.policy does not include delete")]

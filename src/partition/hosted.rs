@@ -1,15 +1,15 @@
-//! The partitions on this instance, kept in step with the metadata.
+//! Every partition of the site as this instance sees it, kept in step with the metadata.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use dashmap::DashMap;
 
-use super::replica::Partition;
+use super::state::Partition;
 use crate::config::SyncMode;
 use crate::log::{LogName, LogStore};
 use crate::metadata::{Follower, Image, Topic};
-use crate::types::{InstanceId, PartitionIndex, TopicId};
+use crate::types::{InstanceId, PartitionIndex, PartitionKey, TopicId};
 
 /// Leaves room in a file name's 255 bytes for the partition and the topic's id.
 const NAME_BYTES: usize = 200;
@@ -35,15 +35,11 @@ impl HostedTopic {
 
 impl Partitions {
     pub fn new(here: InstanceId, sync: SyncMode, store: Arc<LogStore>, image: &Image) -> Self {
-        for log in store.names().into_iter().map(|name| store.log(name)) {
-            if log.was_emptied()
-                && let Err(error) = log.resume_empty()
-            {
-                tracing::warn!("an emptied log cannot begin again: {error}");
-            }
-        }
         let partitions = Self { here, sync, store, by_name: DashMap::new(), by_id: DashMap::new() };
-        image.topics().for_each(|topic| partitions.topic_changed(topic));
+        for topic in image.topics() {
+            partitions.resume_emptied(topic);
+            partitions.topic_changed(topic);
+        }
         partitions.report_strays(image);
         partitions
     }
@@ -60,8 +56,26 @@ impl Partitions {
         self.by_name.get(topic)?.partition(index).cloned()
     }
 
+    pub fn by_key(&self, key: PartitionKey) -> Option<Arc<Partition>> {
+        self.by_id.get(&key.topic)?.partition(key.index).cloned()
+    }
+
     pub fn topics(&self) -> Vec<Arc<HostedTopic>> {
         self.by_id.iter().map(|hosted| hosted.clone()).collect()
+    }
+
+    /// A log whose files were removed by hand begins again at its end, if there is no other
+    /// replica to copy it from.
+    fn resume_emptied(&self, topic: &Topic) {
+        let names = log_names(&topic.name, topic.id, topic.partitions.len());
+        for (name, _) in names.zip(&topic.partitions).filter(|(_, it)| it.replicas == [self.here]) {
+            let log = self.store.log(name.clone());
+            if log.was_emptied()
+                && let Err(error) = log.resume_empty()
+            {
+                tracing::warn!("the emptied log {:?} cannot begin again: {error}", name.0);
+            }
+        }
     }
 
     /// A log that the metadata does not know may be someone's only copy, so it is left alone.
@@ -87,13 +101,11 @@ impl Follower for Partitions {
     fn topic_changed(&self, topic: &Arc<Topic>) {
         let mut partitions =
             self.topic_by_id(topic.id).map_or(Vec::new(), |it| it.partitions.clone());
+        partitions.iter().for_each(|partition| partition.follow(topic));
         for index in partitions.len()..topic.partitions.len() {
             let log = self.store.log(log_name(&topic.name, topic.id, index));
             let index = PartitionIndex(index as i32);
             partitions.push(Partition::new(topic, index, log, self.here, self.sync));
-        }
-        for (partition, placement) in partitions.iter().zip(&topic.partitions) {
-            partition.follow(topic, Some(placement));
         }
         let hosted = Arc::new(HostedTopic { topic: topic.clone(), partitions });
         self.by_id.insert(topic.id, hosted.clone());
@@ -103,7 +115,7 @@ impl Follower for Partitions {
     fn topic_deleted(&self, id: TopicId) {
         if let Some((_, hosted)) = self.by_id.remove(&id) {
             self.by_name.remove(&hosted.topic.name);
-            hosted.partitions.iter().for_each(|partition| partition.follow(&hosted.topic, None));
+            hosted.partitions.iter().for_each(|it| it.change_role(|role| role.deleted = true));
         }
     }
 }

@@ -2,18 +2,27 @@
 //!
 //! A record is committed once every in-sync replica holds it, and the high watermark is the offset
 //! after the last such record. Only committed records are acknowledged under `acks=all`, or read.
+//!
+//! [`replica`] and [`owner`] hold the rules of replication; the rest applies them to a log.
 
+mod copy;
 mod error;
 mod hosted;
+mod lead;
+mod news;
 mod owner;
 mod read;
 mod replica;
+mod state;
 mod upkeep;
 mod write;
 
 pub use error::PartitionError;
 pub use hosted::{HostedTopic, Partitions};
+pub use news::News;
+pub use owner::{Asker, Proposal};
 pub use read::{Isolation, Lookup};
-pub use replica::{Marks, Partition};
+pub use replica::{Position, Verdict};
+pub use state::{Marks, Partition, Source};
 pub use upkeep::{keep_up, remove_deleted};
 pub use write::{Acks, Written};

@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 
 use super::error::PartitionError;
-use super::replica::{Marks, Partition};
+use super::state::{Marks, Partition};
 use crate::log::{Found, Slice, Wanted};
 use crate::protocol::Batch;
 use crate::types::{LeaderEpoch, Offset, Timestamp};
@@ -72,14 +72,21 @@ impl Partition {
     ) -> Result<Option<Found>, PartitionError> {
         let marks = self.marks(epoch)?;
         let end = marks.readable_end(isolation);
+        // An end below the last owner's would look like a loss of records (KIP-207).
+        let began_at = self.standing.lock().replica.owner().map(|owner| owner.began_at);
+        let end_is_known = began_at.is_some_and(|began_at| marks.high_watermark >= began_at);
         let edge = |offset, epoch| Ok(Some(Found { offset, timestamp: Timestamp::NONE, epoch }));
         let found = match lookup {
             Lookup::Start => return edge(marks.start, self.log.epoch_at(marks.start)),
+            Lookup::End | Lookup::LatestTime if !end_is_known => Err(PartitionError::EndUnknown)?,
             Lookup::End => return edge(end, self.log.latest_epoch()),
             Lookup::FirstAtOrAfter(time) => self.log.find_time(time)?,
             Lookup::LatestTime => self.log.find_latest_time(end)?,
         };
-        Ok(found.filter(|found| found.offset < end))
+        match found {
+            Some(found) if found.offset >= end && !end_is_known => Err(PartitionError::EndUnknown),
+            found => Ok(found.filter(|found| found.offset < end)),
+        }
     }
 
     /// The latest epoch in the history that is not after `epoch`, and where it ends.

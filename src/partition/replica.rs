@@ -1,175 +1,183 @@
-//! One partition on this instance: it follows the metadata and its log, and wakes those who wait.
+//! One replica's part in replication, as owner or as follower. Pure.
+//!
+//! A follower states its [`Position`]; the owner compares epochs and gives a [`Verdict`]. A
+//! position is stated only once it is held, so stating it is the acknowledgement. A log is cut only
+//! where the epochs part (KIP-101, KIP-279), never at the high watermark, which may lag.
 
-use std::sync::{Arc, Weak};
+use serde::{Deserialize, Serialize};
 
-use parking_lot::{Mutex, RwLock};
-use tokio::sync::{Notify, watch};
+use super::owner::{Asker, Owner};
+use crate::config::{SyncMode, TopicConfig};
+use crate::log::Bounds;
+use crate::metadata::Placement;
+use crate::types::{InstanceId, LeaderEpoch, Offset};
 
-use super::error::PartitionError;
-use super::owner::Owner;
-use crate::config::SyncMode;
-use crate::log::{Log, LogError, Watcher};
-use crate::metadata::{Placement, Topic};
-use crate::types::{InstanceId, LeaderEpoch, Offset, PartitionIndex};
+/// A log's epoch history.
+pub trait History {
+    fn epoch_of_last_record(&self) -> Option<LeaderEpoch>;
 
-pub struct Partition {
-    pub(super) index: PartitionIndex,
-    pub(super) log: Arc<Log>,
-    pub(super) sync: SyncMode,
+    /// The latest epoch that is not after `epoch`, and where it ends. None for a future epoch.
+    fn end_of_epoch(&self, epoch: LeaderEpoch) -> Option<(LeaderEpoch, Offset)>;
+}
+
+#[derive(Debug)]
+pub struct Replica {
     here: InstanceId,
-    /// Read for the length of an append, so that no batch is written under an epoch that has ended.
-    pub(super) role: RwLock<Role>,
-    standing: Mutex<Standing>,
-    ownership: watch::Sender<Option<LeaderEpoch>>,
-    /// Told whenever the standing changes.
-    pub(super) changed: Notify,
+    sync: SyncMode,
+    /// Everything below it is committed. A follower's lags its owner's.
+    high_watermark: Offset,
+    pub duty: Duty,
 }
 
-pub(super) struct Role {
-    pub topic: Arc<Topic>,
-    /// Set while this instance is the owner.
-    pub epoch: Option<LeaderEpoch>,
+#[derive(Debug)]
+pub enum Duty {
+    /// The partition has no owner, or this instance is not one of its replicas.
+    Idle,
+    Own(Owner),
+    Follow {
+        epoch: LeaderEpoch,
+        in_sync: bool,
+    },
 }
 
-#[derive(Default)]
-struct Standing {
-    owner: Option<Owner>,
-    marks: Marks,
-    fault: Option<LogError>,
-    /// Fetches to wake at the next change.
-    waiting: Vec<Weak<Notify>>,
-}
-
-/// The offsets that bound what may be read.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Marks {
+/// What a follower holds, and the epoch whose owner it is asking.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Position {
+    pub epoch: LeaderEpoch,
     pub start: Offset,
-    pub last_stable: Offset,
+    pub end: Offset,
+    pub last_epoch: Option<LeaderEpoch>,
     pub high_watermark: Offset,
 }
 
-impl Partition {
-    pub(super) fn new(
-        topic: &Arc<Topic>,
-        index: PartitionIndex,
-        log: Arc<Log>,
-        here: InstanceId,
-        sync: SyncMode,
-    ) -> Arc<Self> {
-        let partition = Arc::new(Self {
-            index,
-            log,
-            sync,
-            here,
-            role: RwLock::new(Role { topic: topic.clone(), epoch: None }),
-            standing: Mutex::default(),
-            ownership: watch::Sender::new(None),
-            changed: Notify::new(),
-        });
-        partition.log.watch(Arc::<Self>::downgrade(&partition));
-        partition
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Verdict {
+    /// The follower's log is a prefix of the owner's, and whatever follows may be sent.
+    Agreed { start: Offset, high_watermark: Offset },
+    /// In the owner's log, the last epoch that both may have ends here.
+    Diverged { epoch: Option<LeaderEpoch>, end: Offset },
+    /// The owner no longer has what follows; its log begins here.
+    Behind { start: Offset },
+    /// It is not the owner under that epoch, or not yet.
+    Refused,
+}
+
+/// What a follower must do to its log before it asks again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Repair {
+    Truncate(Offset),
+    /// Drop everything, and go on from here.
+    Reset(Offset),
+}
+
+impl Replica {
+    pub fn new(here: InstanceId, sync: SyncMode) -> Self {
+        Self { here, sync, high_watermark: Offset(0), duty: Duty::Idle }
     }
 
-    pub fn index(&self) -> PartitionIndex {
-        self.index
+    pub fn high_watermark(&self) -> Offset {
+        self.high_watermark
     }
 
-    pub fn topic(&self) -> Arc<Topic> {
-        self.role.read().topic.clone()
+    pub fn owner(&self) -> Option<&Owner> {
+        if let Duty::Own(owner) = &self.duty { Some(owner) } else { None }
     }
 
-    /// The owner epoch while this instance is the owner.
-    pub fn ownership(&self) -> watch::Receiver<Option<LeaderEpoch>> {
-        self.ownership.subscribe()
+    pub fn owner_mut(&mut self) -> Option<&mut Owner> {
+        if let Duty::Own(owner) = &mut self.duty { Some(owner) } else { None }
     }
 
-    /// The bytes that it takes on disk.
-    pub fn size(&self) -> u64 {
-        self.log.size()
-    }
-
-    /// Whether damage has stopped its log.
-    pub fn is_offline(&self) -> bool {
-        self.standing.lock().fault.is_some()
-    }
-
-    /// Fails unless this instance is the owner, under `epoch` if one is given (KIP-320).
-    pub fn marks(&self, epoch: Option<LeaderEpoch>) -> Result<Marks, PartitionError> {
-        self.standing.lock().marks(epoch)
-    }
-
-    /// Gives the marks, and has `waiter` told when they next change.
-    pub fn marks_and_wake(
-        &self,
-        epoch: Option<LeaderEpoch>,
-        waiter: &Arc<Notify>,
-    ) -> Result<Marks, PartitionError> {
-        let mut standing = self.standing.lock();
-        let waiting = &mut standing.waiting;
-        if waiting.len() == waiting.capacity() {
-            // On a quiet partition nothing else clears out the fetches that gave up or came again.
-            waiting.retain(|it| it.strong_count() > 0 && it.as_ptr() != Arc::as_ptr(waiter));
-            waiting.reserve(waiting.len());
+    /// Takes the duty that the placement gives. `end` is the log's, which nothing may be changing.
+    pub fn on_placement(&mut self, placement: &Placement, config: &TopicConfig, end: Offset) {
+        let (here, epoch) = (self.here, placement.epoch);
+        if placement.owner.is_none() || !placement.replicas.contains(&here) {
+            self.duty = Duty::Idle;
+        } else if placement.owner != Some(here) {
+            self.duty = Duty::Follow { epoch, in_sync: placement.in_sync.contains(&here) };
+        } else if self.owner().is_none_or(|owner| owner.epoch != epoch) {
+            self.duty = Duty::Own(Owner::elected(epoch, end));
         }
-        waiting.push(Arc::downgrade(waiter));
-        standing.marks(epoch)
+        if let Some(owner) = self.owner_mut() {
+            owner.on_placement(placement, config);
+        }
     }
 
-    /// Takes on the topic as it is now. Without a placement the partition has been deleted.
-    pub(super) fn follow(&self, topic: &Arc<Topic>, placement: Option<&Placement>) {
-        let owned = placement.filter(|placement| placement.owner == self.here);
-        let epoch = owned.map(|placement| placement.epoch);
-        let mut role = self.role.write();
-        role.topic = topic.clone();
-        if std::mem::replace(&mut role.epoch, epoch) == epoch {
-            return;
-        }
-        // A mirror's history comes from its primary's batches alone.
-        if let Some(epoch) = epoch.filter(|_| topic.mirror.is_none()) {
-            self.log.begin_epoch(epoch);
-        }
-        let mut standing = self.standing.lock();
-        let committed = standing.marks.high_watermark;
-        standing.owner = owned.map(|it| Owner::elected(it.epoch, &it.in_sync, committed));
-        drop((standing, role));
-        self.refresh();
-        self.ownership.send_replace(epoch);
+    /// Works the high watermark out again. It falls only with the log's end.
+    pub fn on_log(&mut self, log: Bounds) {
+        let committable = self.owner().and_then(|owner| owner.committable(self.held(log)));
+        let known = self.high_watermark.max(log.start).max(log.committed);
+        self.high_watermark = known.max(committable.unwrap_or(known)).min(log.end);
     }
 
-    /// Works the marks out again from the log, and wakes those who wait.
-    pub(super) fn refresh(&self) {
-        let mut standing = self.standing.lock();
-        match (self.log.bounds(), &mut standing.owner) {
-            (Err(fault), _) => standing.fault = Some(fault),
-            (Ok(_), None) => {}
-            (Ok(bounds), Some(owner)) => {
-                let held = if self.sync == SyncMode::Always { bounds.durable } else { bounds.end };
-                let high_watermark = owner.on_replica_end(self.here, held.max(bounds.start));
-                let last_stable = self.log.last_stable(high_watermark);
-                standing.marks = Marks { start: bounds.start, last_stable, high_watermark };
+    /// As owner, judges a follower's position. Also says whether that proposes its admission.
+    pub fn on_position(
+        &mut self,
+        asker: Asker,
+        at: Position,
+        log: Bounds,
+        history: &impl History,
+    ) -> (Verdict, bool) {
+        let high_watermark = self.high_watermark;
+        let asked = |it: &&mut Owner| it.epoch == at.epoch && it.is_followed_by(asker.id);
+        let Some(owner) = self.owner_mut().filter(asked) else { return (Verdict::Refused, false) };
+        if at.end < log.start {
+            return (Verdict::Behind { start: log.start }, false);
+        }
+        // A mirror's history has no elections, so its follower's may run further.
+        let (epoch, end) = match at.last_epoch.map(|last| history.end_of_epoch(last)) {
+            Some(Some((epoch, end))) => (Some(epoch), end),
+            Some(None) => (history.epoch_of_last_record(), log.end),
+            None => (None, log.end),
+        };
+        if end < at.end || epoch.is_some() && epoch < at.last_epoch {
+            return (Verdict::Diverged { epoch, end }, false);
+        }
+        let joins = owner.on_report(asker, at.start..at.end, high_watermark);
+        self.on_log(log);
+        (Verdict::Agreed { start: log.start, high_watermark: self.high_watermark }, joins)
+    }
+
+    /// As follower, what to tell the owner. None while part of the log does not count as held.
+    pub fn position(&self, log: Bounds, history: &impl History) -> Option<Position> {
+        let Duty::Follow { epoch, .. } = self.duty else { return None };
+        (self.held(log) == log.end).then(|| Position {
+            epoch,
+            start: log.start,
+            end: log.end,
+            last_epoch: history.epoch_of_last_record(),
+            high_watermark: self.high_watermark,
+        })
+    }
+
+    /// Whether an answer to `asked` still applies.
+    pub fn is_at(&self, asked: Position, log: Bounds) -> bool {
+        matches!(self.duty, Duty::Follow { epoch, .. } if epoch == asked.epoch)
+            && log.end == asked.end
+    }
+
+    /// As follower, takes a verdict that applies, once the records that came with it are in `log`.
+    pub fn on_verdict(
+        &mut self,
+        verdict: Verdict,
+        log: Bounds,
+        history: &impl History,
+    ) -> Option<Repair> {
+        match verdict {
+            Verdict::Agreed { high_watermark, .. } => {
+                self.high_watermark = self.high_watermark.max(high_watermark.min(log.end));
+                None
             }
+            Verdict::Diverged { epoch, end } => {
+                let own = epoch.and_then(|epoch| history.end_of_epoch(epoch));
+                Some(Repair::Truncate(own.map_or(end, |(_, own)| own.min(end))))
+            }
+            Verdict::Behind { start } => Some(Repair::Reset(start)),
+            Verdict::Refused => None,
         }
-        let waiting = std::mem::take(&mut standing.waiting);
-        drop(standing);
-        self.changed.notify_waiters();
-        waiting.iter().filter_map(Weak::upgrade).for_each(|waiter| waiter.notify_one());
     }
-}
 
-impl Watcher for Partition {
-    fn log_changed(&self) {
-        self.refresh();
-    }
-}
-
-impl Standing {
-    fn marks(&self, epoch: Option<LeaderEpoch>) -> Result<Marks, PartitionError> {
-        let current = self.owner.as_ref().ok_or(PartitionError::NotOwner)?.epoch();
-        match (epoch, &self.fault) {
-            (_, Some(fault)) => Err(fault.clone().into()),
-            (Some(epoch), _) if epoch < current => Err(PartitionError::StaleEpoch),
-            (Some(epoch), _) if epoch > current => Err(PartitionError::UnknownEpoch),
-            _ => Ok(self.marks),
-        }
+    /// The end of what counts as stored here.
+    fn held(&self, log: Bounds) -> Offset {
+        if self.sync == SyncMode::Always { log.durable.max(log.start) } else { log.end }
     }
 }

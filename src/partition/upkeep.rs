@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::error::PartitionError;
 use super::hosted::{Partitions, log_names};
-use super::replica::Partition;
+use super::state::Partition;
 use crate::config::TopicConfig;
 use crate::log::LogError;
 use crate::metadata::Metadata;
@@ -36,7 +36,8 @@ pub async fn remove_deleted(partitions: Arc<Partitions>, metadata: Arc<Metadata>
 }
 
 async fn remove_logs(partitions: &Partitions, metadata: &Metadata) -> Result<(), String> {
-    let deleted = metadata.image().deleted().clone();
+    let mut deleted = metadata.image().deleted().clone();
+    deleted.retain(|_, topic| topic.holders.contains(&metadata.here()));
     if deleted.is_empty() {
         return Ok(());
     }
@@ -45,7 +46,7 @@ async fn remove_logs(partitions: &Partitions, metadata: &Metadata) -> Result<(),
     let (names, store) = (names.collect::<Vec<_>>(), partitions.store.clone());
     blocking(move || store.remove(&names)).await.map_err(|error| error.to_string())?;
     let ids: Vec<_> = deleted.into_keys().collect();
-    metadata.forget_deleted(&ids).await.map_err(|error| error.to_string())
+    metadata.forget_deleted(&ids, metadata.here()).await.map_err(|error| error.to_string())
 }
 
 impl Partitions {
@@ -58,11 +59,7 @@ impl Partitions {
                 if let Err(PartitionError::Log(error)) = partition.clean_up(now)
                     && !matches!(error, LogError::Damaged(_) | LogError::Closed)
                 {
-                    tracing::warn!(
-                        "cannot clean up {}-{}: {error}",
-                        hosted.topic.name,
-                        partition.index
-                    );
+                    tracing::warn!("cannot clean up {partition}: {error}");
                 }
                 offline += u32::from(partition.is_offline());
                 bytes += partition.size();
@@ -76,17 +73,20 @@ impl Partitions {
 
 impl Partition {
     fn clean_up(&self, now: Timestamp) -> Result<(), PartitionError> {
-        let (marks, topic) = (self.marks(None)?, self.topic());
-        // A mirror follows its primary's start instead. Its segments end elsewhere than the
-        // primary's, so the same limits would drop records that the primary keeps.
-        let delete = topic.config.delete && topic.mirror.is_none();
+        let (marks, topic) = (self.standing.lock().marks, self.topic());
+        // A mirror follows its primary's start instead, and a follower its owner's. Their segments
+        // end elsewhere, so the same limits would drop records that the other keeps.
+        let delete = topic.config.delete && topic.mirror.is_none() && self.marks(None).is_ok();
         let retention = TopicConfig { delete, ..topic.config.clone() };
         let retained = self.log.apply_retention(&retention, marks.high_watermark, now);
         if self.log.bounds()?.start != marks.start {
             self.refresh();
         }
         retained?;
-        self.log.compact(&topic.config, marks.last_stable, now, true)?;
+        // A replica that missed a tombstone would keep the key's old value for ever.
+        let all_passed =
+            topic.placement(self.index()).is_some_and(|it| it.in_sync.len() == it.replicas.len());
+        self.log.compact(&topic.config, marks.last_stable, now, all_passed)?;
         Ok(())
     }
 }

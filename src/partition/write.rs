@@ -1,7 +1,7 @@
 //! Changing a partition: appends by producers, coordinators and links, and deleting old records.
 
 use super::error::PartitionError;
-use super::replica::{Partition, Role};
+use super::state::{Partition, Role, Source};
 use crate::config::SyncMode;
 use crate::log::{Appended, LogError};
 use crate::protocol::{Batch, Batches};
@@ -38,12 +38,16 @@ impl Partition {
         let role = self.role.read();
         role.check_writable()?;
         let config = &role.topic.config;
-        let placement = role.topic.placement(self.index).ok_or(PartitionError::NotOwner)?;
-        if acks == Acks::All
-            && placement.in_sync.len() < config.min_in_sync.min(placement.replicas.len())
-        {
+        let placement = role.placement(self.index()).filter(|it| it.replicas.contains(&self.here));
+        let placement = placement.ok_or(PartitionError::NotOwner)?;
+        let owns = role.epoch.is_some();
+        if !owns || acks == Acks::All && !placement.may_commit(config) {
             self.log.expect_retry(&batch.header, now);
-            return Err(PartitionError::TooFewReplicas);
+            return Err(if owns {
+                PartitionError::TooFewReplicas
+            } else {
+                PartitionError::NotOwner
+            });
         }
         if batch.header.size() as u64 > config.segment_bytes {
             return Err(PartitionError::LargerThanSegment);
@@ -68,8 +72,7 @@ impl Partition {
     ) -> Result<Written, PartitionError> {
         let epoch = role.epoch.ok_or(PartitionError::NotOwner)?;
         let at = self.log.append(batch, epoch, &role.topic.config, now)?;
-        self.appended();
-        Ok(Written { at, epoch, start: self.marks(None)?.start })
+        Ok(Written { at, epoch, start: self.appended() })
     }
 
     /// Stores a primary's batches as they are. Those already here, and a last one that is cut
@@ -87,30 +90,33 @@ impl Partition {
         Ok(appended?)
     }
 
-    /// When acknowledgements wait for the sync, it is the sync that moves the marks.
-    fn appended(&self) {
+    /// Gives the partition's start. When acknowledgements wait for the sync, it is the sync that
+    /// moves the marks.
+    fn appended(&self) -> Offset {
+        let mut standing = self.standing.lock();
+        standing.tell_followers(self.key);
+        let start = standing.marks.start;
         if self.sync == SyncMode::Interval {
-            self.refresh();
+            self.publish(standing, false);
         }
+        start
     }
 
     /// Whether the batch is committed, under the ownership that it was written in.
     pub fn is_committed(&self, written: Written) -> Result<bool, PartitionError> {
-        match self.marks(Some(written.epoch)) {
-            Ok(marks) => Ok(marks.high_watermark >= written.at.end),
+        let standing = self.standing.lock();
+        let may_commit = standing.replica.owner().is_some_and(|owner| owner.may_commit);
+        match standing.marks(Some(written.epoch), Source::Owner) {
+            Ok(marks) if marks.high_watermark >= written.at.end => Ok(true),
+            Ok(_) if may_commit => Ok(false),
+            Ok(_) => Err(PartitionError::TooFewToCommit),
             Err(PartitionError::StaleEpoch) => Err(PartitionError::NotOwner),
             Err(error) => Err(error),
         }
     }
 
     pub async fn committed(&self, written: Written) -> Result<(), PartitionError> {
-        loop {
-            let changed = self.changed.notified();
-            if self.is_committed(written)? {
-                return Ok(());
-            }
-            changed.await;
-        }
+        self.until(|| self.is_committed(written).map(|done| done.then_some(())).transpose()).await
     }
 
     /// Deletes the records before `offset`, or all that are committed. Gives the new start. Blocks.
@@ -133,8 +139,7 @@ impl Partition {
     pub fn advance_start(&self, start: Offset) -> Result<Offset, PartitionError> {
         // Repeated for a start that is there already, which may not be durable yet.
         if start >= self.marks(None)?.start && start > Offset(0) {
-            self.log.delete_before(start)?;
-            self.refresh();
+            self.trim(start)?;
         }
         Ok(self.marks(None)?.start)
     }

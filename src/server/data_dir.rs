@@ -2,11 +2,14 @@
 
 use std::fs::{self, TryLockError};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::disk::{Disk, DiskError, Doing, OsDisk};
-use crate::types::{ClusterId, InstanceId};
+use crate::metadata::Revision;
+use crate::types::{ClusterId, Incarnation, InstanceId};
 
 /// The version of the directory as a whole. It rises with that of anything in it.
 const FORMAT: u32 = 1;
@@ -20,19 +23,46 @@ pub enum DataDirError {
     #[error("{} belongs to instance {found}; set instance.id to that, or choose another with --data-dir", dir.display())]
     OtherInstance { dir: PathBuf, found: InstanceId },
     #[error("the metadata in {} is not that of its logs; restore the directory from a backup", .0.display())]
-    OtherSite(PathBuf),
+    OtherMetadata(PathBuf),
+    #[error("{} belongs to another site than the one that etcd has under {site:?}; correct site.name or site.etcd, or choose another directory with --data-dir", dir.display())]
+    OtherSite { dir: PathBuf, site: String },
+    #[error("{} belongs to a site whose metadata is in etcd; set site.etcd", .0.display())]
+    NeedsEtcd(PathBuf),
     #[error("{} cannot be read ({cause}); restore the data directory from a backup", file.display())]
     Unreadable { file: PathBuf, cause: String },
     #[error(transparent)]
     Disk(#[from] DiskError),
 }
 
-/// Written last at the first start, so a directory without one has never served.
-#[derive(Debug, Serialize, Deserialize)]
+pub struct DataDir {
+    pub disk: Arc<dyn Disk>,
+    pub path: PathBuf,
+    identity: Mutex<Option<Identity>>,
+}
+
+/// Written before the logs are first opened, so a directory without one has never served.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Identity {
-    format: u32,
+    pub format: u32,
     pub cluster_id: ClusterId,
-    instance_id: InstanceId,
+    pub instance_id: InstanceId,
+    pub home: Home,
+    /// That of its last start. The site knows a later one if this is a stale copy.
+    pub incarnation: Incarnation,
+    /// Whether records may have been acknowledged that a power cut would take.
+    pub unsynced: bool,
+}
+
+/// Where the metadata that goes with the logs is kept.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Home {
+    Embedded,
+    /// It is being copied to etcd, so the embedded store may change no more.
+    Moving,
+    Etcd {
+        seen: Revision,
+    },
 }
 
 /// Makes the directory if need be, and keeps other processes out while the result lives.
@@ -49,13 +79,59 @@ pub fn lock(dir: &Path) -> Result<fs::File, DataDirError> {
     }
 }
 
-impl Identity {
-    pub fn new(instance_id: InstanceId) -> Self {
-        Self { format: FORMAT, cluster_id: ClusterId::random(), instance_id }
+impl DataDir {
+    pub fn open(disk: Arc<dyn Disk>, path: PathBuf, id: InstanceId) -> Result<Self, DataDirError> {
+        let identity = Mutex::new(Identity::read(&*disk, &path, id)?);
+        Ok(Self { disk, path, identity })
     }
 
     /// None if the directory is new.
-    pub fn read(
+    pub fn identity(&self) -> Option<Identity> {
+        self.identity.lock().clone()
+    }
+
+    pub fn metadata_file(&self) -> PathBuf {
+        self.path.join("metadata.redb")
+    }
+
+    pub fn write(&self, identity: Identity) -> Result<(), DataDirError> {
+        self.replace(|_| Some(identity))
+    }
+
+    pub fn note_seen(&self, seen: Revision) -> Result<(), DataDirError> {
+        self.replace(|old| Some(Identity { home: Home::Etcd { seen }, ..old?.clone() }))
+    }
+
+    pub fn note_synced(&self) -> Result<(), DataDirError> {
+        self.replace(|old| {
+            Some(Identity { unsynced: false, ..old.filter(|it| it.unsynced)?.clone() })
+        })
+    }
+
+    fn replace(
+        &self,
+        new: impl FnOnce(Option<&Identity>) -> Option<Identity>,
+    ) -> Result<(), DataDirError> {
+        let mut current = self.identity.lock();
+        let Some(new) = new(current.as_ref()) else { return Ok(()) };
+        if current.is_none() {
+            // The embedded store must be there whenever this file is.
+            self.disk.sync_dir(&self.path)?;
+        }
+        let json = serde_json::to_string_pretty(&new).expect("it is plain data") + "\n";
+        self.disk.replace(&Identity::path(&self.path), json.as_bytes())?;
+        *current = Some(new);
+        Ok(())
+    }
+}
+
+impl Identity {
+    pub fn new(cluster_id: ClusterId, instance_id: InstanceId) -> Self {
+        let (home, incarnation) = (Home::Embedded, Incarnation::default());
+        Self { format: FORMAT, cluster_id, instance_id, home, incarnation, unsynced: false }
+    }
+
+    fn read(
         disk: &(dyn Disk + 'static),
         dir: &Path,
         id: InstanceId,
@@ -90,11 +166,6 @@ impl Identity {
             });
         }
         Ok(Some(identity))
-    }
-
-    pub fn write(&self, disk: &(dyn Disk + 'static), dir: &Path) -> Result<(), DataDirError> {
-        let json = serde_json::to_string_pretty(self).expect("it is plain data") + "\n";
-        Ok(disk.replace(&Self::path(dir), json.as_bytes())?)
     }
 
     fn path(dir: &Path) -> PathBuf {

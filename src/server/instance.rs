@@ -1,136 +1,179 @@
-//! Starts everything that lies behind the listeners, on any disk.
+//! Starts and stops everything that lies behind the listeners, on any disk.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
+use tokio::net::TcpListener;
 use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
 
 use super::ServerError;
-use super::data_dir::{DataDirError, Identity};
+use super::data_dir::DataDir;
+use super::joining::{Joined, join};
 use crate::api::Services;
-use crate::config::{Config, SyncMode};
+use crate::config::Config;
 use crate::coordinator::Coordinator;
 use crate::disk::Disk;
-use crate::fanout;
 use crate::group::Groups;
-use crate::log::{LogStore, StoreOptions};
-use crate::metadata::{self, EmbeddedStore, Feed, Layout, Metadata, MetadataError, NewTopic};
+use crate::log::LogStore;
+use crate::metadata::{self, Metadata};
+use crate::net::Credentials;
 use crate::partition::{self, Partitions};
-use crate::types::{OFFSETS_TOPIC, blocking};
+use crate::types::{Address, Incarnation, OFFSETS_TOPIC, blocking};
+use crate::{fanout, replication, site};
 
-/// As in Kafka, so that a group lands on the same partition of both.
-const OFFSETS_PARTITIONS: i32 = 50;
+/// How long a stop waits for etcd to store the handover.
+const HANDOVER_PATIENCE: Duration = Duration::from_secs(10);
 
-/// A coordinator replays its partition when it starts, and the last segment is never compacted.
-const OFFSETS_SEGMENT_BYTES: u64 = 16 << 20;
+/// How long clients are told of the new owners before their connections close.
+const FAREWELL: Duration = Duration::from_millis(250);
+
+/// The least time between two notes of etcd's revision in the data directory.
+const NOTE_PAUSE: Duration = Duration::from_millis(100);
+
+/// Where the others reach this instance.
+#[derive(Default)]
+pub struct Ports {
+    pub listeners: BTreeMap<String, Address>,
+    /// Only a site on etcd has one.
+    pub peer: Option<(Address, TcpListener)>,
+}
 
 /// Dropping it stops its tasks.
 pub struct Instance {
     pub services: Arc<Services>,
-    pub store: Arc<LogStore>,
-    following: JoinSet<MetadataError>,
+    pub storage: Storage,
+    config: Arc<Config>,
+    metadata: Arc<Metadata>,
+    incarnation: Incarnation,
+    /// These end only when the instance cannot go on.
+    vital: JoinSet<ServerError>,
+    /// These hold its place in the site, and its term as controller.
+    membership: JoinSet<ServerError>,
     _tasks: JoinSet<()>,
+}
+
+/// What outlasts the tasks.
+#[derive(Clone)]
+pub struct Storage {
+    logs: Arc<LogStore>,
+    dir: Arc<DataDir>,
 }
 
 impl Instance {
     pub async fn start(
         config: Arc<Config>,
         disk: Arc<dyn Disk>,
+        ports: Ports,
         max_open_files: usize,
     ) -> Result<Self, ServerError> {
-        let (metadata, feed) = join_site(&config, &disk).await?;
-        let storage = &config.storage;
-        let sync_delay = (storage.sync == SyncMode::Interval).then_some(storage.sync_interval);
-        let (dir, options) =
-            (config.instance.data_dir.clone(), StoreOptions { sync_delay, max_open_files });
-        let store = Arc::new(blocking(move || LogStore::open(disk, dir, options)).await?);
-        let partitions = Arc::new(Partitions::new(
-            config.instance.id,
-            storage.sync,
-            store.clone(),
-            &metadata.image(),
-        ));
+        let here = config.instance.id;
+        let dir = Arc::new(DataDir::open(disk, config.instance.data_dir.clone(), here)?);
+        let record = metadata::Instance {
+            rack: config.instance.rack(),
+            listeners: ports.listeners,
+            peer: ports.peer.as_ref().map(|(address, _)| address.clone()),
+            ..Default::default()
+        };
+        let Joined { metadata, mut feed, store, incarnation } =
+            join(&config, &dir, record, max_open_files).await?;
+        let sync = config.storage.sync;
+        let partitions = Arc::new(Partitions::new(here, sync, store.clone(), &metadata.image()));
 
-        let mut following = JoinSet::new();
-        let follower = (metadata.clone(), partitions.clone());
-        following.spawn(async move { follower.0.follow(&mut { feed }, &*follower.1).await });
-        let mut tasks = JoinSet::new();
-        tasks.spawn(partition::keep_up(partitions.clone(), storage.cleanup_interval));
+        let (mut vital, mut membership, mut tasks) =
+            (JoinSet::new(), JoinSet::new(), JoinSet::new());
+        let (followed, follower) = (metadata.clone(), partitions.clone());
+        vital.spawn(async move { followed.follow(&mut feed, &*follower).await.into() });
+        membership.spawn(hold_place(config.clone(), metadata.clone(), incarnation));
+        tasks.spawn(partition::keep_up(partitions.clone(), config.storage.cleanup_interval));
         tasks.spawn(partition::remove_deleted(partitions.clone(), metadata.clone()));
         for config in &config.fanouts {
             tasks.spawn(fanout::run(config.clone(), metadata.clone(), partitions.clone()));
         }
+        if let Some((_, port)) = ports.peer {
+            let cluster = metadata.image().cluster_id().clone();
+            let me = Credentials::new(&config, cluster, incarnation)?;
+            let (site, followed) = (config.site.clone(), metadata.clone());
+            tasks.spawn(replication::run(site, port, me, followed, partitions.clone()));
+            tasks.spawn(note_revisions(dir.clone(), metadata.clone()));
+        }
 
-        let groups = start_groups(&config, &metadata, &partitions);
-        let services = Arc::new(Services::new(config, metadata, partitions, groups));
-        Ok(Self { services, store, following, _tasks: tasks })
+        let offsets = partitions.topic(OFFSETS_TOPIC).expect("joining the site made it");
+        let settings = config.groups.clone();
+        let groups = Coordinator::start(&offsets, &metadata, move || Groups::new(settings.clone()));
+        let services = Services::new(config.clone(), metadata.clone(), partitions, groups);
+        let (services, storage) = (Arc::new(services), Storage { logs: store, dir });
+        Ok(Self {
+            services,
+            storage,
+            config,
+            metadata,
+            incarnation,
+            vital,
+            membership,
+            _tasks: tasks,
+        })
     }
 
     /// Waits for something that the instance cannot go on after.
     pub async fn failed(&mut self) -> ServerError {
         tokio::select! {
-            error = self.store.failed() => error.into(),
-            Some(Ok(error)) = self.following.join_next() => error.into(),
+            error = self.storage.logs.failed() => error.into(),
+            Some(Ok(error)) = self.vital.join_next() => error,
+            Some(Ok(error)) = self.membership.join_next() => error,
         }
+    }
+
+    /// Hands its partitions to the others, while it still answers.
+    pub async fn leave(&mut self) {
+        if !self.config.site.has_etcd() {
+            return;
+        }
+        self.membership.shutdown().await;
+        let why =
+            match timeout(HANDOVER_PATIENCE, site::leave(&self.metadata, self.incarnation)).await {
+                Ok(Ok(())) => {
+                    tracing::info!("this instance's partitions are handed over");
+                    return sleep(FAREWELL).await;
+                }
+                Ok(Err(error)) => error.to_string(),
+                Err(_) => format!("it takes over {HANDOVER_PATIENCE:?}"),
+            };
+        tracing::warn!("stopping without a handover, so the others must wait for the lease: {why}");
     }
 }
 
-/// Opens the metadata, founding a site in a new directory, and takes new epochs.
-async fn join_site(
-    config: &Config,
-    disk: &Arc<dyn Disk>,
-) -> Result<(Arc<Metadata>, Feed), ServerError> {
-    let (id, dir) = (config.instance.id, &config.instance.data_dir);
-    let (known, file) = (Identity::read(&**disk, dir, id)?, dir.join("metadata.redb"));
-    let is_new = known.is_none();
-    let store = if is_new {
-        EmbeddedStore::create(&**disk, &file)
-    } else {
-        EmbeddedStore::open(&**disk, &file)
-    }?;
-    let identity = known.unwrap_or_else(|| Identity::new(id));
-    let (metadata, mut feed) = Metadata::load(Box::new(store), config.topics.clone()).await?;
-    if !is_new && metadata.image().founded_as() != Some(&identity.cluster_id) {
-        return Err(DataDirError::OtherSite(dir.clone()).into());
+impl Storage {
+    /// Syncs everything. Nothing may append afterwards.
+    pub fn close(&self) -> Result<(), ServerError> {
+        self.logs.close()?;
+        Ok(self.dir.note_synced()?)
     }
+}
 
-    let join = async {
-        let instance = metadata::Instance { rack: config.instance.rack() };
-        metadata.join(&identity.cluster_id, id, &instance).await?;
-        if metadata.image().topic(OFFSETS_TOPIC).is_none() {
-            metadata.create_topic(&offsets_topic(), false).await?;
-        }
-        Ok(())
-    };
+async fn hold_place(
+    config: Arc<Config>,
+    metadata: Arc<Metadata>,
+    as_of: Incarnation,
+) -> ServerError {
     tokio::select! {
-        joined = join => joined,
-        error = metadata.follow(&mut feed, &()) => Err(error),
-    }?;
-    if is_new {
-        disk.sync_dir(dir).map_err(DataDirError::from)?;
-        identity.write(&**disk, dir)?;
+        error = site::stay(metadata.clone(), as_of) => error.into(),
+        never = site::control(metadata, config.site.clone()) => match never {},
     }
-    Ok((metadata, feed))
 }
 
-fn start_groups(
-    config: &Config,
-    metadata: &Arc<Metadata>,
-    partitions: &Partitions,
-) -> Coordinator<Groups> {
-    let topic = partitions.topic(OFFSETS_TOPIC).expect("joining the site made it");
-    let settings = config.groups.clone();
-    Coordinator::start(&topic, metadata, move || Groups::new(settings.clone()))
-}
-
-fn offsets_topic() -> NewTopic {
-    let overrides = [
-        ("cleanup.policy", "compact".to_owned()),
-        ("compression.type", "producer".to_owned()),
-        ("segment.bytes", OFFSETS_SEGMENT_BYTES.to_string()),
-    ];
-    NewTopic {
-        layout: Layout::Counts { partitions: Some(OFFSETS_PARTITIONS), replicas: None },
-        overrides: overrides.into_iter().map(|(name, value)| (name.to_owned(), value)).collect(),
-        ..NewTopic::named(OFFSETS_TOPIC)
+/// Keeps the directory's note of how far etcd has come, by which a start knows an older etcd.
+async fn note_revisions(dir: Arc<DataDir>, metadata: Arc<Metadata>) {
+    let mut noted = None;
+    loop {
+        let seen =
+            metadata.wait_for(|image| Some(image.revision).filter(|it| Some(*it) > noted)).await;
+        let dir = dir.clone();
+        if let Err(error) = blocking(move || dir.note_seen(seen)).await {
+            tracing::warn!("{error}");
+        }
+        noted = Some(seen);
+        sleep(NOTE_PAUSE).await;
     }
 }

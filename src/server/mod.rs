@@ -4,6 +4,7 @@
 mod crashes;
 mod data_dir;
 mod instance;
+mod joining;
 mod process;
 
 use std::sync::Arc;
@@ -14,12 +15,14 @@ use tokio::net::{TcpListener, TcpSocket};
 use tokio::signal::unix::{SignalKind, signal};
 
 use self::data_dir::DataDirError;
-use self::instance::Instance;
+use self::instance::{Instance, Ports, Storage};
 use crate::api::ClientSession;
 use crate::config::Config;
 use crate::disk::OsDisk;
-use crate::log::{LogStore, StoreError};
+use crate::log::StoreError;
 use crate::metadata::MetadataError;
+use crate::security::tls::TlsError;
+use crate::site::MembershipError;
 use crate::types::Address;
 use crate::{admin, net};
 
@@ -44,11 +47,15 @@ pub enum ServerError {
     Store(#[from] StoreError),
     #[error(transparent)]
     Metadata(#[from] MetadataError),
+    #[error(transparent)]
+    Membership(#[from] MembershipError),
+    #[error(transparent)]
+    Tls(#[from] TlsError),
     #[error("cannot start: {0}")]
     System(#[from] std::io::Error),
 }
 
-/// Serves until SIGTERM or SIGINT, then syncs everything.
+/// Serves until SIGTERM or SIGINT, then hands its partitions over and syncs everything.
 pub fn run(mut config: Config) -> Result<(), ServerError> {
     process::tune_allocator();
     config.instance.data_dir = std::path::absolute(&config.instance.data_dir)?;
@@ -61,25 +68,40 @@ pub fn run(mut config: Config) -> Result<(), ServerError> {
     let served = runtime.block_on(serve(Arc::new(config)));
     // Nothing may append once the logs have been synced for the last time.
     runtime.shutdown_timeout(STOP_GRACE);
-    served?.close()?;
+    served?.as_ref().map(Storage::close).transpose()?;
     tracing::info!("stopped, with everything synced");
     Ok(())
 }
 
-async fn serve(config: Arc<Config>) -> Result<Arc<LogStore>, ServerError> {
+/// Gives None if it was stopped before it had started.
+async fn serve(config: Arc<Config>) -> Result<Option<Storage>, ServerError> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut stop =
+        async || tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} };
     // Binding comes first, so that a taken port is reported before anything is changed.
-    let mut listeners = Vec::new();
+    let (mut listeners, mut ports) = (Vec::new(), Ports::default());
     for listener in &config.listeners {
-        listeners.push((Arc::new(listener.clone()), bind(&listener.bind, "--listen").await?));
+        let socket = bind(&listener.bind, "--listen").await?;
+        let address = reached_at(&listener.bind, listener.advertise.as_ref(), &socket)?;
+        ports.listeners.insert(listener.name.clone(), address);
+        listeners.push((Arc::new(listener.clone()), socket));
+    }
+    if config.site.has_etcd() {
+        let socket = bind(&config.peer.bind, "peer.bind").await?;
+        tracing::info!("peers on {}", socket.local_addr()?);
+        ports.peer =
+            Some((reached_at(&config.peer.bind, config.peer.advertise.as_ref(), &socket)?, socket));
     }
     let admin_port = bind(&config.admin.bind, "--admin").await?;
     let (admin_address, healthy) = (admin_port.local_addr()?, Arc::new(AtomicBool::new(false)));
     tokio::spawn(admin::serve(admin_port, admin::install_metrics(), healthy.clone()));
 
     let files = process::share_out_files();
-    let mut instance = Instance::start(config.clone(), Arc::new(OsDisk), files.segments).await?;
+    let mut instance = tokio::select! {
+        started = Instance::start(config.clone(), Arc::new(OsDisk), ports, files.segments) => started?,
+        () = stop() => return Ok(None),
+    };
     let budget = net::Budget::new(config.flow.memory);
     for (listener, socket) in listeners {
         tracing::info!("{:?} is listening on {}", listener.name, socket.local_addr()?);
@@ -100,11 +122,21 @@ async fn serve(config: Arc<Config>) -> Result<Arc<LogStore>, ServerError> {
     );
 
     tokio::select! {
-        _ = terminate.recv() => {}
-        _ = interrupt.recv() => {}
+        () = stop() => {}
         error = instance.failed() => return Err(error),
     }
-    Ok(instance.store.clone())
+    healthy.store(false, Ordering::Release);
+    instance.leave().await;
+    Ok(Some(instance.storage.clone()))
+}
+
+fn reached_at(
+    bind: &Address,
+    advertise: Option<&Address>,
+    socket: &TcpListener,
+) -> std::io::Result<Address> {
+    let bound = Address { host: bind.host.clone(), port: socket.local_addr()?.port() };
+    Ok(advertise.cloned().unwrap_or(bound))
 }
 
 async fn bind(address: &Address, flag: &'static str) -> Result<TcpListener, ServerError> {

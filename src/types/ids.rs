@@ -11,6 +11,10 @@ use uuid::Uuid;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct InstanceId(pub i32);
 
+/// Tells an instance's starts apart, and rises with each (KIP-903).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Incarnation(pub u64);
+
 /// A partition's number within its topic.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct PartitionIndex(pub i32);
@@ -22,6 +26,13 @@ pub struct ProducerId(pub i64);
 /// Tells a topic from an earlier one of the same name (KIP-516).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct TopicId(pub Uuid);
+
+/// One partition of one topic.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct PartitionKey {
+    pub topic: TopicId,
+    pub index: PartitionIndex,
+}
 
 /// What sites know each other by. It never changes.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -23,7 +23,9 @@ mod topic_name;
 
 pub use address::Address;
 pub use codec::Codec;
-pub use ids::{ClusterId, InstanceId, PartitionIndex, ProducerId, TopicId};
+pub use ids::{
+    ClusterId, Incarnation, InstanceId, PartitionIndex, PartitionKey, ProducerId, TopicId,
+};
 pub use position::{LeaderEpoch, Offset};
 pub use seldom::Seldom;
 pub use selector::Selector;

@@ -13,12 +13,11 @@ use kafka_protocol::protocol::Encodable;
 
 use super::gather::Outcome;
 use super::sessions::{News, TopicKey};
-use crate::api::context::Context;
+use crate::api::context::{Context, Redirection};
 use crate::api::wire::{text, topic_name};
 use crate::log::Payload;
 use crate::net::{Outgoing, Step};
 use crate::partition::{Isolation, Marks};
-use crate::types::LeaderEpoch;
 
 const FIRST_FLEXIBLE_VERSION: i16 = 12;
 
@@ -34,10 +33,8 @@ pub fn answer(context: &Context, session_id: i32, isolation: Isolation, news: Ve
                 TopicKey::Id(id) => FetchableTopicResponse::default().with_topic_id(id.0),
             });
         }
-        let (data, payload) = partition_data(context, isolation, outcome);
-        if data.current_leader.leader_id.0 >= 0 && response.node_endpoints.is_empty() {
-            response.node_endpoints.push(endpoint(context));
-        }
+        let (data, payload) =
+            partition_data(context, isolation, outcome, &mut response.node_endpoints);
         let topic = response.responses.last_mut().expect("its topic was added");
         topic.partitions.push(data.with_partition_index(index.0));
         payloads.push(payload);
@@ -53,6 +50,7 @@ fn partition_data(
     context: &Context,
     isolation: Isolation,
     outcome: Outcome,
+    endpoints: &mut Vec<NodeEndpoint>,
 ) -> (PartitionData, Option<Payload>) {
     let mut data = PartitionData::default()
         .with_high_watermark(-1)
@@ -82,12 +80,18 @@ fn partition_data(
             set_marks(marks);
             (data.diverging_epoch.epoch, data.diverging_epoch.end_offset) = (epoch.0, end.0);
         }
-        Outcome::Fenced(epoch) => {
-            data.error_code = ResponseError::FencedLeaderEpoch.code();
-            // Saves the reader a Metadata request (KIP-951).
-            if context.version >= 16 && epoch.is_some() {
-                data.current_leader.leader_id = BrokerId(context.config.instance.id.0);
-                data.current_leader.leader_epoch = LeaderEpoch::to_wire(epoch);
+        Outcome::Nearer(marks, follower) => {
+            set_marks(marks);
+            data.preferred_read_replica = BrokerId(follower.0);
+        }
+        Outcome::Misdirected(error, key) => {
+            data.error_code = error.code();
+            if let Some(to) = context.redirection(key).filter(|_| context.version >= 16) {
+                data.current_leader.leader_id = BrokerId(to.owner.0);
+                data.current_leader.leader_epoch = to.epoch.0;
+                if endpoints.iter().all(|known| known.node_id != to.owner.0) {
+                    endpoints.push(endpoint(&to));
+                }
             }
         }
         Outcome::Failed(failure) => {
@@ -101,13 +105,12 @@ fn partition_data(
     (data, None)
 }
 
-fn endpoint(context: &Context) -> NodeEndpoint {
-    let (address, instance) = (context.advertised(), &context.config.instance);
+fn endpoint(of: &Redirection) -> NodeEndpoint {
     NodeEndpoint::default()
-        .with_node_id(BrokerId(instance.id.0))
-        .with_host(text(&address.host))
-        .with_port(address.port.into())
-        .with_rack(Some(text(&instance.rack())))
+        .with_node_id(BrokerId(of.owner.0))
+        .with_host(text(&of.address.host))
+        .with_port(of.address.port.into())
+        .with_rack(Some(text(&of.rack)))
 }
 
 /// `payloads` has one item for each partition of the response that `frame` holds.

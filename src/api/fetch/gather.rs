@@ -8,14 +8,19 @@ use tokio::sync::Notify;
 use super::sessions::{Entry, TopicKey};
 use crate::api::failure::Failure;
 use crate::log::{LogError, Payload, Slice, Wanted};
-use crate::partition::{HostedTopic, Isolation, Marks, Partition, PartitionError, Partitions};
-use crate::types::{LeaderEpoch, Offset};
+use crate::partition::{
+    HostedTopic, Isolation, Marks, Partition, PartitionError, Partitions, Source,
+};
+use crate::types::{InstanceId, LeaderEpoch, Offset, PartitionKey};
 
 pub struct Plan {
     pub partitions: Arc<Partitions>,
     pub entries: Vec<Entry>,
     pub isolation: Isolation,
     pub max_bytes: u64,
+    pub source: Source,
+    /// The other instances in the reader's rack, if this one is not in it.
+    pub nearby: Vec<InstanceId>,
     /// Told when any partition that was looked at changes.
     pub woken: Arc<Notify>,
 }
@@ -24,8 +29,10 @@ pub enum Outcome {
     Records(Marks, Slice),
     /// The reader's log parts from this one at the end of this epoch (KIP-595).
     Diverged(Marks, LeaderEpoch, Offset),
-    /// The reader's epoch is old; this is the owner's.
-    Fenced(Option<LeaderEpoch>),
+    /// This follower is nearer to the reader (KIP-392).
+    Nearer(Marks, InstanceId),
+    /// The reader's idea of the owner, or of its epoch, is out of date.
+    Misdirected(ResponseError, PartitionKey),
     Failed(Failure),
 }
 
@@ -97,14 +104,18 @@ impl Plan {
                 let partition = hosted.as_ref().map_err(|error| *error).and_then(|hosted| {
                     hosted.partition(entry.index).ok_or(ResponseError::UnknownTopicOrPartition)
                 });
-                let outcome = match partition.map(|it| (it, self.look(it, entry, used, read))) {
-                    Ok((_, Ok(outcome))) => outcome?,
-                    Ok((it, Err(PartitionError::StaleEpoch))) => {
-                        Outcome::Fenced(*it.ownership().borrow())
-                    }
-                    Ok((_, Err(error))) => Outcome::Failed(error.into()),
-                    Err(error) => Outcome::Failed(error.into()),
-                };
+                let outcome =
+                    match partition.map(|it| (it, self.look_as_replica(it, entry, used, read))) {
+                        Ok((_, Ok(outcome))) => outcome?,
+                        Ok((it, Err(PartitionError::StaleEpoch))) => {
+                            Outcome::Misdirected(ResponseError::FencedLeaderEpoch, it.key())
+                        }
+                        Ok((it, Err(PartitionError::NotOwner))) => {
+                            Outcome::Misdirected(ResponseError::NotLeaderOrFollower, it.key())
+                        }
+                        Ok((_, Err(error))) => Outcome::Failed(error.into()),
+                        Err(error) => Outcome::Failed(error.into()),
+                    };
                 used.add(&outcome, self.room_for(entry, used));
                 outcomes.push(outcome);
             }
@@ -127,6 +138,25 @@ impl Plan {
         }
     }
 
+    /// A follower may lag, so it leaves it to the owner to tell a reader that its offset is wrong.
+    fn look_as_replica(
+        &self,
+        partition: &Partition,
+        entry: &Entry,
+        used: Used,
+        read: Read,
+    ) -> Result<Option<Outcome>, PartitionError> {
+        let follows = self.source == Source::InSync && partition.marks(None).is_err();
+        match self.look(partition, entry, used, read) {
+            Ok(Some(Outcome::Diverged(..))) | Err(PartitionError::Log(LogError::OutOfRange(_)))
+                if follows || partition.marks(None).is_err() =>
+            {
+                Err(PartitionError::NotOwner)
+            }
+            looked => looked,
+        }
+    }
+
     fn look(
         &self,
         partition: &Partition,
@@ -135,13 +165,16 @@ impl Plan {
         read: Read,
     ) -> Result<Option<Outcome>, PartitionError> {
         let (marks, from) =
-            (partition.marks_and_wake(entry.owner_epoch, &self.woken)?, entry.offset);
+            (partition.marks_and_wake(entry.owner_epoch, self.source, &self.woken)?, entry.offset);
         if let Some(last) = entry.last_fetched_epoch {
             let found = partition.end_of_epoch(last).filter(|_| from >= marks.start);
             let (epoch, end) = found.ok_or(LogError::OutOfRange(from))?;
             if epoch < last || end < from {
                 return Ok(Some(Outcome::Diverged(marks, epoch, end)));
             }
+        }
+        if let Some(follower) = partition.follower_among(&self.nearby, from) {
+            return Ok(Some(Outcome::Nearer(marks, follower)));
         }
         let to = marks.readable_end(self.isolation);
         let max_bytes = self.room_for(entry, used);

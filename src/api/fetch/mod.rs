@@ -1,4 +1,6 @@
 //! Fetch: finds batches for each partition, waiting for appends if there are too few.
+//!
+//! Replicas use the peer port. Here a request that names a replica id is a consumer's.
 
 mod encode;
 mod gather;
@@ -15,8 +17,8 @@ use self::gather::{Outcome, Plan};
 pub use self::sessions::Sessions;
 use super::context::Context;
 use crate::net::Step;
-use crate::partition::Isolation;
-use crate::types::blocking;
+use crate::partition::{Isolation, Source};
+use crate::types::{InstanceId, blocking};
 
 /// Kafka's default for `fetch.max.bytes`.
 const MAX_RESPONSE_BYTES: u64 = 55 << 20;
@@ -51,8 +53,9 @@ pub fn start(request: FetchRequest, context: Context) -> Step {
     let max_bytes = unsigned(request.max_bytes).min(MAX_RESPONSE_BYTES);
     let min_bytes = unsigned(request.min_bytes).min(max_bytes);
     let deadline = Instant::now() + Duration::from_millis(unsigned(request.max_wait_ms));
-    let partitions = context.partitions.clone();
-    let plan = Plan { partitions, entries, isolation, max_bytes, woken: Arc::new(Notify::new()) };
+    let (source, nearby) = locate(&request.rack_id, &context);
+    let (partitions, woken) = (context.partitions.clone(), Arc::new(Notify::new()));
+    let plan = Plan { partitions, entries, isolation, max_bytes, source, nearby, woken };
 
     Step::Working(Box::pin(async move {
         let counted = plan.entries.len().saturating_sub(UNCOUNTED_PARTITIONS) as u32;
@@ -63,6 +66,21 @@ pub fn start(request: FetchRequest, context: Context) -> Step {
         let (session_id, news) = context.fetch_sessions.close(ticket, entries, outcomes);
         encode::answer(&context, session_id, isolation, news)
     }))
+}
+
+/// A reader that names its rack is served there, if a replica is in sync there (KIP-392).
+fn locate(rack: &str, context: &Context) -> (Source, Vec<InstanceId>) {
+    if rack.is_empty() {
+        return (Source::Owner, Vec::new());
+    }
+    let image = context.metadata.image();
+    let in_rack = image.instances().iter().filter(|(_, it)| it.rack == rack).map(|(id, _)| *id);
+    if in_rack.clone().any(|id| id == context.config.instance.id) {
+        return (Source::InSync, Vec::new());
+    }
+    let reachable =
+        |id: &InstanceId| image.serves(*id) && context.address_of(&image, *id).is_some();
+    (Source::Owner, in_rack.filter(reachable).collect())
 }
 
 async fn await_records(mut plan: Plan, min_bytes: u64, deadline: Instant) -> (Plan, Vec<Outcome>) {

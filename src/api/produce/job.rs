@@ -11,6 +11,7 @@ use kafka_protocol::messages::produce_response::{
 use kafka_protocol::messages::{ProduceRequest, ProduceResponse};
 use tokio::time::{Instant, timeout_at};
 
+use super::redirect::answer;
 use super::store::{NotStored, Terms, store};
 use crate::api::context::Context;
 use crate::api::failure::Failure;
@@ -74,6 +75,22 @@ impl Job {
         }
     }
 
+    /// Whether it names a partition that another instance may have heard of before this one.
+    pub fn may_be_ahead(&self) -> bool {
+        let is_unknown = |topic: &TopicProduceData| {
+            let count = self.find(topic).map_or(0, |hosted| hosted.partitions.len());
+            topic.partition_data.iter().any(|data| data.index as usize >= count)
+        };
+        self.context.config.site.has_etcd() && self.topics.iter().any(is_unknown)
+    }
+
+    fn find(&self, topic: &TopicProduceData) -> Option<Arc<HostedTopic>> {
+        match self.terms.version {
+            13.. => self.context.partitions.topic_by_id(TopicId(topic.topic_id)),
+            _ => self.context.partitions.topic(&topic.name),
+        }
+    }
+
     pub fn is_done(&self) -> bool {
         self.next_place().0 == self.topics.len()
     }
@@ -99,10 +116,7 @@ impl Job {
 
     fn begin_topic(&mut self, place: usize) {
         let TopicProduceData { name, topic_id, partition_data, .. } = &self.topics[place];
-        self.hosted = match self.terms.version {
-            13.. => self.context.partitions.topic_by_id(TopicId(*topic_id)),
-            _ => self.context.partitions.topic(name),
-        };
+        self.hosted = self.find(&self.topics[place]);
         let answer = TopicProduceResponse::default()
             .with_name(topic_name(name))
             .with_topic_id(*topic_id)
@@ -168,22 +182,22 @@ impl Job {
         let small = answers.nth(MAX_OVERLAPPING_PARTITIONS).is_none();
         uncommitted.retain(|it| !matches!(it.partition.is_committed(it.written), Ok(true)));
         if small && uncommitted.is_empty() {
-            return context.answer(&response);
+            return answer(&context, response);
         }
         let deadline = Instant::now() + timeout;
-        let answer = Box::pin(async move {
+        let later = Box::pin(async move {
             for Uncommitted { partition, written, place } in uncommitted {
                 let failure = match timeout_at(deadline, partition.committed(written)).await {
                     Ok(Ok(())) => continue,
                     Ok(Err(error)) => error.into(),
                     Err(_) => ResponseError::RequestTimedOut.into(),
                 };
-                let answer = &mut response.responses[place.0].partition_responses[place.1];
-                *answer = failed(answer.index, failure, terms.version);
+                let part = &mut response.responses[place.0].partition_responses[place.1];
+                *part = failed(part.index, failure, terms.version);
             }
-            context.answer(&response)
+            answer(&context, response)
         });
-        if small { Step::Waiting(answer) } else { Step::Working(answer) }
+        if small { Step::Waiting(later) } else { Step::Working(later) }
     }
 }
 

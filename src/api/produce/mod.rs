@@ -3,6 +3,7 @@
 //! A large request is dealt with in turns, so that it holds up no other connection for long.
 
 mod job;
+mod redirect;
 mod store;
 
 use std::cell::RefCell;
@@ -37,7 +38,18 @@ impl Default for Inflater {
 }
 
 pub fn start(request: ProduceRequest, context: Context) -> Step {
-    let mut job = Job::new(request, context);
+    let job = Job::new(request, context);
+    if !job.may_be_ahead() {
+        return work(job);
+    }
+    // Were this batch refused and the next one taken, a producer's first records would be lost.
+    Step::Working(Box::pin(async move {
+        let _else_as_last_seen = job.context.metadata.catch_up().await;
+        work(job)
+    }))
+}
+
+fn work(mut job: Job) -> Step {
     let mut turn = take_turn(&mut job);
     if job.is_done() {
         return job.finish();

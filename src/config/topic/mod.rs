@@ -17,6 +17,8 @@ use crate::types::Codec;
 /// The configs that someone has set, by name.
 pub type TopicOverrides = BTreeMap<String, String>;
 
+const MIN_IN_SYNC: &str = "min.insync.replicas";
+
 /// The configs that Sluicegate honours.
 #[derive(Clone, Debug, PartialEq)]
 pub struct TopicConfig {
@@ -37,7 +39,9 @@ pub struct TopicConfig {
     pub min_compaction_lag: Duration,
     pub max_compaction_lag: Duration,
     pub min_dirty_ratio: f64,
-    pub min_in_sync: usize,
+    /// `None` is a majority of the replicas.
+    pub min_in_sync: Option<usize>,
+    pub unclean_election: bool,
 }
 
 /// Its text is the message for clients.
@@ -67,6 +71,11 @@ impl TopicConfig {
             return Err(TopicConfigError::CompactionLags { min, max });
         }
         Ok(config)
+    }
+
+    /// How many of this many replicas must be in sync for a commit.
+    pub fn min_in_sync(&self, replicas: usize) -> usize {
+        self.min_in_sync.unwrap_or(replicas / 2 + 1).min(replicas)
     }
 }
 
@@ -112,7 +121,10 @@ impl Checked<'_> {
             min_compaction_lag: self.duration("min.compaction.lag.ms"),
             max_compaction_lag: self.duration("max.compaction.lag.ms"),
             min_dirty_ratio: self.number("min.cleanable.dirty.ratio"),
-            min_in_sync: self.size("min.insync.replicas"),
+            min_in_sync: self.is_set(MIN_IN_SYNC).then(|| self.size(MIN_IN_SYNC)),
+            unclean_election: self
+                .text("unclean.leader.election.enable")
+                .eq_ignore_ascii_case("true"),
         }
     }
 
@@ -125,6 +137,10 @@ impl Checked<'_> {
             "zstd" => Some(Codec::Zstd),
             _ => None,
         }
+    }
+
+    fn is_set(&self, name: &str) -> bool {
+        self.0.iter().any(|layer| layer.contains_key(name))
     }
 
     fn text(&self, name: &str) -> &str {

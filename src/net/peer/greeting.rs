@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 
 use bytes::{Buf, BufMut};
 
-use crate::types::InstanceId;
+use crate::types::{Incarnation, InstanceId};
 
 /// As a Kafka frame's length this is over 1 GiB, so a Kafka port that is dialled hangs up at once.
 pub const MAGIC: [u8; 4] = *b"SLG\n";
@@ -22,7 +22,7 @@ pub struct Greeting {
     pub from: InstanceId,
     /// Who the sender takes the other side for.
     pub to: InstanceId,
-    pub incarnation: u64,
+    pub incarnation: Incarnation,
     pub nonce: [u8; 32],
     /// The rest of the message.
     pub cluster: String,
@@ -35,7 +35,7 @@ impl Greeting {
         bytes.put_u16(*self.versions.end());
         bytes.put_i32(self.from.0);
         bytes.put_i32(self.to.0);
-        bytes.put_u64(self.incarnation);
+        bytes.put_u64(self.incarnation.0);
         bytes.put_slice(&self.nonce);
         bytes.put_slice(self.cluster.as_bytes());
         bytes
@@ -46,7 +46,7 @@ impl Greeting {
         let versions = bytes.try_get_u16().ok()?..=bytes.try_get_u16().ok()?;
         let from = InstanceId(bytes.try_get_i32().ok()?);
         let to = InstanceId(bytes.try_get_i32().ok()?);
-        let incarnation = bytes.try_get_u64().ok()?;
+        let incarnation = Incarnation(bytes.try_get_u64().ok()?);
         let (&nonce, cluster) = bytes.split_first_chunk()?;
         let cluster = str::from_utf8(cluster).ok()?.to_owned();
         Some(Self { versions, from, to, incarnation, nonce, cluster })
@@ -87,7 +87,7 @@ mod tests {
             versions: 1..=2,
             from,
             to,
-            incarnation: 5,
+            incarnation: Incarnation(5),
             nonce: [6; 32],
             cluster: "id".into(),
         };

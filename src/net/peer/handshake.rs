@@ -23,7 +23,7 @@ use super::{Channel, ChannelError};
 use crate::config::{Config, Secret};
 use crate::net::{Outgoing, Transport};
 use crate::security::tls::{self, TlsError};
-use crate::types::{Address, ClusterId, InstanceId};
+use crate::types::{Address, ClusterId, Incarnation, InstanceId};
 
 /// The versions of the peer protocol that this release speaks.
 const VERSIONS: RangeInclusive<u16> = 1..=1;
@@ -54,12 +54,16 @@ pub struct Credentials {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Peer {
     pub id: InstanceId,
-    pub incarnation: u64,
+    pub incarnation: Incarnation,
 }
 
 impl Credentials {
     /// Reads the files of `peer.tls`.
-    pub fn new(config: &Config, cluster: ClusterId, incarnation: u64) -> Result<Self, TlsError> {
+    pub fn new(
+        config: &Config,
+        cluster: ClusterId,
+        incarnation: Incarnation,
+    ) -> Result<Self, TlsError> {
         let secret = config.site.secret.as_ref().map_or("", Secret::expose);
         let tls = match &config.peer.tls {
             Some(files) => {

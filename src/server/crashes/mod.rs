@@ -68,8 +68,9 @@ fn live(disk: &SimDisk, load: impl AsyncFnOnce(u16) -> Result<(), Interrupted>) 
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     let mut store = None;
     let serve = async {
-        let instance = Instance::start(config.clone(), Arc::new(disk.clone()), 4).await?;
-        store = Some(instance.store.clone());
+        let instance =
+            Instance::start(config.clone(), Arc::new(disk.clone()), Default::default(), 4).await?;
+        store = Some(instance.storage.clone());
         let socket = TcpListener::bind("127.0.0.1:0").await?;
         let port = socket.local_addr()?.port();
         let (services, listener) =

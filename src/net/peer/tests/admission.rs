@@ -30,7 +30,7 @@ fn changed(authority: Option<&Authority>, change: impl FnOnce(&mut [Side; 2])) -
 async fn serve(me: Credentials) -> Address {
     let (listener, address) = port().await;
     tokio::spawn(serve_peers(listener, Arc::new(me), |peer, mut channel| async move {
-        let name = format!("{} {}", peer.id, peer.incarnation);
+        let name = format!("{} {}", peer.id, peer.incarnation.0);
         channel.send(name.into_bytes().into()).await.unwrap();
     }));
     address

@@ -10,7 +10,7 @@ use tokio::net::TcpListener;
 use super::*;
 use crate::config::{Config, PeerTls};
 use crate::security::testing::Authority;
-use crate::types::{Address, ClusterId, InstanceId};
+use crate::types::{Address, ClusterId, Incarnation, InstanceId};
 
 const ACCEPTOR: InstanceId = InstanceId(2);
 
@@ -31,7 +31,8 @@ impl Side {
         config.instance.id = InstanceId(self.id);
         config.peer.tls = self.tls.clone();
         config.site.failure_timeout = self.failure_timeout;
-        Credentials::new(&config, ClusterId(self.cluster.into()), 100 + self.id as u64).unwrap()
+        Credentials::new(&config, ClusterId(self.cluster.into()), Incarnation(100 + self.id as u64))
+            .unwrap()
     }
 }
 

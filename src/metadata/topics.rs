@@ -1,41 +1,17 @@
-//! Carries out the controller's decisions. When a call returns, the image shows its change.
+//! Creating, changing and deleting topics. When a call returns, the image shows its change.
 
 use std::sync::Arc;
 
 use super::Metadata;
+use super::decide::Fence;
 use super::error::{MetadataError, Refused};
-use super::image::{Image, Instance, Topic};
+use super::image::{Image, Topic};
 use super::plan::{self, NewTopic};
-use super::store::{Outcome, Transaction};
+use super::store::Transaction;
 use crate::config::TopicOverrides;
-use crate::types::{ClusterId, InstanceId, LeaderEpoch, PartitionIndex, TopicId};
+use crate::types::{InstanceId, LeaderEpoch, PartitionIndex, TopicId};
 
 impl Metadata {
-    /// Registers an instance that has just started, and founds the site if it is new. Its
-    /// partitions get new epochs: a power cut may have cost it records that others have seen.
-    pub async fn join(
-        &self,
-        cluster: &ClusterId,
-        id: InstanceId,
-        instance: &Instance,
-    ) -> Result<(), MetadataError> {
-        let names: Vec<_> = self.image().topics().map(|topic| topic.name.clone()).collect();
-        let mut rest = &names[..];
-        self.decide(|image, txn| {
-            if image.founded_as().is_none() {
-                txn.found_site(cluster);
-            }
-            txn.put_instance(id, instance);
-            Ok(())
-        })
-        .await?;
-        while !rest.is_empty() {
-            let done = self.decide(|image, txn| Ok(reelect(image, rest, id, txn))).await?;
-            rest = &rest[done..];
-        }
-        Ok(())
-    }
-
     /// With `dry_run`, only says what would be made.
     pub async fn create_topic(
         &self,
@@ -62,7 +38,7 @@ impl Metadata {
             if topic.is_internal() {
                 return Err(Refused::Internal);
             }
-            txn.delete_topic(topic);
+            txn.delete_topic(image, topic);
             Ok(topic.name.clone())
         };
         let name = self.decide(decide).await?;
@@ -70,16 +46,19 @@ impl Metadata {
         Ok(())
     }
 
-    /// Notes that these deleted topics' logs are gone.
-    pub async fn forget_deleted(&self, ids: &[TopicId]) -> Result<(), MetadataError> {
-        for ids in ids.chunks(Transaction::MAX_OPERATIONS) {
-            self.decide(|_, txn| {
-                ids.iter().for_each(|id| txn.forget_deleted(*id));
-                Ok(())
-            })
-            .await?;
-        }
-        Ok(())
+    /// Notes that `holder` has no logs of these deleted topics.
+    pub async fn forget_deleted(
+        &self,
+        ids: &[TopicId],
+        holder: InstanceId,
+    ) -> Result<(), MetadataError> {
+        self.decide_each(ids, Fence::None, |image, id, txn| {
+            let Some(mut deleted) = image.deleted().get(id).cloned() else { return };
+            if deleted.holders.remove(&holder) {
+                txn.put_deleted(image, *id, &deleted);
+            }
+        })
+        .await
     }
 
     /// Gives a topic `total` partitions. `explicit` names the replicas of each new one.
@@ -136,7 +115,8 @@ impl Metadata {
         .await
     }
 
-    async fn edit(
+    /// Replaces a topic with what `plan` makes of it, which may be asked more than once.
+    pub async fn edit(
         &self,
         id: TopicId,
         dry_run: bool,
@@ -153,36 +133,25 @@ impl Metadata {
         .await
     }
 
-    /// Commits what `decide` writes. If the store was ahead of the image, decides again.
-    async fn decide<T>(
+    /// The same for many topics, in few transactions. Those that are gone, or for which `plan`
+    /// gives None, are left out. After an error, some may have been changed.
+    pub async fn edit_each(
         &self,
-        decide: impl Fn(&Image, &mut Transaction) -> Result<T, Refused>,
-    ) -> Result<T, MetadataError> {
-        let _alone = self.deciding.lock().await;
-        loop {
-            let mut txn = Transaction::default();
-            let decided = decide(&self.image(), &mut txn)?;
-            if txn.writes.is_empty() {
-                return Ok(decided);
+        ids: &[TopicId],
+        fence: Fence,
+        plan: impl Fn(&Image, &Arc<Topic>) -> Option<Topic>,
+    ) -> Result<(), MetadataError> {
+        self.decide_each(ids, fence, |image, id, txn| {
+            if let Some(old) = image.topic_by_id(*id)
+                && let Some(new) = plan(image, old)
+            {
+                txn.put_topic(&new, Some(old));
             }
-            let Outcome { committed, revision } = self.store.commit(txn).await?;
-            let mut applied = self.changes();
-            applied.wait_for(|applied| *applied >= revision).await.expect("this holds the sender");
-            if committed {
-                return Ok(decided);
-            }
-        }
+        })
+        .await
     }
-}
 
-/// Gives new epochs to as many of these topics as one transaction holds, and says how many.
-fn reelect(image: &Image, names: &[Arc<str>], owner: InstanceId, txn: &mut Transaction) -> usize {
-    let fits = |name: &&Arc<str>| {
-        let mut part = Transaction::default();
-        if let Some(topic) = image.topic(name) {
-            part.put_topic(&plan::reelect(topic, owner), Some(topic));
-        }
-        txn.absorb(part)
-    };
-    names.iter().take_while(fits).count()
+    pub fn topic_ids(&self) -> Vec<TopicId> {
+        self.image().topics().map(|topic| topic.id).collect()
+    }
 }

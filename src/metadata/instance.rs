@@ -1,0 +1,49 @@
+//! What the site knows of each instance.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::types::{Address, Incarnation};
+
+/// It stays while the instance is stopped, until `site remove`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Instance {
+    pub incarnation: Incarnation,
+    pub rack: String,
+    /// Where clients reach each of its listeners, by name.
+    pub listeners: BTreeMap<String, Address>,
+    pub peer: Option<Address>,
+    pub release: String,
+    /// The newest metadata format that it reads. None writes a format that another cannot read.
+    pub format: u32,
+    pub orders: Orders,
+}
+
+/// What an operator has asked of an instance. It outlasts a restart.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Orders {
+    /// It is to hold no replica that another instance could hold.
+    pub draining: bool,
+    /// Bytes per second that it sends to replicas being added, in place of `site.move_rate`.
+    pub send_rate: Option<u64>,
+    /// Likewise, what it takes as such a replica.
+    pub take_rate: Option<u64>,
+}
+
+/// A running process's hold on an instance id. It ends with that process's lease.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Presence {
+    pub process: Uuid,
+    pub stage: Stage,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stage {
+    /// Its partitions do not yet show what its restart may have cost them.
+    Joining,
+    Serving,
+    Leaving,
+}

@@ -1,0 +1,100 @@
+//! Keeps the stored in-sync sets true to what this instance knows: as owner, of its followers; as
+//! a replica, of its own logs.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio::time::timeout;
+
+use super::Replication;
+use crate::config::TopicConfig;
+use crate::metadata::{Fence, MetadataError, Placement, Refused};
+use crate::partition::{Partition, Proposal};
+use crate::types::{PartitionKey, Seldom};
+
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+
+/// Runs for ever.
+pub async fn run(shared: Arc<Replication>) {
+    let lag_timeout = shared.config.replica_lag_timeout;
+    let (pause, warning) = (LONGEST_PAUSE.min(lag_timeout / 4), Seldom::default());
+    loop {
+        let _early_or_on_time = timeout(pause, shared.proposed.notified()).await;
+        if let Err(error) = look_over(&shared, lag_timeout).await
+            && warning.is_due()
+        {
+            tracing::warn!("an in-sync set cannot be changed for now: {error}");
+        }
+    }
+}
+
+async fn look_over(shared: &Arc<Replication>, lag_timeout: Duration) -> Result<(), MetadataError> {
+    let (now, mut damaged) = (Instant::now(), Vec::new());
+    let mut proposals = BTreeMap::<Fence, Vec<(Arc<Partition>, Proposal)>>::new();
+    for hosted in shared.partitions.topics() {
+        for partition in &hosted.partitions {
+            for proposal in partition.review(now, lag_timeout) {
+                proposals.entry(proposal.fence()).or_default().push((partition.clone(), proposal));
+            }
+            damaged.extend(partition.should_withdraw().map(|held| (partition.clone(), held)));
+            if let Some(surgery) = partition.discard() {
+                tokio::spawn(shared.clone().chore(|| surgery.perform()));
+            }
+        }
+    }
+    for (fence, proposals) in proposals {
+        // After any other error a write may yet land, so its proposals stand.
+        match store(shared, fence, &proposals, Proposal::apply).await {
+            Ok(()) => report(fence, &proposals, lag_timeout),
+            Err(MetadataError::Refused(Refused::Fenced)) => {}
+            Err(error) => return Err(error),
+        }
+        proposals.iter().for_each(|(partition, proposal)| partition.settle(*proposal));
+    }
+    let here = shared.metadata.here();
+    store(shared, Fence::Member, &damaged, |held, it, config| it.withdraw(here, *held, config))
+        .await?;
+    for surgery in damaged.iter().filter_map(|(partition, _)| partition.set_aside()) {
+        tokio::spawn(shared.clone().chore(|| surgery.perform()));
+    }
+    Ok(())
+}
+
+/// Applies each change to its partition's placement, in few transactions.
+async fn store<C>(
+    shared: &Replication,
+    fence: Fence,
+    changes: &[(Arc<Partition>, C)],
+    apply: impl Fn(&C, &mut Placement, &TopicConfig),
+) -> Result<(), MetadataError> {
+    let mut by_key = HashMap::<_, Vec<_>>::new();
+    changes.iter().for_each(|(it, change)| by_key.entry(it.key()).or_default().push(change));
+    let mut topics: Vec<_> = changes.iter().map(|(it, _)| it.key().topic).collect();
+    topics.dedup();
+    let stored = shared.metadata.edit_each(&topics, fence, |_, topic| {
+        topic.with_placements(|index, placement| {
+            let changes = by_key.get(&PartitionKey { topic: topic.id, index });
+            changes
+                .into_iter()
+                .flatten()
+                .for_each(|change| apply(change, placement, &topic.config));
+        })
+    });
+    stored.await
+}
+
+fn report(fence: Fence, proposals: &[(Arc<Partition>, Proposal)], lag_timeout: Duration) {
+    let (count, (first, proposal)) = (proposals.len(), &proposals[0]);
+    let (id, others) = (proposal.follower, count - 1);
+    let which = if others == 0 { first.to_string() } else { format!("{first} and {others} more") };
+    let change = if fence == Fence::None {
+        tracing::warn!("instance {id} is over {lag_timeout:?} behind, and out of sync: {which}");
+        "expelled"
+    } else {
+        tracing::info!("instance {id} has caught up: {which}");
+        "admitted"
+    };
+    metrics::counter!("sluicegate_in_sync_changes_total", "change" => change)
+        .increment(count as u64);
+}

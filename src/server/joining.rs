@@ -1,0 +1,214 @@
+//! Opens the metadata and the logs, and makes this process a serving instance of its site.
+//!
+//! The order is what keeps records safe. The id is claimed before anything is changed; the
+//! partitions learn what the restart may have cost before the directory forgets it; and only then
+//! can the instance be elected. A crash between any two steps is put right by the next start.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::ServerError;
+use super::data_dir::{DataDir, DataDirError, Home, Identity};
+use crate::config::{Config, SyncMode};
+use crate::log::{LogStore, StoreOptions};
+use crate::metadata::{
+    EmbeddedStore, EtcdStore, Feed, Holdings, Instance, Layout, Metadata, MetadataError, NewTopic,
+    Refused, Revision, Site,
+};
+use crate::site::{self, MembershipError};
+use crate::types::{ClusterId, Incarnation, OFFSETS_TOPIC, blocking};
+
+/// As in Kafka, so that a group lands on the same partition of both.
+const OFFSETS_PARTITIONS: i32 = 50;
+
+/// A coordinator replays its partition when it starts, and the last segment is never compacted.
+const OFFSETS_SEGMENT_BYTES: u64 = 16 << 20;
+
+const RETRY_DELAY: Duration = Duration::from_millis(500);
+
+pub struct Joined {
+    pub metadata: Arc<Metadata>,
+    pub feed: Feed,
+    pub store: Arc<LogStore>,
+    pub incarnation: Incarnation,
+}
+
+struct Joining<'a> {
+    config: &'a Config,
+    dir: &'a DataDir,
+    metadata: &'a Metadata,
+    record: Instance,
+    max_open_files: usize,
+    store: Option<Arc<LogStore>>,
+}
+
+/// `record` says where the instance is to be reached. It waits for as long as etcd is away.
+pub async fn join(
+    config: &Config,
+    dir: &DataDir,
+    record: Instance,
+    max_open_files: usize,
+) -> Result<Joined, ServerError> {
+    let (metadata, mut feed) = load(config, dir).await?;
+    let mut joining =
+        Joining { config, dir, metadata: &metadata, record, max_open_files, store: None };
+    let store = tokio::select! {
+        joined = joining.persevere() => joined,
+        error = metadata.follow(&mut feed, &()) => Err(error.into()),
+    }?;
+    let incarnation = joining.record.incarnation;
+    Ok(Joined { metadata, feed, store, incarnation })
+}
+
+async fn load(config: &Config, dir: &DataDir) -> Result<(Arc<Metadata>, Feed), ServerError> {
+    let (home, file) = (dir.identity().map(|it| it.home), dir.metadata_file());
+    let loaded = match (home, config.site.has_etcd()) {
+        (None, false) => Metadata::load(EmbeddedStore::create(&*dir.disk, &file)?, config).await,
+        (Some(Home::Embedded), false) => {
+            Metadata::load(EmbeddedStore::open(&*dir.disk, &file)?, config).await
+        }
+        (Some(_), false) => Err(DataDirError::NeedsEtcd(dir.path.clone()))?,
+        (Some(Home::Etcd { seen }), true) => {
+            Metadata::load(EtcdStore::connect(&config.site, seen)?, config).await
+        }
+        (_, true) => Metadata::load(EtcdStore::connect(&config.site, Revision(0))?, config).await,
+    };
+    Ok(loaded?)
+}
+
+impl Joining<'_> {
+    async fn persevere(&mut self) -> Result<Arc<LogStore>, ServerError> {
+        loop {
+            match self.attempt().await {
+                Err(
+                    ServerError::Metadata(error)
+                    | ServerError::Membership(MembershipError::Metadata(error)),
+                ) if matches!(
+                    error,
+                    MetadataError::Unavailable(_) | MetadataError::Refused(Refused::Fenced)
+                ) =>
+                {
+                    tokio::time::sleep(RETRY_DELAY).await;
+                }
+                joined => return joined,
+            }
+        }
+    }
+
+    async fn attempt(&mut self) -> Result<Arc<LogStore>, ServerError> {
+        let Self { config, dir, metadata, .. } = *self;
+        let cluster_id = self.find_site().await?;
+        site::claim(metadata, &config.site).await?;
+        site::restart_partitions(metadata, self.holdings()).await?;
+
+        // The site's revisions only rise, so no two directories share an incarnation.
+        let seen = metadata.image().revision;
+        self.record.incarnation = Incarnation(seen.0);
+        dir.write(Identity {
+            home: if config.site.has_etcd() { Home::Etcd { seen } } else { Home::Embedded },
+            incarnation: self.record.incarnation,
+            unsynced: config.storage.sync == SyncMode::Interval,
+            ..Identity::new(cluster_id, metadata.here())
+        })?;
+        let store = self.open_logs().await?;
+        metadata.announce(&self.record).await?;
+        if metadata.image().topic(OFFSETS_TOPIC).is_none() {
+            match metadata.create_topic(&offsets_topic(), false).await {
+                Ok(_) | Err(MetadataError::Refused(Refused::Exists)) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(store)
+    }
+
+    /// Founds the site if it is new, and checks that it is the directory's.
+    async fn find_site(&self) -> Result<ClusterId, ServerError> {
+        let Self { config, dir, metadata, .. } = *self;
+        match dir.identity() {
+            None => {
+                metadata.found(Site { cluster_id: ClusterId::random(), arriving: false }).await?
+            }
+            Some(identity) if config.site.has_etcd() => self.bring_along(identity).await?,
+            Some(_) => {}
+        }
+        let site = metadata.image().site().cloned();
+        let own = |site: &Site| dir.identity().is_none_or(|it| it.cluster_id == site.cluster_id);
+        let Some(site) = site.filter(own) else {
+            let (dir, site) = (dir.path.clone(), config.site.name.clone());
+            return Err(match config.site.has_etcd() {
+                true => DataDirError::OtherSite { dir, site },
+                false => DataDirError::OtherMetadata(dir),
+            })?;
+        };
+        if site.arriving {
+            tracing::info!("waiting for the site's first instance to bring in its topics");
+            metadata.wait_for(|image| image.site().filter(|it| !it.arriving).map(drop)).await;
+        }
+        Ok(site.cluster_id)
+    }
+
+    /// Moves a directory's embedded metadata into an etcd that has no site yet.
+    async fn bring_along(&self, identity: Identity) -> Result<(), ServerError> {
+        let Self { config, dir, metadata, .. } = *self;
+        let cluster_id = identity.cluster_id.clone();
+        if matches!(identity.home, Home::Etcd { .. }) {
+            return Ok(());
+        }
+        metadata.found(Site { cluster_id: cluster_id.clone(), arriving: true }).await?;
+        if metadata.image().site().is_some_and(|it| it.arriving && it.cluster_id == cluster_id) {
+            dir.write(Identity { home: Home::Moving, ..identity })?;
+            let embedded = EmbeddedStore::open(&*dir.disk, &dir.metadata_file())?;
+            metadata.import(&cluster_id, &Metadata::load(embedded, config).await?.0).await?;
+            tracing::info!("the site's metadata has moved from the data directory to etcd");
+        }
+        Ok(())
+    }
+
+    fn holdings(&self) -> Holdings {
+        let here = self.metadata.here();
+        let last = self.metadata.image().instances().get(&here).map(|it| it.incarnation);
+        // An incarnation under the embedded store is none of etcd's.
+        let own = |it: &Identity| match it.home {
+            Home::Embedded | Home::Moving if self.config.site.has_etcd() => Incarnation::default(),
+            _ => it.incarnation,
+        };
+        match self.dir.identity().filter(|identity| Some(own(identity)) >= last) {
+            Some(identity) if identity.unsynced => Holdings::Most,
+            Some(_) => Holdings::All,
+            None => {
+                if last.is_some() {
+                    tracing::warn!(
+                        "instance {here} last ran on another data directory, or a later state of \
+                         this one; it will copy from the others what they hold"
+                    );
+                }
+                Holdings::Nothing
+            }
+        }
+    }
+
+    async fn open_logs(&mut self) -> Result<Arc<LogStore>, ServerError> {
+        if let Some(store) = &self.store {
+            return Ok(store.clone());
+        }
+        let storage = &self.config.storage;
+        let sync_delay = (storage.sync == SyncMode::Interval).then_some(storage.sync_interval);
+        let options = StoreOptions { sync_delay, max_open_files: self.max_open_files };
+        let (disk, path) = (self.dir.disk.clone(), self.dir.path.clone());
+        let store = blocking(move || LogStore::open(disk, path, options)).await?;
+        Ok(self.store.insert(Arc::new(store)).clone())
+    }
+}
+
+fn offsets_topic() -> NewTopic {
+    let overrides = [
+        ("cleanup.policy", "compact".to_owned()),
+        ("compression.type", "producer".to_owned()),
+        ("segment.bytes", OFFSETS_SEGMENT_BYTES.to_string()),
+    ];
+    NewTopic {
+        layout: Layout::Counts { partitions: Some(OFFSETS_PARTITIONS), replicas: None },
+        overrides: overrides.into_iter().map(|(name, value)| (name.to_owned(), value)).collect(),
+        ..NewTopic::named(OFFSETS_TOPIC)
+    }
+}

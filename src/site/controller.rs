@@ -1,0 +1,79 @@
+//! Keeps attendance and, while this instance is the controller, stores what follows from it.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio::time::timeout_at;
+
+use super::attendance::{Attendance, Roll};
+use crate::config::SiteConfig;
+use crate::metadata::{Fence, Image, Instance, Metadata, MetadataError, Refused, Revision, Topic};
+use crate::types::{InstanceId, Seldom};
+
+const RETRY_DELAY: Duration = Duration::from_millis(200);
+
+/// What the topics were last tended under. While it holds, only those that change need a look.
+#[derive(Default)]
+struct Tended {
+    roll: Roll,
+    instances: BTreeMap<InstanceId, Instance>,
+    revision: Revision,
+}
+
+/// Runs for ever, on every instance.
+pub async fn control(metadata: Arc<Metadata>, config: SiteConfig) -> Infallible {
+    let (mut attendance, mut changes) = (Attendance::new(&config), metadata.changes());
+    let (mut tended, warning) = (None, Seldom::default());
+    loop {
+        changes.mark_unchanged();
+        let now = Instant::now();
+        let in_charge = {
+            let image = metadata.image();
+            let instances = image.instances().keys().map(|id| (*id, image.serves(*id)));
+            attendance.observe(instances, image.reconnections, now);
+            metadata.is_controller(&image) && !image.out_of_touch
+        };
+        let mut deadline = attendance.next_deadline(now);
+        let earlier = tended.take();
+        if in_charge {
+            match tend(&metadata, attendance.roll(now), earlier.unwrap_or_default()).await {
+                Ok(done) => tended = Some(done),
+                Err(MetadataError::Refused(Refused::Fenced)) => {}
+                Err(error) => {
+                    if warning.is_due() {
+                        tracing::warn!("the controller cannot store a change: {error}");
+                    }
+                    deadline = Some(Instant::now() + RETRY_DELAY);
+                }
+            }
+        }
+        match deadline {
+            Some(at) => drop(timeout_at(at.into(), changes.changed()).await),
+            None => changes.changed().await.expect("this holds the sender"),
+        }
+    }
+}
+
+async fn tend(metadata: &Metadata, roll: Roll, earlier: Tended) -> Result<Tended, MetadataError> {
+    for id in roll.gone_since(&earlier.roll) {
+        tracing::info!("instance {id} is away; the controller gives its partitions to others");
+    }
+    let (due, now) = {
+        let image = metadata.image();
+        let now = Tended { roll, instances: image.instances().clone(), revision: image.revision };
+        let all = now.roll != earlier.roll || now.instances != earlier.instances;
+        let due = image.topics().filter(|topic| all || topic.changed_after(earlier.revision));
+        (due.map(|topic| topic.id).collect::<Vec<_>>(), now)
+    };
+    metadata
+        .edit_each(&due, Fence::Controller, |image, topic| plan(&now.roll, image, topic))
+        .await?;
+    Ok(now)
+}
+
+fn plan(roll: &Roll, _image: &Image, topic: &Topic) -> Option<Topic> {
+    // Topping up and draining go here, for a topic that needs no election.
+    topic.with_placements(|_, placement| roll.tend(placement, &topic.config))
+}

@@ -1,0 +1,102 @@
+//! One process's way into its site, its hold on its id there, and its way out.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::{sleep, timeout};
+
+use crate::config::SiteConfig;
+use crate::metadata::{Fence, Holdings, Image, Metadata, MetadataError, Refused, Stage};
+use crate::types::{Incarnation, InstanceId};
+
+const RETRY_DELAY: Duration = Duration::from_millis(200);
+
+/// How much longer than its time a lease may last: etcd looks for ended ones twice a second, and
+/// lengthens them all when it elects a leader.
+const LEASE_SLACK: Duration = Duration::from_secs(3);
+
+#[derive(Debug, thiserror::Error)]
+pub enum MembershipError {
+    #[error(
+        "another process is running as instance {0} of this site; stop it, or give this one \
+         another instance.id"
+    )]
+    Taken(InstanceId),
+    #[error(
+        "while this process was out of touch, instance {0} was removed from the site or started \
+         elsewhere"
+    )]
+    Superseded(InstanceId),
+    #[error(transparent)]
+    Metadata(#[from] MetadataError),
+}
+
+/// Takes this instance's id. A process that was killed holds it until its lease runs out, and only
+/// waiting tells that from one that lives.
+pub async fn claim(metadata: &Metadata, config: &SiteConfig) -> Result<(), MembershipError> {
+    let id = metadata.here();
+    loop {
+        match metadata.claim().await {
+            Err(MetadataError::Refused(Refused::Fenced)) => {}
+            claimed => return Ok(claimed?),
+        }
+        tracing::info!("waiting for the lease of an earlier instance {id} to run out");
+        let reconnections = metadata.image().reconnections;
+        let freed = metadata.wait_for(|image| image.presence(id).is_none().then_some(()));
+        let waited = timeout(config.failure_timeout + LEASE_SLACK, freed).await;
+        let image = metadata.image();
+        if waited.is_err() && !image.out_of_touch && image.reconnections == reconnections {
+            return Err(MembershipError::Taken(id));
+        }
+    }
+}
+
+/// Gives each partition of this instance what its restart calls for: a new epoch where it is the
+/// owner, or no say at all until it has caught up.
+pub async fn restart_partitions(metadata: &Metadata, held: Holdings) -> Result<(), MetadataError> {
+    let (id, topics) = (metadata.here(), metadata.topic_ids());
+    let restarted = metadata.edit_each(&topics, Fence::Member, |_, topic| {
+        topic.with_placements(|_, placement| placement.restart(id, held, &topic.config))
+    });
+    restarted.await
+}
+
+/// Registers again whenever the lease has run out, and stands for controller whenever there is
+/// none. It ends only if this process may no longer be the instance.
+pub async fn stay(metadata: Arc<Metadata>, incarnation: Incarnation) -> MembershipError {
+    let needed = |image: &Image| {
+        let member = metadata.is_member(image);
+        (!image.out_of_touch && (!member || image.controller().is_none())).then_some(member)
+    };
+    loop {
+        let done = if metadata.wait_for(needed).await {
+            metadata.stand_for_controller().await
+        } else {
+            tracing::warn!("this instance's lease ran out, so it registers again");
+            metadata.appear(incarnation, Stage::Serving).await
+        };
+        match done {
+            Ok(()) => {}
+            Err(MetadataError::Refused(Refused::Fenced)) => {
+                return MembershipError::Superseded(metadata.here());
+            }
+            // The store reports its own outages.
+            Err(_) => sleep(RETRY_DELAY).await,
+        }
+    }
+}
+
+/// Hands this instance's partitions to the others, and gives up its id. It does not wait for the
+/// controller, which may be leaving too.
+pub async fn leave(metadata: &Metadata, incarnation: Incarnation) -> Result<(), MetadataError> {
+    metadata.appear(incarnation, Stage::Leaving).await?;
+    let (here, topics) = (metadata.here(), metadata.topic_ids());
+    let handed_over = metadata.edit_each(&topics, Fence::Member, |image, topic| {
+        topic.with_placements(|_, placement| {
+            placement.expel(|id| id == here, &topic.config);
+            placement.elect(|id| image.serves(id), &topic.config);
+        })
+    });
+    handed_over.await?;
+    metadata.release().await
+}

@@ -1,0 +1,13 @@
+//! The instances as a whole: joining and leaving, and the controller that acts on who is there.
+//!
+//! The controller is a role that one instance holds under its lease. It is on no request's path:
+//! without one, everything goes on but elections and moves.
+
+mod attendance;
+mod controller;
+mod membership;
+
+#[cfg(test)]
+pub use attendance::Attendance;
+pub use controller::control;
+pub use membership::{MembershipError, claim, leave, restart_partitions, stay};
