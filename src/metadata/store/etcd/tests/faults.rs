@@ -17,6 +17,8 @@ async fn check_outlives_its_member(leader: bool, signal: Signal) {
     site.etcd.remove(0);
     caller.outlast_a_lease(&site).await;
     assert_eq!(caller.items["me"].1, registered);
+    // Nothing can be renewed during an election, but a new leader extends every lease.
+    assert!(leader || caller.store.shared.lease.lapses() == 0);
     caller.store.release().await.unwrap();
     caller.until(|it| it.keys() == ["after"]).await;
 }
