@@ -67,6 +67,8 @@ impl Log {
     /// Renames a damaged log's directory to `NAME.damaged`, and serves again, empty at offset zero.
     /// A log that is not damaged is left as it is.
     pub fn set_aside(&self) -> Result<(), LogError> {
+        // The journal is about to stop vouching for what the files have not synced.
+        self.take_snapshot()?;
         let not_syncing = self.snapshot.lock();
         if matches!(self.state.lock().stopped, Some(LogError::Damaged(_))) {
             // The files go first: recovery would remove those that an empty log has no use for.

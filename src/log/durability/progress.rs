@@ -116,7 +116,7 @@ impl Log {
     }
 
     /// What was synced before a cut says nothing of the records that have those offsets since.
-    pub(super) fn advance_durable(&self, era: Era, durable: Offset) {
+    pub(in crate::log) fn advance_durable(&self, era: Era, durable: Offset) {
         let mut state = self.state.lock();
         if state.era == era {
             state.progress.durable = state.progress.durable.max(durable);

@@ -114,7 +114,7 @@ impl Log {
     }
 
     /// A snapshot that covers everything appended so far. A log that never held anything has none.
-    pub(super) fn take_snapshot(&self) -> Result<Option<Snapshot>, LogError> {
+    pub(in crate::log) fn take_snapshot(&self) -> Result<Option<Snapshot>, LogError> {
         let mut latest = self.snapshot.lock();
         let mut state = self.state.lock();
         if !state.progress.changed || matches!(state.stopped, Some(LogError::Closed)) {

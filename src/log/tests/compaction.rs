@@ -103,6 +103,26 @@ fn a_tombstone_outlives_its_value_by_the_grace_period() {
 }
 
 #[test]
+fn tombstones_and_markers_wait_for_every_replica_without_keeping_compaction_busy() {
+    let mut rig = rig();
+    rig.write_in_transaction(1, 0, &[("a", "0")]);
+    rig.end_transaction(1, Marker::Commit);
+    rig.write_in_transaction(1, 1, &[("a", "")]);
+    rig.end_transaction(1, Marker::Commit);
+    rig.write(&[("b", "")]);
+    rig.fill(2, 1);
+    rig.compact();
+    rig.now = rig.now.plus(GRACE);
+    let pass = |rig: &Rig| rig.log.compact(&rig.config, rig.end(), rig.now, false).unwrap();
+    assert!(!pass(&rig));
+    rig.fill(1, 1);
+    assert_eq!([pass(&rig), pass(&rig)], [true, false]);
+    assert_eq!(rig.batches(), [(1, 1), (2, 1), (3, 1), (4, 1), (6, 1), (7, 1)]);
+    rig.compact();
+    assert_eq!(rig.batches(), [(2, 0), (3, 1), (6, 1), (7, 1)]);
+}
+
+#[test]
 fn the_lag_settings_hold_compaction_back_and_force_it() {
     let mut rig = rig();
     (0..10).for_each(|key| _ = rig.write(&[(&key.to_string(), "v")]));

@@ -1,6 +1,9 @@
 //! The store on a simulated disk.
 
 mod compaction;
+mod cutting;
+mod ledger;
+mod model;
 mod reading;
 mod recovery;
 mod retention;
@@ -83,6 +86,28 @@ impl Rig {
         Self::on(disk, self.config.clone(), self.now)
     }
 
+    /// Runs `work` until the disk has made so many changes, and starts again on what `stop` leaves
+    /// of it. Says whether the work reported success.
+    fn crashing(
+        self,
+        changes: u64,
+        stop: impl FnOnce(&SimDisk) -> SimDisk,
+        work: impl FnOnce(&Self) -> Result<(), LogError> + Send,
+    ) -> (Self, bool) {
+        self.disk.cut_power_after(changes);
+        let (disk, done) = std::thread::scope(|scope| {
+            let worker = scope.spawn(|| work(&self));
+            while !worker.is_finished() && !self.disk.is_off() {
+                std::thread::yield_now();
+            }
+            let disk = stop(&self.disk);
+            // The journal would wait for the disk for ever.
+            self.log.store.inbox.stop();
+            (disk, worker.join().unwrap().is_ok())
+        });
+        (Self::on(disk, self.config.clone(), self.now), done)
+    }
+
     fn append(&self, built: &Built) -> Appended {
         self.log.append(built.batch(), LeaderEpoch(0), &self.config, self.now).unwrap()
     }
@@ -126,6 +151,34 @@ impl Rig {
         let mut batch = built.batch();
         batch.header.stamp(Offset(offset), LeaderEpoch(0));
         self.log.append_copies(&bytes_of(batch), &self.config, self.now)
+    }
+
+    fn one_record(&self) -> Built {
+        let mut builder = BatchBuilder::new(self.now);
+        builder.push(Some(b"k"), Some(b"v"));
+        builder.finish(Codec::None)
+    }
+
+    fn copy_in_epoch(&self, offset: i64, epoch: i32) {
+        let built = self.one_record();
+        let mut batch = built.batch();
+        batch.header.stamp(Offset(offset), LeaderEpoch(epoch));
+        self.log.append_copies(&bytes_of(batch), &self.config, self.now).unwrap();
+    }
+
+    /// Sends one record as an idempotent producer, and gives its offset.
+    fn send(&self, id: i64, sequence: i32) -> Result<i64, SequenceError> {
+        let mut builder = BatchBuilder::new(self.now).by(producer(id, sequence));
+        builder.push(Some(b"k"), Some(b"v"));
+        let built = builder.finish(Codec::None);
+        match self.log.append(built.batch(), LeaderEpoch(0), &self.config, self.now) {
+            Err(LogError::Sequence(error)) => Err(error),
+            other => Ok(other.unwrap().base.0),
+        }
+    }
+
+    fn truncate(&self, end: i64) {
+        self.log.truncate(Offset(end)).unwrap();
     }
 
     fn end(&self) -> Offset {

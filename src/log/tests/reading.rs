@@ -123,6 +123,28 @@ fn copies_keep_their_offsets_and_gaps() {
 }
 
 #[test]
+fn one_bad_copy_refuses_the_whole_run() {
+    let rig = Rig::new(1 << 30);
+    let built = rig.one_record();
+    let run = |offsets: [i64; 3]| {
+        let mut batch = built.batch();
+        let copies = offsets.map(|offset| {
+            batch.header.stamp(Offset(offset), LeaderEpoch(0));
+            bytes_of(batch)
+        });
+        copies.concat()
+    };
+    let copy = |bytes: &[u8]| rig.log.append_copies(bytes, &rig.config, rig.now);
+    assert!(matches!(copy(&run([0, 2, 1])), Err(LogError::OutOfPlace { .. })));
+    for bad in 1..=3 {
+        let mut bytes = run([0, 1, 2]);
+        bytes[bad * built.batch().header.size() - 2] ^= 1;
+        assert!(matches!(copy(&bytes), Err(LogError::Batch(_))));
+    }
+    assert_eq!(rig.end(), Offset(0));
+}
+
+#[test]
 fn a_batch_that_cannot_be_returned_is_not_read() {
     let rig = Rig::new(1 << 30);
     rig.fill(2, 100_000);

@@ -118,15 +118,7 @@ fn a_checkpoint_that_is_newer_damaged_or_missing_refuses_the_start() {
 
 #[test]
 fn a_retry_is_known_after_a_power_cut() {
-    let send = |rig: &Rig, sequence| {
-        rig.write_with(
-            BatchBuilder::new(rig.now).by(producer(7, sequence)),
-            Codec::None,
-            &[("k", "v")],
-        )
-        .base
-        .0
-    };
+    let send = |rig: &Rig, sequence| rig.send(7, sequence).unwrap();
     let rig = Rig::new(1 << 30);
     assert_eq!(send(&rig, 0), 0);
     let rig = rig.restarted(|_| {});
