@@ -1,4 +1,4 @@
-//! Tests of the real binary over its sockets. They need nothing but Rust.
+//! Tests of the real binary over its sockets. Those that need etcd are ignored by default.
 
 mod bad_input;
 mod cleanup;
@@ -9,6 +9,7 @@ mod links;
 mod mutation;
 mod produce;
 mod restart;
+mod site;
 #[path = "../support/mod.rs"]
 mod support;
 mod versions;

@@ -5,6 +5,7 @@ use std::io::{ErrorKind, Read, Write};
 use std::net::{Shutdown, TcpStream, ToSocketAddrs};
 
 use bytes::{BufMut, Bytes};
+use kafka_protocol::messages::create_topics_request::CreatableTopic;
 use kafka_protocol::messages::fetch_response::PartitionData;
 use kafka_protocol::messages::produce_response::PartitionProduceResponse;
 use kafka_protocol::messages::{RequestHeader, ResponseHeader};
@@ -134,10 +135,15 @@ fn is_closure(kind: ErrorKind) -> bool {
 impl Client {
     #[track_caller]
     pub fn create_topic(&mut self, name: &str, partitions: i32, configs: &[(&str, &str)]) -> Topic {
-        let request = requests::create_topics([requests::new_topic(name, partitions, configs)]);
-        let created = self.ask(&request).topics.remove(0);
+        self.create(requests::new_topic(name, partitions, configs))
+    }
+
+    #[track_caller]
+    pub fn create(&mut self, new: CreatableTopic) -> Topic {
+        let name = new.name.to_string();
+        let created = self.ask(&requests::create_topics([new])).topics.remove(0);
         assert_eq!(created.error_code, 0, "creating {name}: {:?}", created.error_message);
-        Topic { name: name.to_owned(), id: created.topic_id }
+        Topic { name, id: created.topic_id }
     }
 
     /// The topic of this name, if it exists.

@@ -8,16 +8,20 @@ mod admin;
 pub mod batch;
 pub mod broken;
 mod client;
+mod etcd;
 pub mod requests;
 pub mod samples;
 mod server;
+mod site;
 
 use std::time::{Duration, Instant};
 
 pub use batch::{Batch, Codec, Record};
 pub use client::{Client, frame};
+pub use etcd::Etcd;
 pub use requests::{Topic, text};
 pub use server::Server;
+pub use site::Site;
 
 /// How long a test waits for anything before it fails. Only a failing test waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(60);

@@ -18,6 +18,7 @@ pub struct Server {
     dir: TempDir,
     ulimit: Option<String>,
     process: Option<Child>,
+    paused: bool,
     address: SocketAddr,
     admin: SocketAddr,
 }
@@ -34,10 +35,17 @@ impl Server {
     }
 
     fn launch(config: &str, ulimit: Option<String>) -> Self {
-        let dir = TempDir::new().unwrap();
-        let mut server = Self { dir, ulimit, process: None, address: ANY_PORT, admin: ANY_PORT };
-        server.set_config(config);
+        let mut server = Self::stopped(config);
+        server.ulimit = ulimit;
         server.resume();
+        server
+    }
+
+    /// An instance that has never run.
+    pub fn stopped(config: &str) -> Self {
+        let (dir, address, admin) = (TempDir::new().unwrap(), ANY_PORT, ANY_PORT);
+        let server = Self { dir, ulimit: None, process: None, paused: false, address, admin };
+        server.set_config(config);
         server
     }
 
@@ -48,15 +56,27 @@ impl Server {
 
     /// Starts a stopped instance on the same data and client port, with a fresh log.
     pub fn resume(&mut self) {
-        assert!(self.process.is_none(), "the server is still running");
-        let log = File::create(self.log_path()).unwrap();
-        self.process = Some(self.command().stdin(Stdio::null()).stderr(log).spawn().unwrap());
+        self.spawn();
         wait_for("the server to be ready", || {
             assert!(self.is_running(), "the server exited while starting");
             self.log().split(|c: char| !c.is_alphabetic()).any(|word| word == "ready").then_some(())
         });
         self.address = self.logged_address("listening on ");
         self.admin = self.logged_address("admin on ");
+    }
+
+    /// Starts a stopped instance that must refuse to run, and returns its last line.
+    #[track_caller]
+    pub fn refusal(&mut self) -> String {
+        self.spawn();
+        assert!(!self.exit_status().success(), "a refusal is a failure");
+        self.log().lines().next_back().unwrap().to_owned()
+    }
+
+    fn spawn(&mut self) {
+        assert!(!self.is_running(), "the server is still running");
+        let log = File::create(self.log_path()).unwrap();
+        self.process = Some(self.command().stdin(Stdio::null()).stderr(log).spawn().unwrap());
     }
 
     fn command(&self) -> Command {
@@ -82,18 +102,38 @@ impl Server {
     /// `kill -9`.
     pub fn kill(&mut self) {
         self.signal(Signal::KILL);
+        self.exit_status();
     }
 
     /// SIGTERM, which must end in a clean exit.
     pub fn terminate(&mut self) {
-        let status = self.signal(Signal::TERM);
+        self.signal(Signal::TERM);
+        let status = self.exit_status();
         assert!(status.success(), "SIGTERM ended the server with {status}");
     }
 
-    fn signal(&mut self, signal: Signal) -> ExitStatus {
+    /// SIGSTOP.
+    pub fn pause(&mut self) {
+        self.signal(Signal::STOP);
+    }
+
+    pub fn wake(&mut self) {
+        self.signal(Signal::CONT);
+    }
+
+    /// Whether it has been started, and neither stopped nor paused.
+    pub fn is_awake(&self) -> bool {
+        self.process.is_some() && !self.paused
+    }
+
+    fn signal(&mut self, signal: Signal) {
         assert!(self.is_running(), "the server has already exited");
+        kill_process(Pid::from_child(self.process.as_ref().unwrap()), signal).unwrap();
+        self.paused = signal == Signal::STOP;
+    }
+
+    fn exit_status(&mut self) -> ExitStatus {
         let process = self.process.as_mut().unwrap();
-        kill_process(Pid::from_child(process), signal).unwrap();
         let status = wait_for("the server to exit", || process.try_wait().unwrap());
         self.process = None;
         status

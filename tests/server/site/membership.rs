@@ -1,0 +1,121 @@
+//! Who may join a site, and what an instance does without etcd.
+
+use std::fs;
+
+use kafka_protocol::ResponseError;
+
+use super::{BRISK, copy_dir, replace_dir};
+use crate::support::{Batch, Server, Site, requests, wait_until};
+
+#[test]
+#[ignore = "needs etcd"]
+fn a_second_process_with_an_id_is_refused_and_harms_nothing() {
+    let site = Site::start(1, BRISK);
+    let topic = site.create_on("topic", &[1], &[]);
+    let refusal = Server::stopped(&site.config(1)).refusal();
+    assert!(refusal.contains("another process is running as instance 1"), "{refusal}");
+    site.await_partitions("topic", "the first epoch", |it| it.leader_epoch == 0);
+    site.append(&topic, 0, &Batch::of(&["a"]));
+}
+
+#[test]
+#[ignore = "needs etcd"]
+fn a_paused_process_whose_id_was_taken_stops_when_it_wakes() {
+    let mut site = Site::start(1, BRISK);
+    site[1].pause();
+    let _successor = Server::start(&site.config(1));
+    site[1].wake();
+    wait_until("the old process to stop", || !site[1].is_running());
+    site[1].wait_for_log("started elsewhere");
+}
+
+#[test]
+#[ignore = "needs etcd"]
+fn a_directory_opens_only_in_its_own_site() {
+    let mut site = Site::start(1, "");
+    let other_config = format!("{}site.name = 'other'", site.config(1));
+    Server::start(&other_config).terminate();
+    site[1].terminate();
+    let mut embedded = Server::start("");
+    embedded.terminate();
+
+    embedded.set_config(&site.config(1));
+    assert!(embedded.refusal().contains("belongs to another site"));
+    site[1].set_config(&other_config);
+    assert!(site[1].refusal().contains("site"));
+    site[1].set_config("");
+    assert!(site[1].refusal().contains("set site.etcd"));
+
+    // The refusal has not tied it to etcd.
+    embedded.set_config("");
+    embedded.resume();
+}
+
+#[test]
+#[ignore = "needs etcd"]
+fn an_instance_without_the_secret_gets_no_records() {
+    let site = Site::start(1, "site.secret = 'right'");
+    let stranger = Server::start(&site.config(2).replace("right", "wrong"));
+    let topic = site.create_on("topic", &[1], &[]);
+    site.append(&topic, 0, &Batch::of(&["a"]));
+    assert!(stranger.wait_for_log("cannot copy from instance 1").contains("secret"));
+    assert!(site[1].metric("sluicegate_replica_sent_bytes_total").is_nan());
+    assert!(!stranger.log().contains("wrong") && !site[1].log().contains("right"));
+}
+
+#[test]
+#[ignore = "needs etcd"]
+fn without_etcd_records_flow_and_metadata_waits() {
+    let mut site = Site::start(3, BRISK);
+    let topic = site.create_on("topic", &[1, 2, 3], &[]);
+    site.etcd.kill();
+    let create = requests::create_topics([requests::new_topic("new", 1, &[])]);
+    let error = ResponseError::try_from_code(site[2].client().ask(&create).topics[0].error_code);
+    assert!(error.is_some_and(|error| error.is_retriable()), "{error:?}");
+    site.append(&topic, 0, &Batch::of(&["a"]));
+
+    // A smaller in-sync set does not count until etcd has it.
+    site[3].kill();
+    let mut client = site[1].client();
+    let request = requests::produce(&topic, 0, Batch::of(&["b"]).encode()).with_timeout_ms(500);
+    let waited = client.ask(&request).responses[0].partition_responses[0].error_code;
+    assert_eq!(waited, ResponseError::RequestTimedOut.code());
+    site.etcd.resume();
+    site.await_in_sync("topic", &[1, 2]);
+    site.append(&topic, 0, &Batch::of(&["c"]));
+    assert_eq!(site.read_values(&topic, 0), ["a", "b", "c"]);
+}
+
+#[test]
+#[ignore = "needs etcd"]
+fn against_an_emptied_or_older_etcd_an_instance_stops_and_deletes_nothing() {
+    let mut site = Site::start(1, BRISK);
+    let data = site.etcd.data_dir();
+    let (older, newest) = (data.with_extension("older"), data.with_extension("newest"));
+    site.etcd.kill();
+    copy_dir(&data, &older);
+    site.etcd.resume();
+    site[1].terminate();
+    site[1].resume();
+    let topic = site.create_on("topic", &[1], &[]);
+    site.append(&topic, 0, &Batch::of(&["a"]));
+    site.etcd.kill();
+    copy_dir(&data, &newest);
+
+    replace_dir(&data, &older);
+    site.etcd.resume();
+    wait_until("the running instance to stop", || !site[1].is_running());
+    site[1].wait_for_log("restored to an older state");
+    assert!(site[1].refusal().contains("restored to an older state"));
+
+    site.etcd.kill();
+    fs::remove_dir_all(&data).unwrap();
+    site.etcd.resume();
+    assert!(site[1].refusal().contains("etcd holds nothing of this site"));
+
+    site.etcd.kill();
+    replace_dir(&data, &newest);
+    site.etcd.resume();
+    site[1].resume();
+    assert_eq!(site.read_values(&topic, 0), ["a"]);
+}
