@@ -1,5 +1,6 @@
 //! One selected topic of the primary: what is known of it, and the upkeep of its mirror.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use kafka_protocol::ResponseError;
@@ -12,8 +13,8 @@ use super::primary::{Source, SourcePartition};
 use super::report::LinkReport;
 use super::trouble::{TopicState, Trouble};
 use crate::config::TopicOverrides;
-use crate::metadata::{Layout, MetadataError, Mirror, NewTopic, Origin, Topic};
-use crate::types::{Address, ClusterId, PartitionIndex, TopicId};
+use crate::metadata::{Layout, MetadataError, Mirror, NewTopic, Origin, Refused, Topic};
+use crate::types::{Address, ClusterId, LeaderEpoch, PartitionIndex, TopicId};
 
 pub struct SelectedTopic {
     pub link: Arc<LinkReport>,
@@ -28,7 +29,8 @@ pub struct SelectedTopic {
     pub described_in: Option<u64>,
     /// The mirror that `feeds` belong to.
     mirror: Option<TopicId>,
-    feeds: Vec<Arc<Feed>>,
+    /// One for each partition that this instance owns. Another's owner copies that.
+    feeds: BTreeMap<PartitionIndex, Arc<Feed>>,
     /// What the last upkeep came to.
     standing: Result<Step, Trouble>,
     logged: Option<Trouble>,
@@ -45,7 +47,7 @@ impl SelectedTopic {
             describe_error: None,
             described_in: None,
             mirror: None,
-            feeds: Vec::new(),
+            feeds: BTreeMap::new(),
             standing: Ok(Step::Skip),
             logged: None,
         }
@@ -92,7 +94,9 @@ impl SelectedTopic {
             _ => return,
         };
         match outcome {
-            Ok(id) => self.attach(fanout, id, local.map_or(0, |local| local.partitions.len())),
+            Ok(id) => self.attach(fanout, id),
+            // Another instance has made the same change.
+            Err(MetadataError::Refused(Refused::Exists | Refused::Partitions(_))) => {}
             Err(error) => self.standing = Err(Trouble::storage(error)),
         }
     }
@@ -153,14 +157,20 @@ impl SelectedTopic {
         self.source.owners.len().try_into().unwrap_or(i32::MAX)
     }
 
-    /// Gives each partition of the mirror a feed. The first `existing` were there before this poll.
-    fn attach(&mut self, fanout: &Arc<Fanout>, mirror: TopicId, existing: usize) {
+    fn attach(&mut self, fanout: &Arc<Fanout>, mirror: TopicId) {
         if self.mirror.replace(mirror) != Some(mirror) {
             self.feeds.clear();
         }
         let Some(hosted) = fanout.partitions.topic_by_id(mirror) else { return };
-        for (index, partition) in hosted.partitions.iter().enumerate().skip(self.feeds.len()) {
-            self.feeds.push(Feed::new(fanout, &self.link, partition, index >= existing));
+        for partition in &hosted.partitions {
+            let owned = *partition.ownership().borrow();
+            let Some(epoch) = owned else {
+                self.feeds.remove(&partition.index());
+                continue;
+            };
+            // Every restart and election takes a new epoch, so in the first it was just made.
+            let feed = || Feed::new(fanout, &self.link, partition, epoch == LeaderEpoch(0));
+            self.feeds.entry(partition.index()).or_insert_with(feed);
         }
     }
 
@@ -170,13 +180,12 @@ impl SelectedTopic {
 
     /// What to fetch, and from where.
     pub fn assignments(&self) -> impl Iterator<Item = (&Address, Assignment)> {
-        let partitions = self.feeds.iter().zip(&self.source.owners).zip(0..);
-        partitions.filter(|_| self.is_followed()).filter_map(|((feed, owner), index)| {
-            let owner = owner.as_ref()?;
+        self.feeds.iter().filter(|_| self.is_followed()).filter_map(|(&index, feed)| {
+            let owner = self.source.owners.get(index.0 as usize)?.as_ref()?;
             let source = SourcePartition {
                 name: self.source.name.clone(),
                 topic: self.source.id,
-                index: PartitionIndex(index),
+                index,
                 owner_epoch: owner.epoch,
             };
             Some((&owner.address, Assignment { source, feed: feed.clone() }))
@@ -210,7 +219,7 @@ impl SelectedTopic {
         }
         let ownerless = self.source.owners.iter().any(Option::is_none).then_some(Trouble::NoOwner);
         let (mut troubles, mut lag) = (Vec::from_iter(self.describe_trouble().or(ownerless)), 0.0);
-        for (trouble, behind) in self.feeds.iter().map(|feed| feed.status()) {
+        for (trouble, behind) in self.feeds.values().map(|feed| feed.status()) {
             troubles.extend(trouble);
             lag += behind as f64;
         }

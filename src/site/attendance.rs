@@ -17,6 +17,8 @@ pub struct Attendance {
     return_delay: Duration,
     /// How often the watcher had reconnected at its last look.
     reconnections: Option<u64>,
+    /// An etcd that was frozen ends every lease as it wakes, so until then no absence counts as seen.
+    wary_until: Option<Instant>,
     seen: BTreeMap<InstanceId, Seen>,
 }
 
@@ -44,7 +46,13 @@ pub struct Roll(BTreeMap<InstanceId, Standing>);
 impl Attendance {
     pub fn new(config: &SiteConfig) -> Self {
         let SiteConfig { failure_timeout, return_delay, .. } = *config;
-        Self { failure_timeout, return_delay, reconnections: None, seen: BTreeMap::new() }
+        Self {
+            failure_timeout,
+            return_delay,
+            reconnections: None,
+            wary_until: None,
+            seen: BTreeMap::new(),
+        }
     }
 
     /// Takes in whether each instance serves.
@@ -54,12 +62,20 @@ impl Attendance {
         reconnections: u64,
         now: Instant,
     ) {
-        let watched = self.reconnections.replace(reconnections) == Some(reconnections);
+        let earlier = self.reconnections.replace(reconnections);
+        let watched = earlier == Some(reconnections);
+        if !watched && earlier.is_some() {
+            self.wary_until = Some(now + self.failure_timeout);
+        }
+        let grace = match self.wary_until {
+            Some(until) if now < until => self.failure_timeout,
+            _ => Duration::ZERO,
+        };
         let see = |(id, serves)| {
             let firm_at = match (self.seen.get(&id), serves) {
                 (Some(was), true) if was.serves => was.firm_at,
                 (_, true) => now + self.return_delay,
-                (Some(was), false) if watched && was.serves => now,
+                (Some(was), false) if watched && was.serves => now + grace,
                 (Some(was), false) if watched => was.firm_at,
                 (_, false) => now + self.failure_timeout,
             };
@@ -155,7 +171,8 @@ mod tests {
     fn after_an_outage_of_etcd_nothing_moves_if_the_instances_come_back() {
         let mut story = Story::new();
         story.after(0, &[1, 2, 3], 0);
-        assert_eq!(story.after(60, &[3], 1), Some(1));
+        assert_eq!(story.after(60, &[1, 3], 1), Some(1));
+        assert_eq!(story.after(1, &[3], 1), Some(1));
         assert_eq!(story.after(2, &[1, 2, 3], 1), Some(1));
         assert_eq!((story.placement.epoch.0, story.placement.in_sync.len()), (0, 3));
     }

@@ -38,7 +38,7 @@ pub struct Extent {
 
 #[derive(Debug, Default)]
 pub struct Cursor {
-    /// Made by this process and not yet fetched, so what lies before the start was never owed.
+    /// Just made and not yet fetched, so what lies before the start was never owed.
     new: bool,
     /// The primary's start, while it is beyond the mirror's end.
     skip_to: Option<Offset>,

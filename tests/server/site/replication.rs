@@ -189,7 +189,9 @@ fn an_owner_that_finds_damage_gives_way_keeps_the_files_and_copies_afresh() {
 fn deleted_records_stay_deleted_on_every_replica_even_one_that_was_away() {
     let (mut site, topic) = site_with(&["a"], &[]);
     site[3].terminate();
-    ["b", "c", "d"].iter().for_each(|it| drop(site.append(&topic, 0, &Batch::of(&[it]))));
+    for value in ["b", "c", "d"] {
+        site.append(&topic, 0, &Batch::of(&[value]));
+    }
     let answer = site[1].client().ask(&requests::delete_records(&topic, 0, 3));
     assert_eq!(answer.topics[0].partitions[0].low_watermark, 3);
     site[1].kill();
