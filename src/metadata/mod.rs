@@ -7,6 +7,7 @@ mod decide;
 mod error;
 mod image;
 mod instance;
+pub mod layout;
 mod members;
 mod placement;
 mod plan;
@@ -51,6 +52,8 @@ pub struct Metadata {
     /// Tells this process from any other that claims the same id.
     process: Uuid,
     defaults: TopicsConfig,
+    /// Whether other instances can join.
+    on_etcd: bool,
     image: RwLock<Image>,
     changed: watch::Sender<()>,
     /// Held from reading the image to seeing the change in it.
@@ -76,6 +79,7 @@ impl Metadata {
             here: config.instance.id,
             process: Uuid::new_v4(),
             defaults: config.topics.clone(),
+            on_etcd: config.site.has_etcd(),
             image: RwLock::new(image),
             changed: watch::Sender::new(()),
             deciding: Mutex::new(()),

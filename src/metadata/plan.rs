@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::error::Refused;
 use super::image::{Image, Mirror, Topic};
+use super::layout;
 use super::placement::Placement;
 use crate::config::{MAX_PARTITIONS, TopicConfig, TopicOverrides, TopicsConfig};
 use crate::types::{InstanceId, TopicId, check_topic_name, is_internal_topic};
@@ -57,7 +58,7 @@ pub fn create(image: &Image, site: &TopicsConfig, new: &NewTopic) -> Result<Topi
     match &new.layout {
         Layout::Explicit(replicas) => assign(image, &mut topic, replicas)?,
         Layout::Counts { partitions, replicas } => {
-            let replicas = replica_count(image, *replicas, site.replicas)?;
+            let replicas = replica_count(image, &mut topic, *replicas, site.replicas)?;
             let count = usize::try_from(partitions.unwrap_or(site.partitions)).unwrap_or(0);
             if count == 0 {
                 return Err(Refused::Partitions("a topic needs at least one partition".into()));
@@ -90,7 +91,7 @@ pub fn grow(
             return Err(Refused::Assignment(why));
         }
         Some(replicas) => assign(image, &mut grown, replicas)?,
-        None => spread(image, &mut grown, added, topic.partitions[0].replicas.len())?,
+        None => spread(image, &mut grown, added, topic.partitions[0].target().len())?,
     }
     Ok(grown)
 }
@@ -126,10 +127,21 @@ fn check_name(image: &Image, new: &NewTopic) -> Result<(), Refused> {
     })
 }
 
-fn replica_count(image: &Image, asked: Option<i16>, default: i16) -> Result<usize, Refused> {
+/// The site's default is a wish: the topic starts with as many as there are instances.
+fn replica_count(
+    image: &Image,
+    topic: &mut Topic,
+    asked: Option<i16>,
+    default: i16,
+) -> Result<usize, Refused> {
     let instances = image.instances().len();
     match asked.map(|count| usize::try_from(count).unwrap_or(0)) {
-        None => Ok(instances.min(default as usize)),
+        None => {
+            let least = if topic.is_internal() { layout::INTERNAL_REPLICAS } else { 1 };
+            let wanted = least.max(default as usize);
+            topic.wanted_replicas = (wanted > instances).then_some(wanted);
+            Ok(wanted.min(instances))
+        }
         Some(0) => Err(Refused::Replicas("a partition needs at least one replica".into())),
         Some(count) if count > instances => Err(Refused::Replicas(format!(
             "{count} replicas need as many instances, and the site has {instances}"
@@ -138,13 +150,14 @@ fn replica_count(image: &Image, asked: Option<i16>, default: i16) -> Result<usiz
     }
 }
 
-/// Adds partitions, taking the instances in turn.
+/// Adds partitions where they even things out.
 fn spread(image: &Image, topic: &mut Topic, count: usize, replicas: usize) -> Result<(), Refused> {
     check_room(image, topic, count)?;
-    let instances = image.instances().keys().copied().cycle();
-    for turn in (image.partition_count()..).take(count) {
-        let from_turn = instances.clone().skip(turn % image.instances().len());
-        topic.partitions.push(place(image, from_turn.take(replicas).collect())?);
+    if !image.instances().keys().any(|id| image.serves(*id)) {
+        return Err(Refused::Replicas("none of the site's instances serves".into()));
+    }
+    for replicas in layout::extend(image, topic, count, replicas) {
+        topic.partitions.push(place(image, replicas)?);
     }
     Ok(())
 }
@@ -153,22 +166,29 @@ fn spread(image: &Image, topic: &mut Topic, count: usize, replicas: usize) -> Re
 fn assign(image: &Image, topic: &mut Topic, assigned: &[Vec<InstanceId>]) -> Result<(), Refused> {
     check_room(image, topic, assigned.len())?;
     for replicas in assigned {
-        let expected = topic.partitions.first().map_or(replicas.len(), |it| it.replicas.len());
-        let why = if replicas.is_empty() {
-            "a partition is assigned no replica".into()
-        } else if let Some(id) = replicas.iter().find(|id| !image.instances().contains_key(id)) {
-            format!("the site has no instance {id}")
-        } else if BTreeSet::from_iter(replicas).len() < replicas.len() {
-            "a partition is assigned to one instance twice".into()
-        } else if replicas.len() != expected {
-            format!("every partition of the topic must have {expected} replicas")
-        } else {
-            topic.partitions.push(place(image, replicas.clone())?);
-            continue;
-        };
-        return Err(Refused::Assignment(why));
+        check_replicas(image, replicas)?;
+        let expected = topic.partitions.first().map_or(replicas.len(), |it| it.target().len());
+        if replicas.len() != expected {
+            let why = format!("every partition of the topic must have {expected} replicas");
+            return Err(Refused::Assignment(why));
+        }
+        topic.partitions.push(place(image, replicas.clone())?);
     }
     Ok(())
+}
+
+/// Checks the replicas that a request names for one partition.
+pub fn check_replicas(image: &Image, replicas: &[InstanceId]) -> Result<(), Refused> {
+    let why = if replicas.is_empty() {
+        "a partition is assigned no replica".into()
+    } else if let Some(id) = replicas.iter().find(|id| !image.instances().contains_key(id)) {
+        format!("the site has no instance {id}")
+    } else if BTreeSet::from_iter(replicas).len() < replicas.len() {
+        "a partition is assigned to one instance twice".into()
+    } else {
+        return Ok(());
+    };
+    Err(Refused::Assignment(why))
 }
 
 fn place(image: &Image, replicas: Vec<InstanceId>) -> Result<Placement, Refused> {

@@ -28,6 +28,15 @@ impl Metadata {
         let topic = self.decide(decide).await?;
         if !dry_run {
             tracing::info!("created topic {} (partitions: {})", topic.name, topic.partitions.len());
+            // Every site's first instance makes the internal topics short.
+            if let Some(wanted) =
+                topic.wanted_replicas.filter(|_| self.on_etcd && !topic.is_internal())
+            {
+                let (name, has) = (&topic.name, topic.partitions[0].replicas.len());
+                tracing::warn!(
+                    "topic {name} has {has} of its {wanted} replicas, and gains the rest as instances join"
+                );
+            }
         }
         Ok(topic)
     }

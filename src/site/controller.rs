@@ -9,7 +9,9 @@ use tokio::time::timeout_at;
 
 use super::attendance::{Attendance, Roll};
 use crate::config::SiteConfig;
-use crate::metadata::{Fence, Image, Instance, Metadata, MetadataError, Refused, Revision, Topic};
+use crate::metadata::{
+    Fence, Image, Instance, Metadata, MetadataError, Refused, Revision, Topic, layout,
+};
 use crate::types::{InstanceId, Seldom};
 
 const RETRY_DELAY: Duration = Duration::from_millis(200);
@@ -73,7 +75,7 @@ async fn tend(metadata: &Metadata, roll: Roll, earlier: Tended) -> Result<Tended
     Ok(now)
 }
 
-fn plan(roll: &Roll, _image: &Image, topic: &Topic) -> Option<Topic> {
-    // Topping up and draining go here, for a topic that needs no election.
-    topic.with_placements(|_, placement| roll.tend(placement, &topic.config))
+fn plan(roll: &Roll, image: &Image, topic: &Topic) -> Option<Topic> {
+    let tended = topic.with_placements(|_, placement| roll.tend(placement, &topic.config));
+    layout::complete(image, tended.as_ref().unwrap_or(topic)).or(tended)
 }
