@@ -1,18 +1,23 @@
-//! AlterConfigs: replaces all of a topic's own configs.
+//! AlterConfigs: replaces all of a topic's own configs, or an instance's throttles.
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::alter_configs_request::AlterConfigsResource;
 use kafka_protocol::messages::alter_configs_response::AlterConfigsResourceResponse;
 use kafka_protocol::messages::{AlterConfigsRequest, AlterConfigsResponse};
 
-use super::configs::Resource;
+use super::configs::{Alterable, Resource};
 use super::failure::{Failure, report};
 use super::wire::repeated;
-use super::{Context, Handler};
+use super::{Context, Handler, throttles};
 use crate::config::TopicOverrides;
 
 impl Handler for AlterConfigsRequest {
     async fn handle(self, context: &Context) -> AlterConfigsResponse {
+        context
+            .catch_up_on(&self.resources, |it| {
+                Resource::topic_name(it.resource_type, &it.resource_name)
+            })
+            .await;
         let key = |it: &AlterConfigsResource| (it.resource_type, it.resource_name.clone());
         let repeated = repeated(self.resources.iter().map(key));
         let mut responses = Vec::new();
@@ -44,6 +49,14 @@ async fn replace(
             return Err(invalid("is given twice"));
         }
     }
-    let topic = Resource::find_alterable(context, asked.resource_type, &asked.resource_name)?;
-    Ok(context.metadata.configure(topic.id, dry_run, |_| overrides.clone()).await?)
+    match Alterable::find(context, asked.resource_type, &asked.resource_name)? {
+        Alterable::Topic(topic) => {
+            Ok(context.metadata.configure(topic.id, dry_run, |_| overrides.clone()).await?)
+        }
+        Alterable::Instance(id) => {
+            let mut changes = vec![(throttles::SEND_RATE, None), (throttles::TAKE_RATE, None)];
+            changes.extend(overrides.iter().map(|(name, value)| (&**name, Some(&**value))));
+            throttles::alter(context, id, &changes, dry_run).await
+        }
+    }
 }

@@ -1,19 +1,23 @@
 //! What the config requests share: resources, and their settings as Kafka shows them.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::protocol::StrBytes;
 
-use super::Context;
 use super::failure::Failure;
+use super::{Context, throttles};
 use crate::config::{Config, Kind, TOPIC_KEYS, TopicOverrides};
-use crate::metadata::{Origin, Topic};
-use crate::types::check_topic_name;
+use crate::metadata::{Image, Origin, Topic};
+use crate::types::{InstanceId, check_topic_name};
+
+const TOPIC: i8 = 2;
+const BROKER: i8 = 4;
 
 pub enum Resource {
     Topic(Arc<Topic>),
-    ThisInstance,
+    Instance(InstanceId),
     /// What Kafka lets an operator set for all brokers at once.
     AllInstances,
 }
@@ -21,28 +25,44 @@ pub enum Resource {
 impl Resource {
     pub fn find(context: &Context, kind: i8, name: &str) -> Result<Self, Failure> {
         let invalid = |why: String| Err(Failure::new(ResponseError::InvalidRequest, why));
-        let here = context.config.instance.id;
         match kind {
-            2 => match check_topic_name(name) {
+            TOPIC => match check_topic_name(name) {
                 Ok(()) => context.topic(name).map(Self::Topic),
                 Err(why) => Err(Failure::new(ResponseError::InvalidTopicException, why)),
             },
-            4 if name.is_empty() => Ok(Self::AllInstances),
-            4 if name.parse() == Ok(here.0) => Ok(Self::ThisInstance),
-            4 => invalid(format!("this is instance {here}, not {name:?}")),
+            BROKER if name.is_empty() => Ok(Self::AllInstances),
+            BROKER => match name.parse().map(InstanceId) {
+                Ok(id) if context.metadata.image().instances().contains_key(&id) => {
+                    Ok(Self::Instance(id))
+                }
+                _ => invalid(format!("the site has no instance {name:?}")),
+            },
             _ => invalid(format!("resources of type {kind} have no configs here")),
         }
     }
 
-    /// A topic, which is the only kind of resource whose configs can be changed.
-    pub fn find_alterable(context: &Context, kind: i8, name: &str) -> Result<Arc<Topic>, Failure> {
-        let invalid = |why| Err(Failure::new(ResponseError::InvalidRequest, why));
-        if name.is_empty() {
-            return invalid("only a named topic's configs can be changed");
-        }
-        match Self::find(context, kind, name)? {
-            Self::Topic(topic) => Ok(topic),
-            _ => invalid("an instance's settings come from its config file"),
+    /// The name of a resource that is a topic.
+    pub fn topic_name(kind: i8, name: &str) -> Option<&str> {
+        (kind == TOPIC).then_some(name)
+    }
+}
+
+/// A resource whose configs can be changed.
+pub enum Alterable {
+    Topic(Arc<Topic>),
+    Instance(InstanceId),
+}
+
+impl Alterable {
+    pub fn find(context: &Context, kind: i8, name: &str) -> Result<Self, Failure> {
+        let named = (!name.is_empty()).then(|| Resource::find(context, kind, name)).transpose()?;
+        match named {
+            Some(Resource::Topic(topic)) => Ok(Self::Topic(topic)),
+            Some(Resource::Instance(id)) => Ok(Self::Instance(id)),
+            Some(Resource::AllInstances) | None => {
+                let why = "only a named topic's or instance's configs can be changed";
+                Err(Failure::new(ResponseError::InvalidRequest, why))
+            }
         }
     }
 }
@@ -51,6 +71,7 @@ impl Resource {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Source {
     Topic = 1,
+    Instance = 2,
     File = 4,
     Default = 5,
 }
@@ -89,7 +110,8 @@ impl Setting {
 }
 
 pub fn topic_settings(topic: &Topic) -> Vec<Setting> {
-    let mut settings = layered(&topic.overrides, &topic.defaults);
+    let mut settings =
+        layered(&topic.overrides, &topic.defaults, topic.partitions[0].target().len());
     if let Some(mirror) = &topic.mirror {
         let fixed = |name, doc, value| Setting::fixed(name, Kind::Text, doc, Source::Topic, value);
         let origin = &mirror.origin;
@@ -107,9 +129,10 @@ pub fn topic_settings(topic: &Topic) -> Vec<Setting> {
     settings
 }
 
-/// The config file's settings under the names that a Kafka broker has for them.
-pub fn instance_settings(config: &Config) -> Vec<Setting> {
-    let for_topics = layered(&TopicOverrides::new(), &config.topics.config).into_iter();
+/// The config file's settings under the names that a Kafka broker has for them, and its orders.
+pub fn instance_settings(config: &Config, image: &Image) -> Vec<Setting> {
+    let replicas = image.instances().len().min(config.topics.replicas as usize);
+    let for_topics = layered(&TopicOverrides::new(), &config.topics.config, replicas).into_iter();
     let for_topics = for_topics.map(|setting| Setting {
         name: setting.value().name,
         read_only: true,
@@ -139,16 +162,21 @@ pub fn instance_settings(config: &Config) -> Vec<Setting> {
             &(groups.offset_retention.as_secs() / 60),
         ),
     ];
-    for_topics.chain(own).collect()
+    let here = image.instances().get(&instance.id).into_iter();
+    for_topics.chain(own).chain(here.flat_map(|it| throttles::settings(&it.orders))).collect()
 }
 
-fn layered(overrides: &TopicOverrides, defaults: &TopicOverrides) -> Vec<Setting> {
+fn layered(overrides: &TopicOverrides, defaults: &TopicOverrides, replicas: usize) -> Vec<Setting> {
     let settings = TOPIC_KEYS.iter().map(|key| {
         let broker_name = key.synonym.unwrap_or(key.name);
+        let default = match key.default_with(replicas) {
+            Cow::Borrowed(fixed) => fixed.into(),
+            Cow::Owned(text) => text.into(),
+        };
         let layers = [
             (key.name, overrides.get(key.name).map(|it| canonical(key.kind, it)), Source::Topic),
             (broker_name, defaults.get(key.name).map(|it| canonical(key.kind, it)), Source::File),
-            (broker_name, Some(key.default.into()), Source::Default),
+            (broker_name, Some(default), Source::Default),
         ];
         let values = layers
             .into_iter()

@@ -11,6 +11,7 @@ use super::{Context, Handler};
 
 impl Handler for CreatePartitionsRequest {
     async fn handle(self, context: &Context) -> CreatePartitionsResponse {
+        context.catch_up_on(&self.topics, |topic| Some(&topic.name)).await;
         let mut results = Vec::new();
         for (asked, repeated) in distinct(self.topics, |topic| topic.name.clone()) {
             let (code, message) = report(&match repeated {

@@ -11,6 +11,7 @@ use uuid::Uuid;
 use super::failure::{Failure, report};
 use super::wire::{distinct, topic_name};
 use super::{Context, Handler};
+use crate::metadata::Image;
 use crate::types::TopicId;
 
 impl Handler for DeleteTopicsRequest {
@@ -20,6 +21,11 @@ impl Handler for DeleteTopicsRequest {
             .into_iter()
             .map(|name| DeleteTopicState::default().with_name(Some(name)));
         let mut asked: Vec<_> = named.chain(self.topics).collect();
+        let is_unknown = |image: &Image, it: &DeleteTopicState| match &it.name {
+            Some(name) => image.topic(name).is_none(),
+            None => image.topic_by_id(TopicId(it.topic_id)).is_none(),
+        };
+        context.catch_up_if(|image| asked.iter().any(|it| is_unknown(image, it))).await;
         let doubled = merge_doubles(context, &mut asked);
         let mut results = Vec::new();
         for (asked, repeated) in distinct(asked, |topic| (topic.name.clone(), topic.topic_id)) {

@@ -2,8 +2,9 @@
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::describe_cluster_response::DescribeClusterBroker;
-use kafka_protocol::messages::{BrokerId, DescribeClusterRequest, DescribeClusterResponse};
+use kafka_protocol::messages::{DescribeClusterRequest, DescribeClusterResponse};
 
+use super::brokers::Brokers;
 use super::wire::{CLUSTER_OPERATIONS, operations_if, text};
 use super::{Context, Handler};
 
@@ -22,16 +23,20 @@ impl Handler for DescribeClusterRequest {
             let message = "this is a broker's endpoint, and there is no other kind";
             return response.with_error_code(error.code()).with_error_message(Some(message.into()));
         }
-        let (address, instance) = (context.advertised(), &context.config.instance);
-        let broker = DescribeClusterBroker::default()
-            .with_broker_id(BrokerId(instance.id.0))
-            .with_host(text(&address.host))
-            .with_port(address.port.into())
-            .with_rack(Some(text(&instance.rack())));
+        let brokers = Brokers::of(context);
+        let listed =
+            brokers.iter().filter(|it| it.is_up || self.include_fenced_brokers).map(|it| {
+                DescribeClusterBroker::default()
+                    .with_broker_id(it.id)
+                    .with_host(it.host.clone())
+                    .with_port(it.port)
+                    .with_rack(Some(it.rack.clone()))
+                    .with_is_fenced(!it.is_up)
+            });
         response
             .with_cluster_id(text(&context.metadata.image().cluster_id().0))
-            .with_controller_id(broker.broker_id)
-            .with_brokers(vec![broker])
+            .with_controller_id(brokers.controller)
+            .with_brokers(listed.collect())
             .with_cluster_authorized_operations(operations_if(
                 self.include_cluster_authorized_operations,
                 CLUSTER_OPERATIONS,

@@ -16,6 +16,11 @@ const MAX_RESOURCES: usize = 10_000;
 
 impl Handler for DescribeConfigsRequest {
     async fn handle(self, context: &Context) -> DescribeConfigsResponse {
+        context
+            .catch_up_on(&self.resources, |it| {
+                Resource::topic_name(it.resource_type, &it.resource_name)
+            })
+            .await;
         let results = self.resources.iter().enumerate().map(|(place, asked)| {
             let settings = match place {
                 ..MAX_RESOURCES => settings(context, asked),
@@ -37,7 +42,13 @@ impl Handler for DescribeConfigsRequest {
 fn settings(context: &Context, asked: &DescribeConfigsResource) -> Result<Vec<Setting>, Failure> {
     let mut settings = match Resource::find(context, asked.resource_type, &asked.resource_name)? {
         Resource::Topic(topic) => topic_settings(&topic),
-        Resource::ThisInstance => instance_settings(&context.config),
+        Resource::Instance(id) if id == context.metadata.here() => {
+            instance_settings(&context.config, &context.metadata.image())
+        }
+        Resource::Instance(id) => {
+            let why = format!("only instance {id} knows its config file; ask it");
+            return Err(Failure::new(ResponseError::InvalidRequest, why));
+        }
         Resource::AllInstances => Vec::new(),
     };
     if let Some(keys) = asked.configuration_keys.as_ref().filter(|keys| !keys.is_empty()) {

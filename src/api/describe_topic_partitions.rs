@@ -12,6 +12,7 @@ use kafka_protocol::messages::{
     BrokerId, DescribeTopicPartitionsRequest, DescribeTopicPartitionsResponse,
 };
 
+use super::brokers::Brokers;
 use super::wire::{TOPIC_OPERATIONS, broker_ids, topic_name};
 use super::{Context, Handler};
 use crate::metadata::Topic;
@@ -32,6 +33,8 @@ impl Handler for DescribeTopicPartitionsRequest {
                 .with_topics(self.topics.iter().map(|it| refuse(it.name.as_str())).collect());
         }
 
+        context.catch_up_on(&self.topics, |topic| Some(&topic.name)).await;
+        let brokers = Brokers::of(context);
         let image = context.metadata.image();
         let all =
             image.topics_from(first).map(|topic| &*topic.name).take_while(|_| asked.is_empty());
@@ -58,7 +61,7 @@ impl Handler for DescribeTopicPartitionsRequest {
             let count = topic.partitions.len();
             let start = if name == first { count.min(skip as usize) } else { 0 };
             let end = count.min(start + room);
-            response.topics.push(describe(topic, start..end));
+            response.topics.push(describe(topic, start..end, &brokers));
             if end < count {
                 return response.with_next_cursor(Some(cursor(end)));
             }
@@ -72,16 +75,17 @@ fn failed(name: &str, error: ResponseError) -> TopicAnswer {
     TopicAnswer::default().with_name(Some(topic_name(name))).with_error_code(error.code())
 }
 
-fn describe(topic: &Topic, range: Range<usize>) -> TopicAnswer {
+fn describe(topic: &Topic, range: Range<usize>, brokers: &Brokers) -> TopicAnswer {
     let partitions = range.map(|index| {
         let placement = &topic.partitions[index];
         PartitionAnswer::default()
             .with_partition_index(index as i32)
-            .with_leader_id(BrokerId(placement.owner.map_or(-1, |owner| owner.0)))
+            .with_leader_id(brokers.owner(placement).map_or(BrokerId(-1), |owner| owner.id))
             .with_leader_epoch(placement.epoch.0)
             .with_replica_nodes(broker_ids(&placement.replicas))
             .with_isr_nodes(broker_ids(&placement.in_sync))
-            .with_eligible_leader_replicas(Some(Vec::new()))
+            .with_offline_replicas(brokers.offline(placement))
+            .with_eligible_leader_replicas(Some(broker_ids(&placement.eligible)))
             .with_last_known_elr(Some(Vec::new()))
     });
     TopicAnswer::default()

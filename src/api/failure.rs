@@ -7,7 +7,7 @@ use kafka_protocol::protocol::StrBytes;
 
 use super::wire::{abridged, text};
 use crate::log::{LogError, SequenceError};
-use crate::metadata::{MetadataError, Refused};
+use crate::metadata::{Declined, MetadataError, Outcomes, Refused};
 use crate::partition::PartitionError;
 use crate::protocol::{BatchError, Fault, Refusal};
 
@@ -45,6 +45,18 @@ impl Failure {
 /// The error code and message that report `result`.
 pub fn report<T>(result: &Result<T, Failure>) -> (i16, Option<StrBytes>) {
     result.as_ref().err().map_or((0, None), |failure| (failure.code(), failure.message.clone()))
+}
+
+/// The outcome for each partition of a change. If the whole change failed, that failure for ever.
+pub fn each_outcome(
+    changed: Result<Outcomes, MetadataError>,
+) -> impl Iterator<Item = Result<(), Failure>> {
+    let (outcomes, failure) = match changed {
+        Ok(outcomes) => (outcomes, None),
+        Err(error) => (Vec::new(), Some(Err(error.into()))),
+    };
+    let outcomes = outcomes.into_iter().map(|outcome| outcome.map_err(Failure::from));
+    outcomes.chain(failure.into_iter().cycle())
 }
 
 impl From<ResponseError> for Failure {
@@ -118,5 +130,21 @@ impl From<MetadataError> for Failure {
             Refused::Fenced => E::RequestTimedOut,
         };
         Self::new(code, error)
+    }
+}
+
+impl From<Declined> for Failure {
+    fn from(declined: Declined) -> Self {
+        use ResponseError as E;
+        let code = match declined {
+            Declined::Unknown => E::UnknownTopicOrPartition,
+            Declined::Assignment(_) => E::InvalidReplicaAssignment,
+            Declined::ReplicaCount(_) => E::InvalidReplicationFactor,
+            Declined::NotMoving => E::NoReassignmentInProgress,
+            Declined::NotNeeded => E::ElectionNotNeeded,
+            Declined::NoPreferred => E::PreferredLeaderNotAvailable,
+            Declined::NoReplica => E::EligibleLeadersNotAvailable,
+        };
+        Self::new(code, declined)
     }
 }

@@ -4,23 +4,23 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::find_coordinator_response::Coordinator;
 use kafka_protocol::messages::{BrokerId, FindCoordinatorRequest, FindCoordinatorResponse};
 
+use super::brokers::{Broker, Brokers};
 use super::failure::{Failure, report};
-use super::wire::text;
 use super::{Context, Handler};
+use crate::types::OFFSETS_TOPIC;
 
 const GROUP: i8 = 0;
 const TRANSACTION: i8 = 1;
 
 impl Handler for FindCoordinatorRequest {
     async fn handle(self, context: &Context) -> FindCoordinatorResponse {
-        let (address, here) = (context.advertised(), BrokerId(context.config.instance.id.0));
-        let (host, port) = (text(&address.host), address.port.into());
+        let brokers = Brokers::of(context);
         let locate = |key| {
             let found = Coordinator::default().with_key(key);
-            let outcome = check(self.key_type, &found.key, context);
+            let outcome = find(self.key_type, &found.key, context, &brokers);
             let (code, message) = report(&outcome);
             match outcome {
-                Ok(()) => found.with_node_id(here).with_host(host.clone()).with_port(port),
+                Ok(it) => found.with_node_id(it.id).with_host(it.host.clone()).with_port(it.port),
                 Err(_) => found.with_node_id(BrokerId(-1)).with_port(-1),
             }
             .with_error_code(code)
@@ -41,14 +41,23 @@ impl Handler for FindCoordinatorRequest {
     }
 }
 
-/// Succeeds if this instance is the one to ask.
-fn check(key_type: i8, key: &str, context: &Context) -> Result<(), Failure> {
-    match key_type {
-        GROUP if context.groups.owns(key) => Ok(()),
-        GROUP => Err(ResponseError::CoordinatorNotAvailable.into()),
+fn find<'a>(
+    key_type: i8,
+    key: &str,
+    context: &Context,
+    brokers: &'a Brokers,
+) -> Result<&'a Broker, Failure> {
+    let found = match key_type {
+        GROUP => {
+            let offsets = context.topic(OFFSETS_TOPIC)?;
+            offsets.placement(context.groups.partition_of(key)).and_then(|it| brokers.owner(it))
+        }
         // The producer goes on to InitProducerId, which tells it that there are no transactions.
         // COORDINATOR_NOT_AVAILABLE would have it retry in silence.
-        TRANSACTION => Ok(()),
-        _ => Err(Failure::new(ResponseError::InvalidRequest, "no such kind of coordinator")),
-    }
+        TRANSACTION => brokers.iter().find(|it| it.id == context.metadata.here().0),
+        _ => {
+            return Err(Failure::new(ResponseError::InvalidRequest, "no such kind of coordinator"));
+        }
+    };
+    found.ok_or(ResponseError::CoordinatorNotAvailable.into())
 }

@@ -1,4 +1,4 @@
-//! IncrementalAlterConfigs: changes some of a topic's configs (KIP-339).
+//! IncrementalAlterConfigs: changes some of a topic's configs, or an instance's throttles (KIP-339).
 
 use std::collections::HashSet;
 
@@ -9,10 +9,10 @@ use kafka_protocol::messages::incremental_alter_configs_request::{
 use kafka_protocol::messages::incremental_alter_configs_response::AlterConfigsResourceResponse;
 use kafka_protocol::messages::{IncrementalAlterConfigsRequest, IncrementalAlterConfigsResponse};
 
-use super::configs::Resource;
+use super::configs::{Alterable, Resource};
 use super::failure::{Failure, report};
 use super::wire::repeated;
-use super::{Context, Handler};
+use super::{Context, Handler, throttles};
 use crate::config::{Kind, TopicKey, TopicOverrides};
 use crate::metadata::Topic;
 
@@ -23,6 +23,11 @@ const SUBTRACT: i8 = 3;
 
 impl Handler for IncrementalAlterConfigsRequest {
     async fn handle(self, context: &Context) -> IncrementalAlterConfigsResponse {
+        context
+            .catch_up_on(&self.resources, |it| {
+                Resource::topic_name(it.resource_type, &it.resource_name)
+            })
+            .await;
         let key = |it: &AlterConfigsResource| (it.resource_type, it.resource_name.clone());
         let repeated = repeated(self.resources.iter().map(key));
         let mut responses = Vec::new();
@@ -52,11 +57,18 @@ async fn alter(
         ));
     }
     asked.configs.iter().try_for_each(check)?;
-    let topic = Resource::find_alterable(context, asked.resource_type, &asked.resource_name)?;
-    Ok(context
-        .metadata
-        .configure(topic.id, dry_run, |topic| altered(topic, &asked.configs))
-        .await?)
+    match Alterable::find(context, asked.resource_type, &asked.resource_name)? {
+        Alterable::Topic(topic) => {
+            let change = |topic: &Topic| altered(topic, &asked.configs);
+            Ok(context.metadata.configure(topic.id, dry_run, change).await?)
+        }
+        Alterable::Instance(id) => {
+            let changes = asked.configs.iter().map(|it| {
+                (it.name.as_str(), it.value.as_deref().filter(|_| it.config_operation != DELETE))
+            });
+            throttles::alter(context, id, &Vec::from_iter(changes), dry_run).await
+        }
+    }
 }
 
 fn check(change: &AlterableConfig) -> Result<(), Failure> {

@@ -4,7 +4,9 @@
 //! go no deeper than this.
 
 mod alter_configs;
+mod alter_partition_reassignments;
 mod api_versions;
+mod brokers;
 mod configs;
 mod context;
 mod create_partitions;
@@ -17,9 +19,11 @@ mod describe_configs;
 mod describe_groups;
 mod describe_log_dirs;
 mod describe_topic_partitions;
+mod elect_leaders;
 mod failure;
 mod fetch;
 mod find_coordinator;
+mod freshness;
 mod groups;
 mod heartbeat;
 mod incremental_alter_configs;
@@ -28,6 +32,7 @@ mod join_group;
 mod leave_group;
 mod list_groups;
 mod list_offsets;
+mod list_partition_reassignments;
 mod metadata;
 mod offset_commit;
 mod offset_delete;
@@ -37,6 +42,7 @@ mod produce;
 mod session;
 mod sync_group;
 mod table;
+mod throttles;
 mod wire;
 
 pub use context::Services;

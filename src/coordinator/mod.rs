@@ -22,6 +22,7 @@ pub use self::machine::{Machine, Now, Step, Stored, Ticket, Unreadable};
 use self::shard::{Held, Shard};
 use crate::metadata::Metadata;
 use crate::partition::HostedTopic;
+use crate::types::PartitionIndex;
 
 /// Most loads end sooner than a client would retry.
 const LOAD_PATIENCE: Duration = Duration::from_secs(1);
@@ -59,9 +60,9 @@ impl<M: Machine> Coordinator<M> {
         Self { shards, _tasks: tasks }
     }
 
-    /// Whether this instance owns the partition that holds `key`.
-    pub fn owns(&self, key: &str) -> bool {
-        self.shard(key).is_owned()
+    /// The partition of the internal topic that holds `key`.
+    pub fn partition_of(&self, key: &str) -> PartitionIndex {
+        PartitionIndex(shard_index(key, self.shards.len()) as i32)
     }
 
     /// Runs an operation on the shard that holds `key`. It must be quick.

@@ -66,10 +66,6 @@ impl<M: Machine> Shard<M> {
         Arc::new(Self { partition, state, replaced: Notify::new(), stirred: Notify::new() })
     }
 
-    pub fn is_owned(&self) -> bool {
-        self.partition.marks(None).is_ok()
-    }
-
     /// Waits until `deadline` for a load to end.
     pub async fn run<T>(
         &self,

@@ -43,13 +43,15 @@ pub const INTENDED: &[Intended] = &[
     Intended {
         name: "No UNKNOWN_SERVER_ERROR",
         reason: "Where bad input makes Kafka throw, Sluicegate names the fault: INVALID_RECORD for \
-                 a batch that cannot be read, INVALID_REQUEST for an unknown config operation, and \
+                 a batch that cannot be read, INVALID_REQUEST for an unknown config operation, \
+                 INVALID_CONFIG for appending to a broker's number, and \
                  INVALID_TOPIC_EXCEPTION for a topic with neither name nor id. In a Fetch, a \
                  negative limit counts as 0 and an unknown isolation level as `read_uncommitted`.",
         patterns: &[
             r"produce::broken_batches / .* | .*\.error_code | -1 | 87",
             r"produce::broken_batches / unknown codec / .* | .*\.log_start_offset | -1 | 0",
             r"configs::alter_incrementally / unknown operation / .* | .*\.error_code | -1 | 42",
+            r"moves::throttles / append / .* | .*\.error_code | -1 | 40",
             r"cluster::metadata / by neither / .* | topics\[\].error_code | -1 | 17",
             r"cluster::metadata / by neither / .* | (brokers\[\]|\w+_id|error_code) | (absent|None|-1) | .*",
             r"fetch::limits / (partition|request) limit of negative / .*",
@@ -121,12 +123,14 @@ pub const INTENDED: &[Intended] = &[
     Intended {
         name: "Broker configs come from the file",
         reason: "Only those with a counterpart are described, as read-only, and altering one gets \
-                 INVALID_REQUEST. There are no cluster-wide dynamic defaults, such as Kafka's for \
+                 INVALID_REQUEST. The two replication throttle rates can be altered, and are \
+                 described so; Kafka calls them read-only. There are no cluster-wide dynamic defaults, such as Kafka's for \
                  `min.insync.replicas`.",
         patterns: &[
             r"configs::alter(_incrementally)? / broker / .* | responses\[1\].error_code | 0 | 42",
             r"configs::describe / broker / .* | .*\.config_source | 5 | 4",
             r"configs::describe / broker / .* | .*\.read_only | false | true",
+            r"moves::throttles / after .* | .*\.read_only | true | false",
             r"configs::describe / all brokers / .* | .*\[min.insync.replicas\] | .* | absent",
             r".* | .*configs\[min.insync.replicas\].config_source | 3 | 5",
         ],

@@ -3,6 +3,9 @@
 //! A function takes a version only where the request's shape depends on it.
 
 use bytes::{BufMut, Bytes};
+use kafka_protocol::messages::alter_partition_reassignments_request::{
+    ReassignablePartition, ReassignableTopic,
+};
 use kafka_protocol::messages::create_partitions_request::CreatePartitionsTopic;
 use kafka_protocol::messages::create_topics_request::{CreatableTopic, CreatableTopicConfig};
 use kafka_protocol::messages::delete_records_request::{
@@ -12,10 +15,12 @@ use kafka_protocol::messages::delete_topics_request::DeleteTopicState;
 use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
 use kafka_protocol::messages::describe_log_dirs_request::DescribableLogDirTopic;
 use kafka_protocol::messages::describe_topic_partitions_request::TopicRequest;
+use kafka_protocol::messages::elect_leaders_request::TopicPartitions;
 use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
 use kafka_protocol::messages::join_group_request::JoinGroupRequestProtocol;
 use kafka_protocol::messages::leave_group_request::MemberIdentity;
 use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
+use kafka_protocol::messages::list_partition_reassignments_request::ListPartitionReassignmentsTopics;
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 use kafka_protocol::messages::offset_commit_request::{
     OffsetCommitRequestPartition, OffsetCommitRequestTopic,
@@ -48,6 +53,10 @@ pub const SET: i8 = 0;
 pub const DELETE: i8 = 1;
 pub const APPEND: i8 = 2;
 pub const SUBTRACT: i8 = 3;
+
+/// The broker configs that limit moves.
+pub const SEND_RATE: &str = "leader.replication.throttled.rate";
+pub const TAKE_RATE: &str = "follower.replication.throttled.rate";
 
 const TIMEOUT_MS: i32 = 30_000;
 
@@ -248,6 +257,34 @@ pub fn incremental_alter_configs(
         .with_resource_name(text(name))
         .with_configs(changes.iter().map(config).collect());
     IncrementalAlterConfigsRequest::default().with_resources(vec![resource])
+}
+
+/// None cancels a partition's move.
+pub fn reassign(
+    topic: &str,
+    targets: &[(i32, Option<&[i32]>)],
+) -> AlterPartitionReassignmentsRequest {
+    let partitions = targets.iter().map(|(index, replicas)| {
+        let replicas = replicas.map(|ids| ids.iter().copied().map(BrokerId).collect());
+        ReassignablePartition::default().with_partition_index(*index).with_replicas(replicas)
+    });
+    let topic =
+        ReassignableTopic::default().with_name(text(topic)).with_partitions(partitions.collect());
+    AlterPartitionReassignmentsRequest::default().with_topics(vec![topic])
+}
+
+pub fn list_reassignments(topic: &str, partitions: &[i32]) -> ListPartitionReassignmentsRequest {
+    let topic = ListPartitionReassignmentsTopics::default()
+        .with_name(text(topic))
+        .with_partition_indexes(partitions.to_vec());
+    ListPartitionReassignmentsRequest::default().with_topics(Some(vec![topic]))
+}
+
+/// An election of the preferred replicas.
+pub fn elect_leaders(topic: &str, partitions: &[i32]) -> ElectLeadersRequest {
+    let topic =
+        TopicPartitions::default().with_topic(text(topic)).with_partitions(partitions.to_vec());
+    ElectLeadersRequest::default().with_topic_partitions(Some(vec![topic]))
 }
 
 pub fn describe_log_dirs(topic: &Topic, partitions: &[i32]) -> DescribeLogDirsRequest {

@@ -92,6 +92,9 @@ fn add_admin(samples: &mut Samples, topic: &Topic) {
     samples.add(|_| requests::alter_configs(TOPIC, name, &[(key, Some(value))]));
     samples.add(|_| requests::incremental_alter_configs(TOPIC, name, &[(SET, key, Some(value))]));
     samples.add(|_| requests::describe_log_dirs(topic, &[0]));
+    samples.add(|_| requests::reassign(name, &[(0, Some(&[1]))]));
+    samples.add(|_| requests::list_reassignments(name, &[0]));
+    samples.add(|_| requests::elect_leaders(name, &[0]));
 }
 
 fn add_groups(samples: &mut Samples, topic: &str, group: &str) {

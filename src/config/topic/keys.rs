@@ -1,6 +1,8 @@
 //! The table of topic configs: all that Apache Kafka 4.1 describes, with its types, defaults and
 //! limits. Tools set and read these by name, so even those that mean nothing here are kept.
 
+use std::borrow::Cow;
+
 use super::rule::Rule::{self, Any, AtLeast, Between, GzipLevel, OneOf, Ratio, Replicas};
 use Kind::{Boolean, Double, Int, List, Long, Text};
 
@@ -49,6 +51,14 @@ impl TopicKey {
         TOPIC_KEYS.iter().find(|key| key.name == name)
     }
 
+    /// The default for a topic that has this many replicas.
+    pub fn default_with(&self, replicas: usize) -> Cow<'static, str> {
+        match self.default {
+            MAJORITY => super::majority(replicas).to_string().into(),
+            fixed => fixed.into(),
+        }
+    }
+
     const fn synonym(self, name: &'static str) -> Self {
         Self { synonym: Some(name), ..self }
     }
@@ -70,11 +80,14 @@ const fn key(name: &'static str, kind: Kind, default: &'static str, rule: Rule) 
     TopicKey { name, kind, default, rule, synonym: None, doc: "", support: Support::Honoured }
 }
 
+/// A default that depends on the topic.
+const MAJORITY: &str = "a majority";
 const NEVER: &str = "9223372036854775807";
 const CODECS: &[&str] = &["uncompressed", "zstd", "lz4", "snappy", "gzip", "producer"];
 const NO_LEVELS: &str = "The server compresses at the codec's default level.";
 const NO_FLUSH: &str = "`storage.sync` decides when records are synced.";
-const NO_THROTTLE: &str = "There is no replication throttle.";
+const NO_THROTTLE: &str =
+    "A throttle applies to every replica that a move is adding, and no other.";
 const NO_TIERS: &str = "There is no remote storage.";
 
 /// Sorted by name.
@@ -136,9 +149,9 @@ pub static TOPIC_KEYS: &[TopicKey] = &[
     key("min.compaction.lag.ms", Long, "0", AtLeast(0))
         .synonym("log.cleaner.min.compaction.lag.ms")
         .honoured("How long a record is safe from compaction."),
-    key("min.insync.replicas", Int, "1", AtLeast(1))
-        .synonym("min.insync.replicas")
-        .honoured("The fewest in-sync replicas with which `acks=all` is accepted."),
+    key("min.insync.replicas", Int, MAJORITY, AtLeast(1)).synonym("min.insync.replicas").honoured(
+        "The fewest in-sync replicas with which `acks=all` is accepted and records commit.",
+    ),
     key("preallocate", Boolean, "false", Any)
         .synonym("log.preallocate")
         .no_meaning("Segments grow as they are written."),
@@ -165,5 +178,5 @@ pub static TOPIC_KEYS: &[TopicKey] = &[
         .honoured("The age at which a new segment starts."),
     key("unclean.leader.election.enable", Boolean, "false", Any)
         .synonym("unclean.leader.election.enable")
-        .no_meaning("A site of one instance holds no elections."),
+        .honoured("Whether a replica that lacks records becomes the owner when no other is left."),
 ];

@@ -75,7 +75,7 @@ impl TopicConfig {
 
     /// How many of this many replicas must be in sync for a commit.
     pub fn min_in_sync(&self, replicas: usize) -> usize {
-        self.min_in_sync.unwrap_or(replicas / 2 + 1).min(replicas)
+        self.min_in_sync.unwrap_or(majority(replicas)).min(replicas)
     }
 }
 
@@ -83,6 +83,10 @@ impl Default for TopicConfig {
     fn default() -> Self {
         Checked(&[]).config()
     }
+}
+
+fn majority(replicas: usize) -> usize {
+    replicas / 2 + 1
 }
 
 fn check(name: &str, value: &str) -> Result<(), TopicConfigError> {

@@ -10,9 +10,11 @@ fn resolve(entries: &[(&str, &str)]) -> Result<TopicConfig, String> {
 
 #[test]
 fn every_default_is_a_valid_value() {
-    let all: Vec<_> = TOPIC_KEYS.iter().map(|key| (key.name, key.default)).collect();
+    let defaults: Vec<_> = TOPIC_KEYS.iter().map(|key| (key.name, key.default_with(3))).collect();
+    let all: Vec<_> = defaults.iter().map(|(name, default)| (*name, &**default)).collect();
     assert!(all.is_sorted());
-    assert_eq!(resolve(&all), Ok(TopicConfig::default()));
+    let majority = TopicConfig { min_in_sync: Some(2), ..TopicConfig::default() };
+    assert_eq!(resolve(&all), Ok(majority));
 }
 
 #[test]

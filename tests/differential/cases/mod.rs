@@ -6,6 +6,7 @@ mod commits;
 mod configs;
 mod fetch;
 mod groups;
+mod moves;
 mod offsets;
 mod produce;
 mod topics;
@@ -52,6 +53,9 @@ pub fn all() -> Vec<Scenario> {
         DescribeConfigsRequest => configs::{describe},
         AlterConfigsRequest => configs::{alter},
         IncrementalAlterConfigsRequest => configs::{alter_incrementally, values},
+        AlterPartitionReassignmentsRequest => moves::{reassign},
+        ListPartitionReassignmentsRequest => moves::{list, throttles},
+        ElectLeadersRequest => moves::{elect},
         JoinGroupRequest => groups::{refused_joins, one_member, two_members, static_members},
         OffsetCommitRequest => commits::{from_outside, from_members},
         OffsetFetchRequest => commits::{fetch},

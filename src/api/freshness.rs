@@ -1,0 +1,24 @@
+//! A client may ask this instance about a change that another has only just made.
+
+use super::Services;
+use crate::metadata::Image;
+
+impl Services {
+    /// Learns of every change made so far, if the image is `lacking`. While etcd is away the image
+    /// is the best that there is, and the answer does not wait.
+    pub(super) async fn catch_up_if(&self, lacking: impl FnOnce(&Image) -> bool) {
+        let is_due = {
+            let image = self.metadata.image();
+            !image.out_of_touch && lacking(&image)
+        };
+        if is_due {
+            let _answered_from_the_image_anyway = self.metadata.catch_up().await;
+        }
+    }
+
+    /// The same, if one of the topics that `name` finds in `asked` is unknown.
+    pub(super) async fn catch_up_on<T>(&self, asked: &[T], name: impl Fn(&T) -> Option<&str>) {
+        let mut names = asked.iter().filter_map(name);
+        self.catch_up_if(|image| names.any(|name| image.topic(name).is_none())).await;
+    }
+}
