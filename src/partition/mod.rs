@@ -22,6 +22,8 @@ pub use hosted::{HostedTopic, Partitions};
 pub use news::News;
 pub use owner::{Asker, Proposal};
 pub use read::{Isolation, Lookup};
+#[cfg(test)]
+pub use replica::{Duty, History, Repair, Replica};
 pub use replica::{Position, Verdict};
 pub use state::{Marks, Partition, Source};
 pub use upkeep::{keep_up, remove_deleted};

@@ -70,6 +70,14 @@ pub enum Repair {
     Reset(Offset),
 }
 
+impl Verdict {
+    /// Whether a follower at this position needs it even if no records come with it.
+    pub fn is_news_to(self, at: Position) -> bool {
+        let Self::Agreed { start, high_watermark } = self else { return true };
+        start > at.start || high_watermark.min(at.end) > at.high_watermark
+    }
+}
+
 impl Replica {
     pub fn new(here: InstanceId, sync: SyncMode) -> Self {
         Self { here, sync, high_watermark: Offset(0), duty: Duty::Idle }

@@ -8,6 +8,8 @@ mod fetcher;
 mod keeper;
 mod message;
 mod rate;
+#[cfg(test)]
+mod simulation;
 mod supplier;
 
 use std::collections::HashMap;

@@ -141,13 +141,12 @@ impl Supplier {
         if offer.proposed {
             self.shared.proposed.notify_one();
         }
-        let Verdict::Agreed { start, high_watermark } = offer.verdict else {
+        if offer.verdict.is_news_to(entry.at) {
+            self.notices.insert(key, offer.verdict);
+        }
+        if !matches!(offer.verdict, Verdict::Agreed { .. }) {
             self.entries.remove(&key);
-            self.notices.insert(key, offer.verdict);
             return;
-        };
-        if start > entry.at.start || high_watermark.min(entry.at.end) > entry.at.high_watermark {
-            self.notices.insert(key, offer.verdict);
         }
         if offer.end > entry.at.end && !std::mem::replace(&mut entry.queued, true) {
             let lane = match offer.awaited {

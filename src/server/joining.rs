@@ -172,19 +172,14 @@ impl Joining<'_> {
             Home::Embedded | Home::Moving if self.config.site.has_etcd() => Incarnation::default(),
             _ => it.incarnation,
         };
-        match self.dir.identity().filter(|identity| Some(own(identity)) >= last) {
-            Some(identity) if identity.unsynced => Holdings::Most,
-            Some(_) => Holdings::All,
-            None => {
-                if last.is_some() {
-                    tracing::warn!(
-                        "instance {here} last ran on another data directory, or a later state of \
-                         this one; it will copy from the others what they hold"
-                    );
-                }
-                Holdings::Nothing
-            }
+        let held = Holdings::at_start(self.dir.identity().map(|it| (own(&it), it.unsynced)), last);
+        if held == Holdings::Nothing && last.is_some() {
+            tracing::warn!(
+                "instance {here} last ran on another data directory, or a later state of this \
+                 one; it will copy from the others what they hold"
+            );
         }
+        held
     }
 
     async fn open_logs(&mut self) -> Result<Arc<LogStore>, ServerError> {

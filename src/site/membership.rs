@@ -93,8 +93,7 @@ pub async fn leave(metadata: &Metadata, incarnation: Incarnation) -> Result<(), 
     let (here, topics) = (metadata.here(), metadata.topic_ids());
     let handed_over = metadata.edit_each(&topics, Fence::Member, |image, topic| {
         topic.with_placements(|_, placement| {
-            placement.expel(|id| id == here, &topic.config);
-            placement.elect(|id| image.serves(id), &topic.config);
+            placement.hand_over(here, |id| image.serves(id), &topic.config);
         })
     });
     handed_over.await?;

@@ -8,6 +8,6 @@ mod controller;
 mod membership;
 
 #[cfg(test)]
-pub use attendance::Attendance;
+pub use attendance::{Attendance, Roll};
 pub use controller::control;
 pub use membership::{MembershipError, claim, leave, restart_partitions, stay};

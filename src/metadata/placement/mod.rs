@@ -7,7 +7,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::config::TopicConfig;
-use crate::types::{InstanceId, LeaderEpoch};
+use crate::types::{Incarnation, InstanceId, LeaderEpoch};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Placement {
@@ -40,6 +40,18 @@ pub enum Holdings {
     Most,
     /// Its disk is new, or older than the one that it last ran on.
     Nothing,
+}
+
+impl Holdings {
+    /// `disk` gives the start that last used it, and whether that may have left records unsynced.
+    /// `last` is the instance's latest start that the site knows of.
+    pub fn at_start(disk: Option<(Incarnation, bool)>, last: Option<Incarnation>) -> Self {
+        match disk.filter(|(used_by, _)| Some(*used_by) >= last) {
+            Some((_, true)) => Self::Most,
+            Some((_, false)) => Self::All,
+            None => Self::Nothing,
+        }
+    }
 }
 
 /// The replicas that would be left include none that is known to hold every committed record.
@@ -121,6 +133,17 @@ impl Placement {
         if self.owner != Some(preferred) && self.in_sync.contains(&preferred) && serves(preferred) {
             self.begin_epoch(Some(preferred));
         }
+    }
+
+    /// An instance is stopping, and leaves what it owns to a holder that `serves`.
+    pub fn hand_over(
+        &mut self,
+        id: InstanceId,
+        serves: impl Fn(InstanceId) -> bool,
+        config: &TopicConfig,
+    ) {
+        self.expel(|other| other == id, config);
+        self.elect(serves, config);
     }
 
     /// An instance has started again. As owner it needs a new epoch even if it lost nothing that

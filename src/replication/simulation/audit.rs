@@ -1,0 +1,151 @@
+//! The promises, checked whenever something happens that could break one.
+//!
+//! Consumers are taken to read all that they may as soon as they may. So a record counts as
+//! committed from the moment that any replica would show it or acknowledge it.
+
+use super::etcd::{Image, Topic};
+use super::log::{Batch, Log};
+use super::world::{World, slot};
+use crate::config::SyncMode;
+use crate::metadata::Placement;
+use crate::types::{InstanceId, LeaderEpoch, Offset};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Promise {
+    /// Each replica that is in sync or eligible holds every committed record, so none is lost.
+    NoLoss,
+    /// An offset has one value for all readers and producers.
+    OneValue,
+    /// An epoch has one owner.
+    OneOwner,
+    /// Once the faults stop, the site puts itself right.
+    Recovery,
+}
+
+pub struct Breach {
+    pub promise: Promise,
+    pub partition: usize,
+    pub what: String,
+}
+
+/// What the outside world knows of one partition.
+#[derive(Clone, Default)]
+pub struct Record {
+    committed: Vec<Batch>,
+    /// An owner has been told to delete what lies before this.
+    pub deleted_to: Offset,
+    /// The highest value that a producer has had acknowledged.
+    pub last_acknowledged: u64,
+    owners: Vec<(LeaderEpoch, InstanceId)>,
+    /// Faults have struck every holder at once. No record is promised any more, but recovery is.
+    pub forfeit: bool,
+}
+
+impl World {
+    pub fn fail(&mut self, promise: Promise, partition: usize, what: String) {
+        self.breach.get_or_insert(Breach { promise, partition, what });
+    }
+
+    /// Instance `id` shows a batch to a consumer, or acknowledges it.
+    pub fn audit_shown(&mut self, id: InstanceId, partition: usize, batch: Batch) {
+        let Record { committed, forfeit: false, .. } = &mut self.records[partition] else { return };
+        let known = committed.get(committed.partition_point(|it| it.end.0 <= batch.base.0));
+        let end = committed.last().map_or(Offset(0), |last| last.end);
+        if known.is_none() && batch.base == end {
+            committed.push(batch);
+            self.audit_holders(partition);
+        } else if known != Some(&batch) {
+            let what = format!("{id} shows {batch:?}, where others saw {known:?}");
+            self.fail(Promise::OneValue, partition, what);
+        }
+    }
+
+    pub fn audit_owner(&mut self, id: InstanceId, partition: usize, epoch: LeaderEpoch) {
+        let owners = &mut self.records[partition].owners;
+        match owners.iter().rfind(|it| it.0 == epoch) {
+            None => owners.push((epoch, id)),
+            Some(&(_, other)) if other != id => {
+                let what = format!("{other} and {id} both own epoch {epoch}");
+                self.fail(Promise::OneOwner, partition, what);
+            }
+            Some(_) => {}
+        }
+    }
+
+    pub fn audit_holders(&mut self, partition: usize) {
+        let Self { etcd, disks, records, .. } = self;
+        let (placement, record) = (&etcd.image.topic(partition).placement, &mut records[partition]);
+        let log = |id| &disks[slot(id)].logs[partition];
+        let mut sound = placement.holders().filter(|id| !log(*id).is_unsound()).peekable();
+        if record.forfeit {
+            return;
+        }
+        let what = if sound.peek().is_some() {
+            let lacks = |id| Some((id, record.missing_from(log(id), self.sync)?));
+            let Some((id, batch)) = sound.find_map(lacks) else { return };
+            format!("{id} counts as a holder, and lacks {batch:?}")
+        } else if placement.holders().next().is_some() {
+            record.forfeit = true;
+            drop(sound);
+            self.met.push("partitions that lost every holder");
+            return self.note(Some(partition), format_args!("faults have struck every holder"));
+        } else {
+            "no replica counts as a holder".into()
+        };
+        drop(sound);
+        self.fail(Promise::NoLoss, partition, what);
+    }
+
+    /// Looks at each placement that a commit has changed.
+    pub fn audit_change(&mut self, before: &Image) {
+        let image = self.etcd.image.clone();
+        for partition in self.partitions().filter(|it| image.topics[*it].1 == image.revision) {
+            let (old, new) = (before.topic(partition), image.topic(partition));
+            self.note(Some(partition), format_args!("stored: {new}"));
+            self.met.extend(changes(old, new));
+            if let Some(owner) = new.placement.owner {
+                self.audit_owner(owner, partition, new.placement.epoch);
+            }
+            self.audit_holders(partition);
+        }
+    }
+}
+
+impl Record {
+    /// The first committed batch that the log should have and has not, or not safely.
+    fn missing_from(&self, log: &Log, sync: SyncMode) -> Option<Batch> {
+        let safe = if sync == SyncMode::Always { log.durable } else { log.end };
+        let from = self.deleted_to;
+        let wanted = &self.committed[self.committed.partition_point(|it| it.end.0 <= from.0)..];
+        let held = log.batches_from(from);
+        let lacks = |n: &usize| held.get(*n) != Some(&wanted[*n]) || wanted[*n].end.0 > safe.0;
+        (0..wanted.len()).find(lacks).map(|n| wanted[n])
+    }
+}
+
+fn changes(old: &Topic, new: &Topic) -> impl Iterator<Item = &'static str> {
+    let (was, is) = (&old.placement, &new.placement);
+    let elected = is.owner.filter(|_| is.owner != was.owner);
+    let ended = was.moving.as_ref().filter(|_| is.moving.is_none());
+    let kinds = [
+        ("elections", elected.is_some()),
+        ("elections of an eligible replica", elected.is_some_and(|id| was.eligible.contains(&id))),
+        ("admissions", is.epoch == was.epoch && is.in_sync.len() > was.in_sync.len()),
+        ("ended moves", ended.is_some_and(|it| it.to == is.replicas)),
+        ("cancelled moves", ended.is_some_and(|it| it.from == is.replicas)),
+        ("retargeted moves", was.moving.is_some() && ended.is_none() && was.moving != is.moving),
+        ("changes of min.insync.replicas", old.config.min_in_sync != new.config.min_in_sync),
+    ];
+    kinds.into_iter().filter_map(|(kind, happened)| happened.then_some(kind))
+}
+
+impl std::fmt::Display for Topic {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Placement { replicas, in_sync, eligible, owner, epoch, moving } = &self.placement;
+        let ids = |ids: &[InstanceId]| ids.iter().map(|id| id.0).collect::<Vec<_>>();
+        let (owner, min) = (ids(owner.as_slice()), self.placement.min_in_sync(&self.config));
+        write!(f, "epoch {epoch}, owner {owner:?}, in sync {:?} (min {min})", ids(in_sync))?;
+        write!(f, ", eligible {:?}, replicas {:?}", ids(eligible), ids(replicas))?;
+        moving.iter().try_for_each(|it| write!(f, ", {:?} to {:?}", ids(&it.from), ids(&it.to)))
+    }
+}

@@ -1,0 +1,208 @@
+//! What goes wrong, and what operators do meanwhile. Each seed favours some kinds and leaves
+//! others out, since rare states come of the same few faults in a row.
+
+use fastrand::Rng;
+
+use super::jobs::{Job, Order};
+use super::log::{Disk, Log};
+use super::process::Input;
+use super::run::Simulation;
+use super::world::{Event, FAILURE_TIMEOUT, Millis, Weather, World, slot};
+use crate::config::SyncMode;
+use crate::types::InstanceId;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Fault {
+    Kill,
+    PowerCut,
+    SitePowerCut,
+    Wipe,
+    StaleDisk,
+    Damage,
+    Terminate,
+    Pause,
+    OneWayCut,
+    Isolation,
+    CutFromEtcd,
+    EtcdOutage,
+    DeleteRecords,
+    Move,
+    CancelMove,
+    MinInSync,
+    Remove,
+}
+
+/// Each kind, as often as this seed favours it.
+pub fn choose_faults(rng: &mut Rng) -> Vec<Fault> {
+    use Fault::*;
+    let often = [PowerCut, Wipe, OneWayCut, Isolation, CutFromEtcd, DeleteRecords, Move];
+    let seldom = [Kill, SitePowerCut, StaleDisk, Damage, Terminate, Pause, EtcdOutage];
+    let all = often.iter().chain(&often).chain(&seldom).chain(&[CancelMove, MinInSync, Remove]);
+    let copies = |it: &Fault| vec![*it; [0, 0, 1, 4][rng.usize(..4)]];
+    all.flat_map(copies).chain([PowerCut]).collect()
+}
+
+pub fn choose_weather(rng: &mut Rng) -> Weather {
+    let mut level = |worst: u32| [0, worst / 10, worst / 3, worst][rng.usize(..4)];
+    Weather {
+        slow_message: level(60),
+        lost_message: level(40),
+        slow_disk: level(250),
+        slow_etcd: level(200),
+        write_timeout: level(400),
+    }
+}
+
+impl World {
+    /// Whether another replica is known to hold every committed record, and does.
+    pub fn can_spare(&self, id: InstanceId, partition: usize) -> bool {
+        let mut holders = self.etcd.image.topic(partition).placement.holders();
+        holders.any(|other| other != id && !self.disks[slot(other)].logs[partition].is_unsound())
+    }
+
+    fn can_spare_disk(&self, id: InstanceId) -> bool {
+        self.partitions().all(|partition| self.can_spare(id, partition))
+    }
+
+    /// From one to four instances.
+    pub fn choose_replicas(&mut self) -> Vec<InstanceId> {
+        let mut ids: Vec<_> = self.instances().collect();
+        self.rng.shuffle(&mut ids);
+        ids.truncate([1, 2, 2, 3, 3, 3, 3, 4][self.rng.usize(..8)]);
+        ids
+    }
+
+    pub fn choose_min_in_sync(&mut self) -> Option<usize> {
+        [None, None, Some(1), Some(2), Some(2), Some(3)][self.rng.usize(..6)]
+    }
+}
+
+impl Simulation {
+    pub fn strike(&mut self) {
+        let world = &mut self.world;
+        let fault = self.faults[world.rng.usize(..self.faults.len())];
+        let partition = world.rng.usize(world.partitions());
+        let owner = world.etcd.image.topic(partition).placement.owner;
+        let size = world.disks.len() as i32;
+        let [anyone, other] = [(); 2].map(|()| InstanceId(world.rng.i32(0..size)));
+        let id = owner.filter(|_| world.chance(400)).unwrap_or(anyone);
+        let length = world.rng.u64(1..3 * FAILURE_TIMEOUT);
+        world.note(None, format_args!("fault: {fault:?} ({id}, {length} ms)"));
+        match fault {
+            Fault::Kill => self.kill(id, length),
+            Fault::PowerCut => self.cut_power(id, length),
+            Fault::SitePowerCut => world.instances().for_each(|id| {
+                let length = self.world.rng.u64(..=length);
+                self.cut_power(id, length);
+            }),
+            Fault::Wipe => {
+                let logs = vec![Log::default(); world.records.len()];
+                self.replace_disk(id, Disk { identity: None, logs }, length, "wiped disks");
+            }
+            Fault::StaleDisk => self.bring_back_a_copy(length),
+            Fault::Damage => self.tell(id, Input::Damage(partition)),
+            Fault::Terminate => self.tell(id, Input::Terminate),
+            Fault::Pause => self.pause(id, length),
+            Fault::OneWayCut => world.cuts.push((id, other, world.now + 2 * length)),
+            Fault::Isolation => {
+                let until = world.now + length;
+                world.cuts.extend(world.instances().map(|other| (id, other, until)));
+                if world.rng.bool() {
+                    world.cut_from_etcd(id, length, false);
+                }
+            }
+            Fault::CutFromEtcd => world.cut_from_etcd(id, length, false),
+            Fault::EtcdOutage => {
+                let down = world.rng.bool();
+                for id in world.instances() {
+                    let length = length + world.rng.u64(..FAILURE_TIMEOUT);
+                    world.cut_from_etcd(id, length, down);
+                }
+            }
+            Fault::DeleteRecords => self.tell(owner.unwrap_or(id), Input::DeleteRecords(partition)),
+            Fault::Move => {
+                let mut to = world.choose_replicas();
+                to.retain(|id| world.etcd.image.incarnation(*id).is_some());
+                if !to.is_empty() {
+                    self.order(other, partition, Order::Move(to));
+                }
+            }
+            Fault::CancelMove => {
+                let moves = |it: &usize| world.etcd.image.topic(*it).placement.moving.is_some();
+                let partition = world.partitions().find(moves).unwrap_or(partition);
+                self.order(other, partition, Order::CancelMove);
+            }
+            Fault::MinInSync => {
+                let min = world.choose_min_in_sync();
+                self.order(other, partition, Order::MinInSync(min));
+            }
+            Fault::Remove => {
+                let absent = world.instances().find(|id| world.etcd.image.holder_of(*id).is_none());
+                self.tell(other, Input::Submit(Job::Remove(absent.unwrap_or(id))));
+            }
+        }
+    }
+
+    pub fn order(&mut self, through: InstanceId, partition: usize, order: Order) {
+        self.tell(through, Input::Submit(Job::Order(partition, order)));
+    }
+
+    /// Ends the instance's process, if it has one, and starts another after `length`.
+    pub fn kill(&mut self, id: InstanceId, length: Millis) {
+        if self.processes[slot(id)].take().is_some() {
+            let world = &mut self.world;
+            world.listening[slot(id)] = None;
+            world.disconnect(id);
+            world.after(length, Event::Start(id));
+        }
+    }
+
+    /// Where acknowledgements do not wait for the sync, only the other replicas keep the promise.
+    fn cut_power(&mut self, id: InstanceId, length: Millis) {
+        self.kill(id, length);
+        let (always, world) = (self.world.sync == SyncMode::Always, &mut self.world);
+        for partition in world.partitions() {
+            let may_lose = always || world.can_spare(id, partition);
+            let log = &mut world.disks[slot(id)].logs[partition];
+            if may_lose && log.lose_power(&mut world.rng) {
+                log.robbed |= !always;
+                let end = log.end;
+                world.note(Some(partition), format_args!("{id} loses what follows {end}"));
+                world.met.push("lost tails");
+                world.audit_holders(partition);
+            }
+        }
+    }
+
+    /// A copy from the instance's latest run cannot be told from a crash, so none is used.
+    fn bring_back_a_copy(&mut self, length: Millis) {
+        let image = self.world.etcd.image.clone();
+        let stale = |(id, disk): &mut (InstanceId, Disk)| {
+            disk.identity.map(|(written_by, _)| written_by) < image.incarnation(*id)
+        };
+        let copy = self.copies.extract_if(.., stale).next();
+        if let Some((id, disk)) = copy {
+            self.replace_disk(id, disk, length, "stale disks");
+        }
+    }
+
+    fn replace_disk(&mut self, id: InstanceId, mut disk: Disk, length: Millis, kind: &'static str) {
+        self.kill(id, length);
+        if self.world.can_spare_disk(id) {
+            disk.logs.iter_mut().for_each(|log| log.robbed = true);
+            self.world.disks[slot(id)] = disk;
+            self.world.met.push(kind);
+            self.world.note(None, format_args!("{id} gets one of the {kind}"));
+        }
+    }
+
+    fn pause(&mut self, id: InstanceId, length: Millis) {
+        if let Some(process) = self.processes[slot(id)].as_mut().filter(|it| it.backlog.is_none()) {
+            process.backlog = Some(Vec::new());
+            self.world.after(length, Event::Resume(process.id));
+            if length > FAILURE_TIMEOUT / 2 {
+                self.world.cut_from_etcd(id, length, false);
+            }
+        }
+    }
+}
