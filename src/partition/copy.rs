@@ -2,6 +2,7 @@
 //! log when it must.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::error::PartitionError;
 use super::replica::{Duty, History, Position, Repair, Verdict};
@@ -9,6 +10,8 @@ use super::state::{Partition, Role};
 use crate::log::{Log, LogError};
 use crate::metadata::Holdings;
 use crate::types::{LeaderEpoch, Offset, Timestamp};
+
+const RETRY_DELAY: Duration = Duration::from_secs(1);
 
 /// Slow work on a log. From the moment that it is decided until it is dropped the partition is
 /// idle, so nothing can be stored that the decision did not see.
@@ -126,27 +129,26 @@ impl Partition {
 }
 
 impl Surgery {
-    /// Blocks. A failure is logged, and the need is met again.
+    /// Blocks, for as long as the disk refuses: until the cut is durable the log takes no append.
     pub fn perform(self) {
         let Self { partition, cut } = &self;
-        let done = match *cut {
+        match cut {
             Cut::Repair(Repair::Truncate(end)) => {
                 metrics::counter!("sluicegate_replica_truncations_total").increment(1);
                 tracing::info!("{partition} parts from its owner's log at {end}, and is cut there");
-                partition.log.truncate(end)
             }
+            Cut::Discard => tracing::info!("{partition} has moved away, and is removed here"),
+            Cut::Repair(Repair::Reset(_)) | Cut::SetAside => {}
+        }
+        let attempt = || match *cut {
+            Cut::Repair(Repair::Truncate(end)) => partition.log.truncate(end),
             Cut::Repair(Repair::Reset(start)) => partition.log.reset(start),
-            Cut::Discard => {
-                tracing::info!("{partition} has moved to other instances, and is removed here");
-                partition.log.reset(Offset(0))
-            }
-            Cut::SetAside => {
-                tracing::warn!("the damaged log of {partition} is set aside, and copied afresh");
-                partition.log.set_aside()
-            }
+            Cut::Discard => partition.log.reset(Offset(0)),
+            Cut::SetAside => partition.log.set_aside(),
         };
-        if let Err(error) = done {
-            tracing::warn!("cannot cut the log of {partition}: {error}");
+        // The log reports its own errors. After any other kind it no longer serves.
+        while let Err(LogError::Disk(_)) = attempt() {
+            std::thread::sleep(RETRY_DELAY);
         }
     }
 }
