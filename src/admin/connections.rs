@@ -4,15 +4,17 @@
 //! closed, so idle sockets cannot keep an orchestrator's probe out.
 
 use std::collections::VecDeque;
+use std::net::SocketAddr;
 use std::time::Duration;
 
-use axum::Router;
 use axum::serve::Listener;
+use axum::{Extension, Router};
 use hyper::server::conn::http1;
 use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinHandle;
+use tower::Layer;
 
 const MAX_CONNECTIONS: usize = 64;
 const MAX_HEADER_BYTES: usize = 16 * 1024;
@@ -22,7 +24,7 @@ pub async fn accept(mut listener: TcpListener, routes: Router) {
     let mut open: VecDeque<JoinHandle<()>> = VecDeque::new();
     loop {
         // Axum's accept logs a failure, such as having no file descriptor, and tries again.
-        let (socket, _) = Listener::accept(&mut listener).await;
+        let (socket, peer) = Listener::accept(&mut listener).await;
         open.retain(|connection| !connection.is_finished());
         if open.len() == MAX_CONNECTIONS
             && let Some(oldest) = open.pop_front()
@@ -30,11 +32,12 @@ pub async fn accept(mut listener: TcpListener, routes: Router) {
             oldest.abort();
             metrics::counter!("sluicegate_admin_connections_evicted_total").increment(1);
         }
-        open.push_back(tokio::spawn(answer(socket, routes.clone())));
+        open.push_back(tokio::spawn(answer(socket, peer, routes.clone())));
     }
 }
 
-async fn answer(socket: TcpStream, routes: Router) {
+async fn answer(socket: TcpStream, peer: SocketAddr, routes: Router) {
+    let routes = Extension(peer).layer(routes);
     let exchange = http1::Builder::new()
         .keep_alive(false)
         .max_buf_size(MAX_HEADER_BYTES)

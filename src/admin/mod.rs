@@ -1,9 +1,11 @@
-//! The admin port: `/health` for an orchestrator and `/metrics` for Prometheus. It answers from
-//! the start of recovery, and changes nothing.
+//! The admin port: `/health` for an orchestrator, `/metrics` for Prometheus, and the JSON API behind
+//! the command line. It answers from the start of recovery.
 
 mod catalogue;
 mod connections;
+mod order;
 mod recorder;
+mod site;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -16,12 +18,19 @@ use axum::routing::get;
 use tokio::net::TcpListener;
 
 pub use recorder::{Metrics, install_metrics};
+pub use site::Joined;
 
 /// Serves until the future is dropped.
-pub async fn serve(listener: TcpListener, metrics: Metrics, healthy: Arc<AtomicBool>) {
+pub async fn serve(
+    listener: TcpListener,
+    metrics: Metrics,
+    healthy: Arc<AtomicBool>,
+    site: Joined,
+) {
     let routes = Router::new()
         .route("/health", get(health).with_state(healthy))
-        .route("/metrics", get(scrape).with_state(metrics.clone()));
+        .route("/metrics", get(scrape).with_state((metrics.clone(), site.clone())))
+        .merge(site::routes(site));
     tokio::join!(connections::accept(listener, routes), metrics.keep_up());
 }
 
@@ -33,6 +42,9 @@ async fn health(State(healthy): State<Arc<AtomicBool>>) -> impl IntoResponse {
     }
 }
 
-async fn scrape(State(metrics): State<Metrics>) -> impl IntoResponse {
+async fn scrape(State((metrics, site)): State<(Metrics, Joined)>) -> impl IntoResponse {
+    if let Some(operations) = site.get() {
+        operations.measure();
+    }
     ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], metrics.render())
 }

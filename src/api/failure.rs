@@ -120,7 +120,7 @@ impl From<MetadataError> for Failure {
             Refused::Name(_) => E::InvalidTopicException,
             Refused::Exists => E::TopicAlreadyExists,
             Refused::Unknown => E::UnknownTopicOrPartition,
-            Refused::Internal => E::InvalidRequest,
+            Refused::Internal | Refused::Needed(_) => E::InvalidRequest,
             Refused::Partitions(_) => E::InvalidPartitions,
             Refused::Replicas(_) => E::InvalidReplicationFactor,
             Refused::Assignment(_) => E::InvalidReplicaAssignment,

@@ -1,6 +1,8 @@
 //! The command line. A command that fails prints one line that names the cause, and exits with 1.
 
+mod client;
 mod serve;
+mod site;
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -19,6 +21,8 @@ enum Command {
     /// Work with config files
     #[command(subcommand)]
     Config(ConfigCommand),
+    /// Show or change a running site
+    Site(site::Flags),
 }
 
 #[derive(Subcommand)]
@@ -31,6 +35,7 @@ pub fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Serve(flags) => serve::run(flags),
         Command::Config(ConfigCommand::Check { file }) => check(&file),
+        Command::Site(flags) => site::run(flags),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

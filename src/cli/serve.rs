@@ -19,7 +19,7 @@ pub struct Flags {
     /// The address given to clients [default: the one that they connected to]
     #[arg(long, value_name = "ADDR", env = "SLUICEGATE_ADVERTISE")]
     advertise: Option<String>,
-    /// Where /health and /metrics are served [default: 127.0.0.1:9640]
+    /// Where /health, /metrics and the JSON API are served [default: 127.0.0.1:9640]
     #[arg(long, value_name = "ADDR", env = "SLUICEGATE_ADMIN")]
     admin: Option<String>,
     /// Where everything is stored [default: ./data]

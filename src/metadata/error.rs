@@ -54,6 +54,9 @@ pub enum Refused {
     Limit(String),
     #[error("the site has no instance {0}")]
     NoInstance(InstanceId),
+    /// An instance cannot be removed.
+    #[error("{0}")]
+    Needed(String),
     /// What entitled this instance to the change no longer holds.
     #[error("the site has changed meanwhile")]
     Fenced,

@@ -12,6 +12,7 @@ mod members;
 mod moves;
 mod placement;
 mod plan;
+mod removal;
 mod schema;
 mod store;
 mod topics;

@@ -20,6 +20,7 @@ use crate::log::LogStore;
 use crate::metadata::{self, Metadata};
 use crate::net::Credentials;
 use crate::partition::{self, Partitions};
+use crate::site::operations::Operations;
 use crate::types::{Address, Incarnation, OFFSETS_TOPIC, blocking};
 use crate::{fanout, replication, site};
 
@@ -114,6 +115,10 @@ impl Instance {
             membership,
             _tasks: tasks,
         })
+    }
+
+    pub fn operations(&self) -> Operations {
+        Operations::new(self.metadata.clone(), self.config.site.clone())
     }
 
     /// Waits for something that the instance cannot go on after.

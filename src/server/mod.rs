@@ -95,13 +95,20 @@ async fn serve(config: Arc<Config>) -> Result<Option<Storage>, ServerError> {
     }
     let admin_port = bind(&config.admin.bind, "--admin").await?;
     let (admin_address, healthy) = (admin_port.local_addr()?, Arc::new(AtomicBool::new(false)));
-    tokio::spawn(admin::serve(admin_port, admin::install_metrics(), healthy.clone()));
+    let joined = admin::Joined::default();
+    tokio::spawn(admin::serve(
+        admin_port,
+        admin::install_metrics(),
+        healthy.clone(),
+        joined.clone(),
+    ));
 
     let files = process::share_out_files();
     let mut instance = tokio::select! {
         started = Instance::start(config.clone(), Arc::new(OsDisk), ports, files.segments) => started?,
         () = stop() => return Ok(None),
     };
+    joined.get_or_init(|| instance.operations());
     let budget = net::Budget::new(config.flow.memory);
     for (listener, socket) in listeners {
         tracing::info!("{:?} is listening on {}", listener.name, socket.local_addr()?);

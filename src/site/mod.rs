@@ -6,6 +6,8 @@
 mod attendance;
 mod controller;
 mod membership;
+pub mod operations;
+pub mod status;
 
 #[cfg(test)]
 pub use attendance::{Attendance, Roll};

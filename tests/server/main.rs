@@ -10,6 +10,8 @@ mod mutation;
 mod produce;
 mod restart;
 mod site;
+mod site_commands;
+mod site_requests;
 #[path = "../support/mod.rs"]
 mod support;
 mod versions;

@@ -8,9 +8,12 @@ use super::{PATIENCE, Server};
 impl Server {
     /// The whole response, from its status line on.
     pub fn http_get(&self, path: &str) -> String {
+        self.http(&format!("GET {path} HTTP/1.1\r\nHost: test\r\nConnection: close\r\n\r\n"))
+    }
+
+    pub fn http(&self, request: &str) -> String {
         let mut stream = TcpStream::connect(self.admin()).unwrap();
         stream.set_read_timeout(Some(PATIENCE)).unwrap();
-        let request = format!("GET {path} HTTP/1.1\r\nHost: test\r\nConnection: close\r\n\r\n");
         stream.write_all(request.as_bytes()).unwrap();
         let mut response = String::new();
         stream.read_to_string(&mut response).unwrap();
