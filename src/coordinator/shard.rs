@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 use super::CoordinatorError;
 use super::machine::{Machine, Now, Step, Ticket};
 use super::records::{self, LoadError};
-use crate::metadata::Metadata;
+use crate::metadata::{Image, Metadata};
 use crate::partition::{Partition, PartitionError, Written};
 use crate::types::{LeaderEpoch, Timestamp, blocking};
 
@@ -116,8 +116,15 @@ impl<M: Machine> Shard<M> {
 
     /// Returns only if the log cannot be loaded, which no retry would change.
     async fn serve(&self, epoch: LeaderEpoch, metadata: &Metadata, blank: impl Fn() -> M) {
+        // A partition hears of a change before the image does. The records may name a topic that
+        // came with the same change, which the machine would take for deleted.
+        let key = self.partition.key();
+        let shown = |image: &Image| {
+            (image.topic_by_id(key.topic)?.placement(key.index)?.epoch >= epoch).then_some(())
+        };
         loop {
             self.replace(Err(CoordinatorError::Loading));
+            metadata.wait_for(shown).await;
             match self.load(epoch, blank()).await {
                 Ok(loaded) => {
                     self.replace(Ok(loaded));

@@ -24,8 +24,8 @@ use crate::site::operations::Operations;
 use crate::types::{Address, Incarnation, OFFSETS_TOPIC, blocking};
 use crate::{fanout, replication, site};
 
-/// How long a stop waits for etcd to store the handover.
-const HANDOVER_PATIENCE: Duration = Duration::from_secs(10);
+/// How long a stop waits for the handover.
+const HANDOVER_PATIENCE: Duration = Duration::from_secs(15);
 
 /// How long clients are told of the new owners before their connections close.
 const FAREWELL: Duration = Duration::from_millis(250);

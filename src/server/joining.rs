@@ -61,19 +61,31 @@ pub async fn join(
 }
 
 async fn load(config: &Config, dir: &DataDir) -> Result<(Arc<Metadata>, Feed), ServerError> {
-    let (home, file) = (dir.identity().map(|it| it.home), dir.metadata_file());
-    let loaded = match (home, config.site.has_etcd()) {
+    let on_etcd =
+        async |seen| Metadata::load(EtcdStore::connect(&config.site, seen)?, config).await;
+    let (identity, file) = (dir.identity(), dir.metadata_file());
+    let loaded = match (identity.as_ref().map(|it| it.home), config.site.has_etcd()) {
         (None, false) => Metadata::load(EmbeddedStore::create(&*dir.disk, &file)?, config).await,
         (Some(Home::Embedded), false) => {
             Metadata::load(EmbeddedStore::open(&*dir.disk, &file)?, config).await
         }
         (Some(_), false) => Err(DataDirError::NeedsEtcd(dir.path.clone()))?,
-        (Some(Home::Etcd { seen }), true) => {
-            Metadata::load(EtcdStore::connect(&config.site, seen)?, config).await
-        }
-        (_, true) => Metadata::load(EtcdStore::connect(&config.site, Revision(0))?, config).await,
+        (Some(Home::Etcd { seen }), true) => on_etcd(seen).await,
+        (_, true) => on_etcd(Revision(0)).await,
     };
+    // Another site's revisions may well be lower, and that is then the cause to name.
+    if let Err(MetadataError::Older { .. }) = loaded {
+        own_site(config, dir, &on_etcd(Revision(0)).await?.0)?;
+    }
     Ok(loaded?)
+}
+
+fn own_site(config: &Config, dir: &DataDir, metadata: &Metadata) -> Result<Site, DataDirError> {
+    let own = |site: &Site| dir.identity().is_none_or(|it| it.cluster_id == site.cluster_id);
+    metadata.image().site().cloned().filter(own).ok_or_else(|| match config.site.has_etcd() {
+        true => DataDirError::OtherSite { dir: dir.path.clone(), site: config.site.name.clone() },
+        false => DataDirError::OtherMetadata(dir.path.clone()),
+    })
 }
 
 impl Joining<'_> {
@@ -131,15 +143,7 @@ impl Joining<'_> {
             Some(identity) if config.site.has_etcd() => self.bring_along(identity).await?,
             Some(_) => {}
         }
-        let site = metadata.image().site().cloned();
-        let own = |site: &Site| dir.identity().is_none_or(|it| it.cluster_id == site.cluster_id);
-        let Some(site) = site.filter(own) else {
-            let (dir, site) = (dir.path.clone(), config.site.name.clone());
-            return Err(match config.site.has_etcd() {
-                true => DataDirError::OtherSite { dir, site },
-                false => DataDirError::OtherMetadata(dir),
-            })?;
-        };
+        let site = own_site(config, dir, metadata)?;
         if site.arriving {
             tracing::info!("waiting for the site's first instance to bring in its topics");
             metadata.wait_for(|image| image.site().filter(|it| !it.arriving).map(drop)).await;

@@ -21,7 +21,7 @@ use crate::config::Config;
 use crate::disk::OsDisk;
 use crate::log::StoreError;
 use crate::metadata::MetadataError;
-use crate::security::tls::TlsError;
+use crate::security::tls::{self, TlsError};
 use crate::site::MembershipError;
 use crate::types::Address;
 use crate::{admin, net};
@@ -58,6 +58,7 @@ pub enum ServerError {
 /// Serves until SIGTERM or SIGINT, then hands its partitions over and syncs everything.
 pub fn run(mut config: Config) -> Result<(), ServerError> {
     process::tune_allocator();
+    tls::check_files(&config)?;
     config.instance.data_dir = std::path::absolute(&config.instance.data_dir)?;
     let _lock = data_dir::lock(&config.instance.data_dir)?;
     let runtime = tokio::runtime::Builder::new_multi_thread()

@@ -69,13 +69,11 @@ async fn tend(metadata: &Metadata, roll: Roll, earlier: Tended) -> Result<Tended
         let due = image.topics().filter(|topic| all || topic.changed_after(earlier.revision));
         (due.map(|topic| topic.id).collect::<Vec<_>>(), now)
     };
-    metadata
-        .edit_each(&due, Fence::Controller, |image, topic| plan(&now.roll, image, topic))
-        .await?;
+    let elect = |_: &Image, topic: &Arc<Topic>| {
+        topic.with_placements(|_, placement| now.roll.tend(placement, &topic.config))
+    };
+    // Elections go first and alone, so that no trouble with a move can hold them up.
+    metadata.edit_each(&due, Fence::Controller, elect).await?;
+    metadata.edit_each(&due, Fence::Controller, |image, it| layout::complete(image, it)).await?;
     Ok(now)
-}
-
-fn plan(roll: &Roll, image: &Image, topic: &Topic) -> Option<Topic> {
-    let tended = topic.with_placements(|_, placement| roll.tend(placement, &topic.config));
-    layout::complete(image, tended.as_ref().unwrap_or(topic)).or(tended)
 }

@@ -15,6 +15,9 @@ const RETRY_DELAY: Duration = Duration::from_millis(200);
 /// lengthens them all when it elects a leader.
 const LEASE_SLACK: Duration = Duration::from_secs(3);
 
+/// How long a stop waits for the instance that was restarted before it to catch up.
+const RELIEF_PATIENCE: Duration = Duration::from_secs(5);
+
 #[derive(Debug, thiserror::Error)]
 pub enum MembershipError {
     #[error(
@@ -89,8 +92,12 @@ pub async fn stay(metadata: Arc<Metadata>, incarnation: Incarnation) -> Membersh
 /// Hands this instance's partitions to the others, and gives up its id. It does not wait for the
 /// controller, which may be leaving too.
 pub async fn leave(metadata: &Metadata, incarnation: Incarnation) -> Result<(), MetadataError> {
+    let here = metadata.here();
+    let spared =
+        metadata.wait_for(|image| (image.out_of_touch || !is_awaited(image, here)).then_some(()));
+    let _spared_or_not = timeout(RELIEF_PATIENCE, spared).await;
     metadata.appear(incarnation, Stage::Leaving).await?;
-    let (here, topics) = (metadata.here(), metadata.topic_ids());
+    let topics = metadata.topic_ids();
     let handed_over = metadata.edit_each(&topics, Fence::Member, |image, topic| {
         topic.with_placements(|_, placement| {
             placement.hand_over(here, |id| image.serves(id), &topic.config);
@@ -98,4 +105,16 @@ pub async fn leave(metadata: &Metadata, incarnation: Incarnation) -> Result<(), 
     });
     handed_over.await?;
     metadata.release().await
+}
+
+/// Whether some partition needs this instance to commit, but only until another has caught up.
+fn is_awaited(image: &Image, here: InstanceId) -> bool {
+    image.topics().any(|topic| {
+        topic.partitions.iter().any(|it| {
+            let catches_up = |id: &InstanceId| !it.in_sync.contains(id) && image.serves(*id);
+            it.in_sync.contains(&here)
+                && it.in_sync.len() <= it.min_in_sync(&topic.config)
+                && it.replicas.iter().any(catches_up)
+        })
+    })
 }

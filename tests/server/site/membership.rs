@@ -42,7 +42,7 @@ fn a_directory_opens_only_in_its_own_site() {
     embedded.set_config(&site.config(1));
     assert!(embedded.refusal().contains("belongs to another site"));
     site[1].set_config(&other_config);
-    assert!(site[1].refusal().contains("site"));
+    assert!(site[1].refusal().contains("belongs to another site"));
     site[1].set_config("");
     assert!(site[1].refusal().contains("set site.etcd"));
 
@@ -61,6 +61,27 @@ fn an_instance_without_the_secret_gets_no_records() {
     assert!(stranger.wait_for_log("cannot copy from instance 1").contains("secret"));
     assert!(site[1].metric("sluicegate_replica_sent_bytes_total").is_nan());
     assert!(!stranger.log().contains("wrong") && !site[1].log().contains("right"));
+}
+
+#[test]
+#[ignore = "needs etcd"]
+fn records_are_copied_under_tls() {
+    let files = tempfile::TempDir::new().unwrap();
+    let issued = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+    let (cert, key) = (files.path().join("cert.pem"), files.path().join("key.pem"));
+    fs::write(&cert, issued.cert.pem()).unwrap();
+    fs::write(&key, issued.signing_key.serialize_pem()).unwrap();
+    let tls = format!("peer.tls = {{ cert = {cert:?}, key = {key:?}, ca = {cert:?} }}");
+    let mut site = Site::start(2, &format!("site.secret = 'shared'\n{tls}"));
+    let topic = site.create_on("topic", &[1, 2], &[]);
+    for size in [10, 900_000] {
+        site.append(&topic, 0, &Batch::filled(size));
+    }
+    let records = site.read_records(&topic, 0);
+    site[1].terminate();
+    site[1].resume();
+    site.await_partitions("topic", "the new owner", |it| it.leader_id == 2);
+    assert!(records.len() == 2 && site.read_records(&topic, 0) == records);
 }
 
 #[test]
