@@ -118,9 +118,11 @@ impl<'a> Draft<'a> {
     }
 
     /// Orders each row's followers so that no one instance inherits most of a failed one's work.
-    pub fn even_out_heirs(&mut self) {
-        let mut changed = true;
+    /// Returns whether it changed any.
+    pub fn even_out_heirs(&mut self) -> bool {
+        let (mut changed, mut sweeps) = (true, 0);
         while std::mem::take(&mut changed) {
+            sweeps += 1;
             for row in 0..self.rows.len() {
                 let [owner, heir, ref others @ ..] = self.rows[row].replicas[..] else { continue };
                 let inherits = |seat: &Seat| self.inherits(owner, *seat);
@@ -134,6 +136,7 @@ impl<'a> Draft<'a> {
                 }
             }
         }
+        sweeps > 1
     }
 
     fn inherits(&self, owner: Seat, heir: Seat) -> (i64, i64) {

@@ -114,15 +114,13 @@ impl Topic {
     }
 }
 
-/// Settles who is first and second in each row. Returns whether a preferred owner was evened out.
+/// Settles who is first and second in each row. Returns whether it evened anything out.
 fn order(draft: &mut Draft, site_level: i64) -> bool {
     let roster = draft.roster;
     for row in 0..draft.rows.len() {
         draft.edit(row, |replicas| replicas.sort_by_key(|seat| roster.is_draining(*seat)));
     }
-    let changed = level(draft, Share::Owners, site_level);
-    draft.even_out_heirs();
-    changed
+    level(draft, Share::Owners, site_level) | draft.even_out_heirs()
 }
 
 fn target(roster: &Roster, placement: &Placement) -> Vec<Seat> {

@@ -363,6 +363,25 @@ fn a_rebalance_spreads_small_topics_over_the_site() {
 }
 
 #[test]
+fn one_rebalance_is_enough_for_any_mix_of_topics_and_instances() {
+    for_sites(any_racks, |mut site, _, rng, case| {
+        let size = site.0.instances().len();
+        for n in 0..rng.usize(0..20) {
+            site.create(&format!("t{n}"), rng.usize(1..5), Some(rng.usize(1..=size.min(4))));
+        }
+        let counts = |site: &Site| Vec::from_iter(site.rows().iter().map(Vec::len));
+        let (before, stopped) = (counts(&site), rng.usize(..size));
+        let held = site.held()[stopped];
+        site.join(&any_racks(rng));
+        site.stop(stopped as i32 + 1);
+        site.drain(1 + ((stopped + rng.usize(1..=size)) % (size + 1)) as i32);
+        site.rebalance(None);
+        assert_eq!((counts(&site), site.held()[stopped]), (before, held), "{case}");
+        assert!(!site.complete(), "{case}");
+    });
+}
+
+#[test]
 fn fewer_replicas_need_no_copy_and_internal_topics_keep_three() {
     let mut site = Site::of("abc");
     site.create(OFFSETS_TOPIC, 3, None);
