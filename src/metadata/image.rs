@@ -160,6 +160,10 @@ impl Image {
         self.serves(id) && self.instances.get(&id).is_some_and(|it| it.incarnation == incarnation)
     }
 
+    pub fn is_draining(&self, id: InstanceId) -> bool {
+        self.instances.get(&id).is_some_and(|it| it.orders.draining)
+    }
+
     pub fn controller(&self) -> Option<InstanceId> {
         self.controller
     }

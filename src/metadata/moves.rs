@@ -106,7 +106,7 @@ fn reassign(
         Some(to) => {
             plan::check_replicas(image, to).map_err(|why| Declined::Assignment(why.to_string()))?;
             let mut added = to.iter().filter(|id| !placement.replicas.contains(id));
-            if let Some(id) = added.find(|id| image.instances()[id].orders.draining) {
+            if let Some(id) = added.find(|id| image.is_draining(**id)) {
                 let why = format!("instance {id} is draining; `site drain {id} --undo` ends that");
                 return Err(Declined::Assignment(why));
             } else if !may_change_count && to.len() != placement.target().len() {

@@ -69,8 +69,14 @@ async fn tend(metadata: &Metadata, roll: Roll, earlier: Tended) -> Result<Tended
         let due = image.topics().filter(|topic| all || topic.changed_after(earlier.revision));
         (due.map(|topic| topic.id).collect::<Vec<_>>(), now)
     };
-    let elect = |_: &Image, topic: &Arc<Topic>| {
-        topic.with_placements(|_, placement| now.roll.tend(placement, &topic.config))
+    let elect = |image: &Image, topic: &Arc<Topic>| {
+        topic.with_placements(|_, placement| {
+            now.roll.tend(placement, &topic.config);
+            // A drain does not wait for `site.return_delay`.
+            if placement.owner.is_some_and(|owner| image.is_draining(owner)) {
+                placement.elect_preferred(|id| image.serves(id));
+            }
+        })
     };
     // Elections go first and alone, so that no trouble with a move can hold them up.
     metadata.edit_each(&due, Fence::Controller, elect).await?;

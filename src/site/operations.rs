@@ -124,7 +124,8 @@ impl Operations {
                 .await?;
             tracing::info!("began a rebalance (topics: {})", plans.len());
         }
-        Ok(Rebalanced { topics: plans.iter().map(RebalancedTopic::of).collect() })
+        let topics = plans.iter().map(RebalancedTopic::of).filter(|it| it.partitions > 0);
+        Ok(Rebalanced { topics: topics.collect() })
     }
 
     pub async fn remove(&self, order: RemoveOrder) -> Result<Removed, OperationError> {

@@ -166,7 +166,7 @@ fn status_follows_a_site_as_it_grows_and_fails() {
 #[test]
 #[ignore = "needs etcd"]
 fn an_instance_is_drained_and_removed_with_every_record_kept() {
-    let mut site = Site::start(3, PROMPT);
+    let mut site = Site::start(3, "site.return_delay = '1h'");
     let (single, triple) = (numbered(&site, "single", 6, 1), numbered(&site, "triple", 6, 3));
     await_calm(&site[2]);
 

@@ -35,8 +35,9 @@ fn every_version_of_every_request_is_answered() {
     let server = Server::start("");
     let topic = server.client().create_topic("topic", 1, &[]);
     let refused = refused(&server, &samples::all(&topic, "group"));
-    // These samples come from a stranger to the group, or repeat a deletion.
-    let expected = ["DeleteGroups", "Heartbeat", "JoinGroup", "LeaveGroup", "SyncGroup"];
+    // These samples come from a stranger to the group, repeat a deletion, or need no election.
+    let expected =
+        ["DeleteGroups", "ElectLeaders", "Heartbeat", "JoinGroup", "LeaveGroup", "SyncGroup"];
     assert_eq!(Vec::from_iter(refused), expected);
 }
 
@@ -56,6 +57,7 @@ fn every_version_of_every_request_can_be_refused() {
         "FindCoordinator",
         "InitProducerId",
         "ListGroups",
+        "ListPartitionReassignments",
         "OffsetFetch",
     ];
     assert_eq!(Vec::from_iter(accepted), expected);

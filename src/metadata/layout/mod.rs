@@ -95,7 +95,7 @@ pub fn complete(image: &Image, topic: &Topic) -> Option<Topic> {
 /// Whether [`complete`] has something to do for this partition, now or when its turn comes.
 pub fn is_incomplete(image: &Image, topic: &Topic, placement: &Placement) -> bool {
     let (replicas, instances) = (placement.target(), image.instances());
-    let drains = |id: &InstanceId| instances.get(id).is_some_and(|it| it.orders.draining);
+    let drains = |id: &InstanceId| image.is_draining(*id);
     let is_spare = |id: &InstanceId| !replicas.contains(id) && image.serves(*id) && !drains(id);
     let needs_one = topic.lacks_replicas(placement) || replicas.iter().any(drains);
     let may_lead = |id: &InstanceId| instances.get(id).is_some_and(|it| !it.orders.draining);
