@@ -29,7 +29,7 @@ const METRICS: &[(&str, &str, &str)] = &[
     ("sluicegate_topics", "", "Topics, internal ones included."),
     ("sluicegate_partitions", "", "Partitions of those topics."),
     ("sluicegate_partitions_offline", "", "Partitions that damage has stopped, as of the last clean-up."),
-    ("sluicegate_in_sync_changes_total", "change", "Followers that this instance, as owner, has admitted to an in-sync set or expelled for lag."),
+    ("sluicegate_in_sync_changes_total", "change", "Followers that this instance, as owner, has admitted to an in-sync set or expelled for lag, and times that it resigned for lack of committed records."),
     ("sluicegate_replica_sent_bytes_total", "", "Bytes of batches sent to followers."),
     ("sluicegate_replica_taken_bytes_total", "", "Bytes of batches taken from owners."),
     ("sluicegate_replica_truncations_total", "", "Times that a log was cut back to where it parts from its owner's."),

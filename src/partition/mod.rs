@@ -14,6 +14,8 @@ mod owner;
 mod read;
 mod replica;
 mod state;
+#[cfg(test)]
+mod tests;
 mod upkeep;
 mod write;
 

@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use crate::config::TopicConfig;
-use crate::metadata::{Fence, Placement};
+use crate::metadata::{Fence, Holdings, Placement};
 use crate::types::{Incarnation, InstanceId, LeaderEpoch, Offset};
 
 #[derive(Debug)]
@@ -19,12 +19,15 @@ pub struct Owner {
     /// Whether the stored in-sync set is large enough.
     pub may_commit: bool,
     followers: Vec<Follower>,
+    /// Set while it proposes to resign, to the follower that showed it must.
+    outdone_by: Option<InstanceId>,
 }
 
 #[derive(Debug)]
 struct Follower {
     id: InstanceId,
     in_sync: bool,
+    eligible: bool,
     /// Set while its admission is proposed.
     joining: Option<Incarnation>,
     /// What it holds, and which of its incarnations said so. None until it has fetched.
@@ -47,53 +50,70 @@ pub struct Asker {
 pub struct Proposal {
     epoch: LeaderEpoch,
     pub follower: InstanceId,
-    /// The follower's incarnation if it is to be admitted; None expels it.
-    admit: Option<Incarnation>,
+    change: Change,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Change {
+    Admit(Incarnation),
+    Expel,
+    /// The owner itself leaves the set, since it lacks what this follower knows to be committed.
+    Resign,
 }
 
 impl Proposal {
     /// A follower that has started again may have lost what it reported.
     pub fn fence(&self) -> Fence {
-        self.admit.map_or(Fence::None, |incarnation| Fence::Serving(self.follower, incarnation))
+        match self.change {
+            Change::Admit(incarnation) => Fence::Serving(self.follower, incarnation),
+            Change::Expel => Fence::None,
+            Change::Resign => Fence::Member,
+        }
     }
 
     /// Changes nothing once its epoch has ended.
     pub fn apply(&self, placement: &mut Placement, config: &TopicConfig) {
-        match self.admit {
-            _ if placement.epoch != self.epoch => {}
-            Some(_) => placement.admit(self.follower, config),
-            None => placement.expel(|id| id == self.follower, config),
+        let Some(owner) = placement.owner.filter(|_| placement.epoch == self.epoch) else { return };
+        match self.change {
+            Change::Admit(_) => placement.admit(self.follower, config),
+            Change::Expel => placement.expel(|id| id == self.follower, config),
+            Change::Resign => placement.withdraw(owner, Holdings::Most, config),
         }
     }
 }
 
 impl Owner {
     pub fn elected(epoch: LeaderEpoch, began_at: Offset) -> Self {
-        Self { epoch, began_at, may_commit: false, followers: Vec::new() }
+        Self { epoch, began_at, may_commit: false, followers: Vec::new(), outdone_by: None }
     }
 
     /// Within an epoch, replicas are added and never dropped.
     pub fn on_placement(&mut self, placement: &Placement, config: &TopicConfig) {
         self.may_commit = placement.may_commit(config);
         for &id in placement.replicas.iter().filter(|id| Some(**id) != placement.owner) {
-            let in_sync = placement.in_sync.contains(&id);
+            let (in_sync, eligible) =
+                (placement.in_sync.contains(&id), placement.eligible.contains(&id));
             match self.follower(id) {
-                Some(known) => known.in_sync = in_sync,
+                Some(known) => (known.in_sync, known.eligible) = (in_sync, eligible),
                 None => {
-                    self.followers.push(Follower {
-                        id,
-                        in_sync,
-                        joining: None,
-                        held: None,
-                        owed: None,
-                    });
+                    let (joining, held, owed) = (None, None, None);
+                    self.followers.push(Follower { id, in_sync, eligible, joining, held, owed });
                 }
             }
         }
     }
 
-    pub fn is_followed_by(&self, id: InstanceId) -> bool {
-        self.followers.iter().any(|follower| follower.id == id)
+    /// An owner that is resigning answers no one, so that no log is cut to match its own.
+    pub fn answers(&self, id: InstanceId) -> bool {
+        self.outdone_by.is_none() && self.followers.iter().any(|follower| follower.id == id)
+    }
+
+    /// A follower knows of committed records that are not here, as when this disk was restored from
+    /// a copy. Proposes to resign if a holder may yet have them, and says whether it does.
+    pub fn on_outdone(&mut self, by: InstanceId) -> bool {
+        let may_have_more = |it: &Follower| (it.in_sync || it.eligible) && it.held.is_none();
+        self.outdone_by = self.followers.iter().any(may_have_more).then_some(by);
+        self.outdone_by.is_some()
     }
 
     /// Notes what a follower holds. If that is all that can have been committed, its admission is
@@ -143,6 +163,10 @@ impl Owner {
     /// What should be stored: each admission until it is settled, and the expulsion of each
     /// follower that has taken over `lag_timeout` to reach an end that the log once had.
     pub fn review(&mut self, end: Offset, now: Instant, lag_timeout: Duration) -> Vec<Proposal> {
+        let epoch = self.epoch;
+        if let Some(follower) = self.outdone_by {
+            return vec![Proposal { epoch, follower, change: Change::Resign }];
+        }
         let proposal = |follower: &mut Follower| {
             let behind = follower.held.as_ref().is_none_or(|(_, held)| held.end < end);
             if !follower.in_sync || !behind {
@@ -151,18 +175,21 @@ impl Owner {
                 follower.owed = Some((end, now));
             }
             let late = follower.owed.is_some_and(|(_, since)| now >= since + lag_timeout);
-            let (epoch, admit) = (self.epoch, follower.joining);
-            (late || admit.is_some()).then_some(Proposal { epoch, follower: follower.id, admit })
+            let change = follower.joining.map(Change::Admit).or(late.then_some(Change::Expel))?;
+            Some(Proposal { epoch, follower: follower.id, change })
         };
         self.followers.iter_mut().filter_map(proposal).collect()
     }
 
     /// The proposal can no longer come to be stored, and the placement shows it if it was.
     pub fn on_settled(&mut self, proposal: Proposal) {
-        if proposal.epoch == self.epoch
-            && let Some(follower) = self.follower(proposal.follower)
-        {
-            follower.joining.take_if(|joining| Some(*joining) == proposal.admit);
+        if proposal.epoch != self.epoch {
+            return;
+        }
+        if proposal.change == Change::Resign {
+            self.outdone_by = None;
+        } else if let Some(follower) = self.follower(proposal.follower) {
+            follower.joining.take_if(|joining| Change::Admit(*joining) == proposal.change);
         }
     }
 

@@ -56,7 +56,7 @@ pub enum Verdict {
     Agreed { start: Offset, high_watermark: Offset },
     /// In the owner's log, the last epoch that both may have ends here.
     Diverged { epoch: Option<LeaderEpoch>, end: Offset },
-    /// The owner no longer has what follows; its log begins here.
+    /// The owner no longer has what follows, or nothing to compare with; its log begins here.
     Behind { start: Offset },
     /// It is not the owner under that epoch, or not yet.
     Refused,
@@ -117,7 +117,7 @@ impl Replica {
         self.high_watermark = known.max(committable.unwrap_or(known)).min(log.end);
     }
 
-    /// As owner, judges a follower's position. Also says whether that proposes its admission.
+    /// As owner, judges a follower's position. Also says whether that has led to a proposal.
     pub fn on_position(
         &mut self,
         asker: Asker,
@@ -126,7 +126,7 @@ impl Replica {
         history: &impl History,
     ) -> (Verdict, bool) {
         let high_watermark = self.high_watermark;
-        let asked = |it: &&mut Owner| it.epoch == at.epoch && it.is_followed_by(asker.id);
+        let asked = |it: &&mut Owner| it.epoch == at.epoch && it.answers(asker.id);
         let Some(owner) = self.owner_mut().filter(asked) else { return (Verdict::Refused, false) };
         if at.end < log.start {
             return (Verdict::Behind { start: log.start }, false);
@@ -137,7 +137,15 @@ impl Replica {
             Some(None) => (history.epoch_of_last_record(), log.end),
             None => (None, log.end),
         };
+        // The history begins at the start, so it cannot vouch for records that end there. Kept,
+        // they could be read, or be taken for a producer's last.
+        if end <= log.start && at.last_epoch.is_some() && at.high_watermark < log.start {
+            return (Verdict::Behind { start: log.start }, false);
+        }
         if end < at.end || epoch.is_some() && epoch < at.last_epoch {
+            if (high_watermark..at.high_watermark).contains(&end) && owner.on_outdone(asker.id) {
+                return (Verdict::Refused, true);
+            }
             return (Verdict::Diverged { epoch, end }, false);
         }
         let joins = owner.on_report(asker, at.start..at.end, high_watermark);

@@ -88,7 +88,13 @@ fn report(fence: Fence, proposals: &[(Arc<Partition>, Proposal)], lag_timeout: D
     let (count, (first, proposal)) = (proposals.len(), &proposals[0]);
     let (id, others) = (proposal.follower, count - 1);
     let which = if others == 0 { first.to_string() } else { format!("{first} and {others} more") };
-    let change = if fence == Fence::None {
+    let change = if fence == Fence::Member {
+        tracing::error!(
+            "instance {id} has committed records that are missing here, as after a restore from a \
+             backup; another replica takes over: {which}"
+        );
+        "resigned"
+    } else if fence == Fence::None {
         tracing::warn!("instance {id} is over {lag_timeout:?} behind, and out of sync: {which}");
         "expelled"
     } else {

@@ -37,7 +37,7 @@ pub struct Record {
     /// The highest value that a producer has had acknowledged.
     pub last_acknowledged: u64,
     owners: Vec<(LeaderEpoch, InstanceId)>,
-    /// Faults have struck every holder at once. No record is promised any more, but recovery is.
+    /// Faults have gone beyond what replication can bear. No record is promised any more, but recovery is.
     pub forfeit: bool,
 }
 
@@ -51,7 +51,9 @@ impl World {
         let Record { committed, forfeit: false, .. } = &mut self.records[partition] else { return };
         let known = committed.get(committed.partition_point(|it| it.end.0 <= batch.base.0));
         let end = committed.last().map_or(Offset(0), |last| last.end);
-        if known.is_none() && batch.base == end {
+        if known != Some(&batch) && self.disks[slot(id)].logs[partition].rolled_back {
+            self.excuse_if_rolled_back(id, partition);
+        } else if known.is_none() && batch.base == end {
             committed.push(batch);
             self.audit_holders(partition);
         } else if known != Some(&batch) {
@@ -72,28 +74,37 @@ impl World {
         }
     }
 
+    /// An owner that was rolled back has acted before anyone could show it what it lacks.
+    pub fn excuse_if_rolled_back(&mut self, id: InstanceId, partition: usize) {
+        if self.log(id, partition).rolled_back {
+            self.forfeit(partition, "owners that were rolled back unnoticed");
+        }
+    }
+
+    fn forfeit(&mut self, partition: usize, cause: &'static str) {
+        if !std::mem::replace(&mut self.records[partition].forfeit, true) {
+            self.met.push(cause);
+            self.note(Some(partition), format_args!("no record is promised: one of the {cause}"));
+        }
+    }
+
     pub fn audit_holders(&mut self, partition: usize) {
-        let Self { etcd, disks, records, .. } = self;
-        let (placement, record) = (&etcd.image.topic(partition).placement, &mut records[partition]);
-        let log = |id| &disks[slot(id)].logs[partition];
-        let mut sound = placement.holders().filter(|id| !log(*id).is_unsound()).peekable();
+        let (topic, record) = (self.etcd.image.topic(partition), &self.records[partition]);
         if record.forfeit {
             return;
         }
-        let what = if sound.peek().is_some() {
-            let lacks = |id| Some((id, record.missing_from(log(id), self.sync)?));
-            let Some((id, batch)) = sound.find_map(lacks) else { return };
-            format!("{id} counts as a holder, and lacks {batch:?}")
-        } else if placement.holders().next().is_some() {
-            record.forfeit = true;
-            drop(sound);
-            self.met.push("partitions that lost every holder");
-            return self.note(Some(partition), format_args!("faults have struck every holder"));
-        } else {
-            "no replica counts as a holder".into()
-        };
-        drop(sound);
-        self.fail(Promise::NoLoss, partition, what);
+        let holders =
+            topic.placement.holders().map(|id| (id, &self.disks[slot(id)].logs[partition]));
+        let sound: Vec<_> = holders.filter(|(_, log)| !log.is_unsound()).collect();
+        let lacks = |(id, log): &(_, &Log)| Some((*id, record.missing_from(log, self.sync)?));
+        if let Some((id, batch)) = sound.iter().find_map(lacks) {
+            let what = format!("{id} counts as a holder, and lacks {batch:?}");
+            self.fail(Promise::NoLoss, partition, what);
+        } else if topic.placement.holders().next().is_none() {
+            self.fail(Promise::NoLoss, partition, "no replica counts as a holder".into());
+        } else if sound.is_empty() {
+            self.forfeit(partition, "partitions whose every holder was struck");
+        }
     }
 
     /// Looks at each placement that a commit has changed.
@@ -103,6 +114,11 @@ impl World {
             let (old, new) = (before.topic(partition), image.topic(partition));
             self.note(Some(partition), format_args!("stored: {new}"));
             self.met.extend(changes(old, new));
+            for id in self.instances().filter(|id| new.placement.holders().all(|it| it != *id)) {
+                // Until it has started again, an admission of its earlier self may be stored.
+                let log = self.log(id, partition);
+                log.rolled_back &= log.robbed;
+            }
             if let Some(owner) = new.placement.owner {
                 self.audit_owner(owner, partition, new.placement.epoch);
             }

@@ -27,6 +27,7 @@ pub enum Fault {
     EtcdOutage,
     DeleteRecords,
     Move,
+    ChangeOwner,
     CancelMove,
     MinInSync,
     Remove,
@@ -37,7 +38,8 @@ pub fn choose_faults(rng: &mut Rng) -> Vec<Fault> {
     use Fault::*;
     let often = [PowerCut, Wipe, OneWayCut, Isolation, CutFromEtcd, DeleteRecords, Move];
     let seldom = [Kill, SitePowerCut, StaleDisk, Damage, Terminate, Pause, EtcdOutage];
-    let all = often.iter().chain(&often).chain(&seldom).chain(&[CancelMove, MinInSync, Remove]);
+    let orders = [ChangeOwner, ChangeOwner, CancelMove, MinInSync, Remove];
+    let all = often.iter().chain(&often).chain(&seldom).chain(&orders);
     let copies = |it: &Fault| vec![*it; [0, 0, 1, 4][rng.usize(..4)]];
     all.flat_map(copies).chain([PowerCut]).collect()
 }
@@ -121,11 +123,14 @@ impl Simulation {
             }
             Fault::DeleteRecords => self.tell(owner.unwrap_or(id), Input::DeleteRecords(partition)),
             Fault::Move => {
-                let mut to = world.choose_replicas();
-                to.retain(|id| world.etcd.image.incarnation(*id).is_some());
-                if !to.is_empty() {
-                    self.order(other, partition, Order::Move(to));
-                }
+                let to = world.choose_replicas();
+                self.order(other, partition, Order::Move(to));
+            }
+            Fault::ChangeOwner => {
+                let mut to = world.etcd.image.topic(partition).placement.target().to_vec();
+                world.rng.shuffle(&mut to);
+                self.order(other, partition, Order::Move(to));
+                self.order(other, partition, Order::ElectPreferred);
             }
             Fault::CancelMove => {
                 let moves = |it: &usize| world.etcd.image.topic(*it).placement.moving.is_some();
@@ -174,26 +179,28 @@ impl Simulation {
         }
     }
 
-    /// A copy from the instance's latest run cannot be told from a crash, so none is used.
     fn bring_back_a_copy(&mut self, length: Millis) {
-        let image = self.world.etcd.image.clone();
-        let stale = |(id, disk): &mut (InstanceId, Disk)| {
-            disk.identity.map(|(written_by, _)| written_by) < image.incarnation(*id)
-        };
-        let copy = self.copies.extract_if(.., stale).next();
-        if let Some((id, disk)) = copy {
+        if !self.copies.is_empty() {
+            let (id, disk) = self.copies.swap_remove(self.world.rng.usize(..self.copies.len()));
             self.replace_disk(id, disk, length, "stale disks");
         }
     }
 
     fn replace_disk(&mut self, id: InstanceId, mut disk: Disk, length: Millis, kind: &'static str) {
         self.kill(id, length);
-        if self.world.can_spare_disk(id) {
-            disk.logs.iter_mut().for_each(|log| log.robbed = true);
-            self.world.disks[slot(id)] = disk;
-            self.world.met.push(kind);
-            self.world.note(None, format_args!("{id} gets one of the {kind}"));
+        let world = &mut self.world;
+        if !world.can_spare_disk(id) {
+            return;
         }
+        let known = world.etcd.image.incarnation(id);
+        let looks_current = disk.identity.is_some_and(|(used_by, _)| Some(used_by) >= known);
+        for (log, was) in disk.logs.iter_mut().zip(&world.disks[slot(id)].logs) {
+            let same = (log.end, &log.batches) == (was.end, &was.batches) && !was.is_unsound();
+            (log.robbed, log.rolled_back) = (true, looks_current && !same);
+        }
+        world.disks[slot(id)] = disk;
+        world.met.push(kind);
+        world.note(None, format_args!("{id} gets one of the {kind}"));
     }
 
     fn pause(&mut self, id: InstanceId, length: Millis) {

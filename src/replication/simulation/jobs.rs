@@ -29,6 +29,7 @@ pub enum Job {
 pub enum Order {
     Move(Vec<InstanceId>),
     CancelMove,
+    ElectPreferred,
     MinInSync(Option<usize>),
     AllowUncleanElection,
 }
@@ -188,7 +189,7 @@ impl Process {
             }),
             Job::Order(only, order) => draft.edit_each(|partition, it| {
                 if partition == *only {
-                    order.apply(it);
+                    order.apply(it, image);
                 }
             }),
             Job::Remove(id) => {
@@ -207,15 +208,22 @@ impl Process {
 
 impl Order {
     /// One that is refused changes nothing.
-    fn apply(&self, Topic { placement, config }: &mut Topic) {
-        match self {
-            Self::Move(to) => placement.begin_move(to.clone(), config).unwrap_or(()),
-            Self::CancelMove => placement.cancel_move(config).unwrap_or(()),
+    fn apply(&self, Topic { placement, config }: &mut Topic, image: &Image) {
+        let serves = |id| image.serves(id);
+        let moved = match self {
+            Self::Move(to) if to.iter().any(|id| image.incarnation(*id).is_none()) => return,
+            Self::Move(to) => placement.begin_move(to.clone(), config),
+            Self::CancelMove => placement.cancel_move(config),
+            Self::ElectPreferred => return placement.elect_preferred(serves),
             Self::MinInSync(min) => {
                 config.min_in_sync = *min;
-                placement.settle(config);
+                return placement.settle(config);
             }
-            Self::AllowUncleanElection => config.unclean_election = true,
+            Self::AllowUncleanElection => return config.unclean_election = true,
+        };
+        if moved.is_ok() {
+            placement.finish_move(config);
+            placement.elect(serves, config);
         }
     }
 }

@@ -37,6 +37,9 @@ pub struct Log {
     pub emptied: bool,
     /// A fault has taken records from it, and the site has yet to be told.
     pub robbed: bool,
+    /// The same, but no start can tell: it is a copy from the instance's latest run. This lasts
+    /// until the site stops counting it as a holder.
+    pub rolled_back: bool,
 }
 
 impl Log {
@@ -78,7 +81,8 @@ impl Log {
 
     pub fn reset(&mut self, at: Offset) {
         let syncing = self.syncing.map(|_| Offset(0));
-        *self = Self { syncing, robbed: self.robbed, ..Self::default() };
+        *self =
+            Self { syncing, robbed: self.robbed, rolled_back: self.rolled_back, ..Self::default() };
         self.delete_before(at);
     }
 
@@ -99,7 +103,7 @@ impl Log {
     }
 
     pub fn is_unsound(&self) -> bool {
-        self.damaged || self.robbed
+        self.damaged || self.robbed || self.rolled_back
     }
 }
 

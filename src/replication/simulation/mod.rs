@@ -35,7 +35,7 @@ use self::audit::Promise;
 use self::run::Simulation;
 use self::world::Plant;
 
-const QUICK_SEEDS: Range<u64> = 0..400;
+const QUICK_SEEDS: Range<u64> = 0..1200;
 
 /// What a range of seeds must come across for its passing to mean something.
 const MUST_MEET: &[&str] = &[
@@ -61,6 +61,7 @@ const MUST_MEET: &[&str] = &[
     "reads from followers",
     "removed instances",
     "resets",
+    "resignations",
     "retargeted moves",
     "stale disks",
     "trims",
@@ -80,7 +81,7 @@ fn a_site_keeps_its_promises_under_faults() {
     for seed in seeds() {
         let world = Simulation::new(seed, None).run();
         if world.breach.is_some() {
-            panic!("{}", Simulation::new(seed, None).traced().run().report());
+            panic!("{}", Simulation::new(seed, None).traced().run().report(seeds().count() == 1));
         }
         world.met.into_iter().for_each(|what| *met.entry(what).or_default() += 1);
     }

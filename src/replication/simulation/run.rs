@@ -17,7 +17,7 @@ use crate::metadata::Placement;
 use crate::types::{Incarnation, InstanceId};
 
 /// When the faults stop.
-const CALM: Millis = 9_000;
+const CALM: Millis = 14_000;
 
 /// By when all must be well again. The last faults take up to 5 s to wear off.
 const DEADLINE: Millis = CALM + 15_000;
@@ -38,7 +38,7 @@ impl Simulation {
     pub fn new(seed: u64, plant: Option<Plant>) -> Self {
         let mut rng = Rng::with_seed(seed);
         let (size, partitions) = (rng.usize(3..=5), rng.usize(1..=3));
-        let (faults, respite) = (choose_faults(&mut rng), [300, 700, 1500][rng.usize(..3)]);
+        let (faults, respite) = (choose_faults(&mut rng), [400, 900, 1800][rng.usize(..3)]);
         let identity = Some((Incarnation(0), false));
         let mut image = Image {
             revision: 0,
@@ -122,7 +122,7 @@ impl Simulation {
             }
             Event::Produce | Event::Fault if world.now >= CALM => {}
             Event::Produce => {
-                let pause = if world.rng.bool() { 10 } else { 500 };
+                let pause = if world.rng.bool() { 10 } else { 300 };
                 let pause = world.rng.u64(..pause);
                 world.after(pause, Event::Produce);
                 self.produce();
@@ -229,7 +229,7 @@ impl Simulation {
         let first = log(replicas[0]);
         let is_copy = |id: &InstanceId| {
             let (log, from) = (log(*id), first.start.max(log(*id).start));
-            !log.is_unsound()
+            !log.damaged
                 && log.start >= first.start
                 && (log.end, log.committed) == (first.end, first.end)
                 && log.batches_from(from) == first.batches_from(from)

@@ -102,8 +102,12 @@ impl Process {
             ((verdict, *proposed), end) = (replica.on_position(asker, at, bounds, log), bounds.end);
             if *proposed {
                 let (here, id) = (self.here, asker.id);
-                world.note(Some(partition), format_args!("{here} would admit {id} at {}", at.end));
+                let what = if verdict == Verdict::Refused { "resign for" } else { "admit" };
+                world.note(Some(partition), format_args!("{here} would {what} {id} at {}", at.end));
                 self.tasks.look_over_at = 0;
+            }
+            if verdict != Verdict::Refused {
+                world.excuse_if_rolled_back(self.here, partition);
             }
             self.publish(partition, world);
         }

@@ -153,7 +153,10 @@ impl Process {
                 self.incarnation = Incarnation(self.image.revision);
                 let disk = &mut world.disks[slot(here)];
                 disk.identity = Some((self.incarnation, world.sync == SyncMode::Interval));
-                disk.logs.iter_mut().for_each(|log| log.robbed = false);
+                for (log, (topic, _)) in disk.logs.iter_mut().zip(&self.image.topics) {
+                    log.robbed = false;
+                    log.rolled_back &= topic.placement.holders().any(|id| id == here);
+                }
                 world.partitions().for_each(|partition| world.audit_holders(partition));
                 let opening = world.delay(world.weather.slow_disk, 500);
                 world.tell(opening, self.id, Input::Submit(Job::Announce));
@@ -179,7 +182,10 @@ impl Process {
             Job::Propose(fence, proposals) => {
                 match (fence, result) {
                     (Fence::None, Ok(())) => world.met.push("expulsions for lag"),
-                    (_, Err(Failure::Fenced)) => world.met.push("fenced admissions"),
+                    (Fence::Member, Ok(())) => world.met.push("resignations"),
+                    (Fence::Serving(..), Err(Failure::Fenced)) => {
+                        world.met.push("fenced admissions")
+                    }
                     _ => {}
                 }
                 for (partition, proposal) in proposals.into_iter().filter(|_| !unavailable) {

@@ -1,6 +1,6 @@
 //! Everything outside the processes: time, chance, the network, the disks and etcd.
 
-use std::fmt::{Arguments, Write};
+use std::fmt::Arguments;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
@@ -21,8 +21,8 @@ pub const FAILURE_TIMEOUT: Millis = 800;
 pub const LAG_TIMEOUT: Millis = 1200;
 pub const RETURN_DELAY: Millis = 800;
 
-/// How many lines of the trace a failure shows.
-const SHOWN: usize = 70;
+/// How many lines a failure shows about its partition, and as many about the site.
+const SHOWN: usize = 30;
 
 /// A mistake that the simulated drivers can be told to make, to show that it would be noticed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -139,16 +139,22 @@ impl World {
         }
     }
 
-    /// The breach, and the last things that happened to its partition.
-    pub fn report(&self) -> String {
+    /// The breach and what led to it: all of that, or the last of it.
+    pub fn report(&self, in_full: bool) -> String {
         let Breach { promise, partition, what } = self.breach.as_ref().expect("a run repeats");
-        let lines = self.trace.iter().flatten().filter(|it| it.0.is_none_or(|it| it == *partition));
-        let (seed, sync, lines) = (self.seed, self.sync, lines.collect::<Vec<_>>());
-        let mut report = format!("seed {seed} (sync: {sync:?}) breaks {promise:?}: {what}\n");
-        for (_, line) in &lines[lines.len().saturating_sub(SHOWN)..] {
-            writeln!(report, "{line}").expect("a string takes any text");
+        let (seed, sync, mut shown) = (self.seed, self.sync, [0, 0]);
+        let mut lines = Vec::new();
+        for (about, line) in self.trace.iter().flatten().rev() {
+            let shown = &mut shown[usize::from(about.is_some())];
+            if about.is_none_or(|it| it == *partition) && (in_full || *shown < SHOWN) {
+                *shown += 1;
+                lines.insert(0, line.as_str());
+            }
         }
-        report + &format!("Run it alone with SIMULATION_SEEDS={seed}..{}", seed + 1)
+        let (trace, next) = (lines.join("\n"), seed + 1);
+        format!(
+            "{trace}\nSIMULATION_SEEDS={seed}..{next} (sync: {sync:?}) breaks {promise:?}: {what}"
+        )
     }
 }
 
