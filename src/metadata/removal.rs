@@ -55,7 +55,7 @@ impl Metadata {
 impl Placement {
     /// Whether no other replica is known to hold every committed record.
     pub fn depends_on(&self, id: InstanceId) -> bool {
-        self.replicas == [id] || self.holders().eq([id])
+        self.replicas.contains(&id) && self.holders().all(|holder| holder == id)
     }
 }
 

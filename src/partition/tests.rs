@@ -256,6 +256,15 @@ fn an_answer_from_an_epoch_that_has_ended_is_neither_given_nor_taken() {
 }
 
 #[test]
+fn an_answer_is_not_taken_once_the_log_has_moved_on() {
+    let mut story = Story::new(0, &[&[0, 0], &[0]]);
+    let asked = story.position(B).unwrap();
+    assert!(story.replicas[B].is_at(asked, story.logs[B].bounds()));
+    story.catch_up(B);
+    assert!(!story.replicas[B].is_at(asked, story.logs[B].bounds()));
+}
+
+#[test]
 fn records_that_the_owner_can_no_longer_vouch_for_are_dropped() {
     for stray in [&[0, 0][..], &[0, 0, 0], &[0, 0, 0, 0]] {
         let mut story = Story::new(1, &[&[0, 1, 1, 1], stray]);

@@ -83,3 +83,12 @@ fn a_move_is_not_cancelled_when_only_its_new_replica_holds_the_records() {
     assert_eq!(placement.cancel_move(&config), Ok(()));
     assert_eq!((placement.replicas, placement.in_sync), (vec![A], vec![A]));
 }
+
+#[test]
+fn a_partition_that_has_no_holder_depends_on_each_of_its_replicas() {
+    let (mut placement, config) = on(&[A, B]);
+    assert!(!placement.depends_on(A));
+    placement.restart(A, Holdings::Most, &config);
+    placement.restart(B, Holdings::Nothing, &config);
+    assert_eq!([A, B, C].map(|id| placement.depends_on(id)), [true, true, false]);
+}

@@ -5,6 +5,7 @@
 
 use super::etcd::{Image, Topic};
 use super::log::{Batch, Log};
+use super::process::ProcessId;
 use super::world::{World, slot};
 use crate::config::SyncMode;
 use crate::metadata::Placement;
@@ -36,7 +37,7 @@ pub struct Record {
     pub deleted_to: Offset,
     /// The highest value that a producer has had acknowledged.
     pub last_acknowledged: u64,
-    owners: Vec<(LeaderEpoch, InstanceId)>,
+    owners: Vec<(LeaderEpoch, ProcessId)>,
     /// Faults have gone beyond what replication can bear. No record is promised any more, but recovery is.
     pub forfeit: bool,
 }
@@ -62,12 +63,15 @@ impl World {
         }
     }
 
-    pub fn audit_owner(&mut self, id: InstanceId, partition: usize, epoch: LeaderEpoch) {
+    /// A process takes up an epoch. Even a later one of the same instance may not, since it may
+    /// have lost records of that epoch which its followers have.
+    pub fn audit_owner(&mut self, id: ProcessId, partition: usize, epoch: LeaderEpoch) {
         let owners = &mut self.records[partition].owners;
         match owners.iter().rfind(|it| it.0 == epoch) {
             None => owners.push((epoch, id)),
             Some(&(_, other)) if other != id => {
-                let what = format!("{other} and {id} both own epoch {epoch}");
+                let (first, second) = (other.instance, id.instance);
+                let what = format!("two processes own epoch {epoch}, of {first} and of {second}");
                 self.fail(Promise::OneOwner, partition, what);
             }
             Some(_) => {}
@@ -119,8 +123,10 @@ impl World {
                 let log = self.log(id, partition);
                 log.rolled_back &= log.robbed;
             }
-            if let Some(owner) = new.placement.owner {
-                self.audit_owner(owner, partition, new.placement.epoch);
+            if new.placement.owner != old.placement.owner
+                && new.placement.epoch <= old.placement.epoch
+            {
+                self.fail(Promise::OneOwner, partition, "the owner changes in an epoch".into());
             }
             self.audit_holders(partition);
         }

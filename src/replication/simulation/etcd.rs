@@ -1,5 +1,6 @@
 //! etcd: revisions, compare-and-swap, leases and watches. Each topic has one partition.
 
+use std::mem::take;
 use std::rc::Rc;
 
 use super::process::{Input, ProcessId};
@@ -55,6 +56,8 @@ pub struct Transaction {
 
 pub struct Etcd {
     pub image: Rc<Image>,
+    /// How much longer the next write takes to arrive.
+    pub stall: Millis,
     /// The leases that last, each with its end if it is not being renewed.
     leases: Vec<(Lease, Option<Millis>)>,
     clients: Vec<Option<Client>>,
@@ -105,7 +108,7 @@ impl Etcd {
     pub fn new(image: Image) -> Self {
         let clients = image.instances.iter().map(|_| None).collect();
         let unreachable = vec![0; image.instances.len()];
-        Self { image: Rc::new(image), leases: Vec::new(), clients, unreachable }
+        Self { image: Rc::new(image), stall: 0, leases: Vec::new(), clients, unreachable }
     }
 
     pub fn lease_of(&self, id: InstanceId) -> Lease {
@@ -202,7 +205,7 @@ impl World {
                 self.after(lands, Event::Land(txn, None));
             }
         } else {
-            let delay = self.delay(self.weather.slow_etcd, 1200);
+            let delay = self.delay(self.weather.slow_etcd, 1200) + take(&mut self.etcd.stall);
             self.after(delay, Event::Land(txn, Some(process)));
         }
     }

@@ -52,10 +52,21 @@ pub fn choose_weather(rng: &mut Rng) -> Weather {
         slow_disk: level(250),
         slow_etcd: level(200),
         write_timeout: level(400),
+        ambush: level(300),
     }
 }
 
 impl World {
+    /// A replica is at a delicate step, which chance alone would seldom hit. A fault may
+    /// then be aimed at it, while the next write to etcd is held up.
+    pub fn tempt(&mut self, id: InstanceId, partition: usize) {
+        if self.chance(self.weather.ambush) {
+            self.etcd.stall = self.rng.u64(..3 * FAILURE_TIMEOUT);
+            let delay = self.rng.u64(..15);
+            self.after(delay, Event::Ambush(id, partition));
+        }
+    }
+
     /// Whether another replica is known to hold every committed record, and does.
     pub fn can_spare(&self, id: InstanceId, partition: usize) -> bool {
         let mut holders = self.etcd.image.topic(partition).placement.holders();
@@ -64,6 +75,10 @@ impl World {
 
     fn can_spare_disk(&self, id: InstanceId) -> bool {
         self.partitions().all(|partition| self.can_spare(id, partition))
+    }
+
+    pub fn choose_instance(&mut self) -> InstanceId {
+        InstanceId(self.rng.i32(0..self.disks.len() as i32))
     }
 
     /// From one to four instances.
@@ -80,15 +95,19 @@ impl World {
 }
 
 impl Simulation {
-    pub fn strike(&mut self) {
+    pub fn strike_at_random(&mut self) {
         let world = &mut self.world;
-        let fault = self.faults[world.rng.usize(..self.faults.len())];
         let partition = world.rng.usize(world.partitions());
         let owner = world.etcd.image.topic(partition).placement.owner;
-        let size = world.disks.len() as i32;
-        let [anyone, other] = [(); 2].map(|()| InstanceId(world.rng.i32(0..size)));
-        let id = owner.filter(|_| world.chance(400)).unwrap_or(anyone);
-        let length = world.rng.u64(1..3 * FAILURE_TIMEOUT);
+        let id = owner.filter(|_| world.chance(400)).unwrap_or_else(|| world.choose_instance());
+        self.strike(id, partition, 3 * FAILURE_TIMEOUT);
+    }
+
+    pub fn strike(&mut self, id: InstanceId, partition: usize, longest: Millis) {
+        let world = &mut self.world;
+        let fault = self.faults[world.rng.usize(..self.faults.len())];
+        let owner = world.etcd.image.topic(partition).placement.owner;
+        let (other, length) = (world.choose_instance(), world.rng.u64(1..longest));
         world.note(None, format_args!("fault: {fault:?} ({id}, {length} ms)"));
         match fault {
             Fault::Kill => self.kill(id, length),

@@ -85,7 +85,7 @@ impl Process {
         if let Some(owner) = hosted.replica.owner() {
             let log = world.log(here, partition);
             log.epochs.begin(owner.epoch, log.end);
-            world.audit_owner(here, partition, owner.epoch);
+            world.audit_owner(self.id, partition, owner.epoch);
         }
         if world.plant == Some(Plant::TruncateToHighWatermark) && followed(&hosted.replica) > before
         {
@@ -230,6 +230,9 @@ impl Process {
         if !matches!(chore, Chore::Trim(_)) {
             self.hosted[partition].under_repair = true;
             self.change_role(partition, world);
+        }
+        if let Chore::Repair(_) = chore {
+            world.tempt(self.here, partition);
         }
         let delay = world.delay(world.weather.slow_disk * 3, 900);
         world.tell(delay, self.id, Input::Chore(partition, chore, waiter));

@@ -23,6 +23,7 @@ pub enum Job {
     HandOver,
     /// An operator's change to one partition.
     Order(usize, Order),
+    /// Takes an instance off the partitions or, once none names it, off the site's list.
     Remove(InstanceId),
 }
 
@@ -193,13 +194,15 @@ impl Process {
                 }
             }),
             Job::Remove(id) => {
-                let spared = |it: &Topic| it.placement.holders().any(|other| other != *id);
-                if image.holder_of(*id).is_some() || !image.topics.iter().all(|it| spared(&it.0)) {
+                let needed = image.topics.iter().any(|it| it.0.placement.depends_on(*id));
+                if needed || image.holder_of(*id).is_some() || image.incarnation(*id).is_none() {
                     return Err(Failure::Fenced);
                 }
                 draft.guard(Key::Presence(*id));
-                draft.put(Write::Instance(*id, None));
                 draft.edit_each(|_, it| it.placement.abandon(*id, here, &it.config));
+                if draft.1.writes.is_empty() {
+                    draft.put(Write::Instance(*id, None));
+                }
             }
         }
         Ok(draft.1)

@@ -9,7 +9,7 @@
 //! | [`hosted`] | `partition::{state, lead, copy, write}` |
 //! | [`fetcher`], [`supplier`] | their namesakes |
 //! | [`tasks`] | `replication::keeper`, `site`, `server::joining` |
-//! | [`jobs`] | `metadata::{decide, members}` |
+//! | [`jobs`] | `metadata::{decide, members, moves, removal}` |
 //! | [`log`], [`etcd`], [`world`] | the disks, etcd, and the network and clock |
 //!
 //! [`faults`] does the harm and [`audit`] checks the promises. `SIMULATION_SEEDS=0..10000` runs

@@ -120,7 +120,7 @@ impl Simulation {
                 let backlog = process.filter(|it| it.id == paused).and_then(|it| it.backlog.take());
                 backlog.into_iter().flatten().for_each(|it| self.tell(paused.instance, it));
             }
-            Event::Produce | Event::Fault if world.now >= CALM => {}
+            Event::Produce | Event::Fault | Event::Ambush(..) if world.now >= CALM => {}
             Event::Produce => {
                 let pause = if world.rng.bool() { 10 } else { 300 };
                 let pause = world.rng.u64(..pause);
@@ -128,6 +128,7 @@ impl Simulation {
                 self.produce();
             }
             Event::Fault => self.fault(),
+            Event::Ambush(id, partition) => self.strike(id, partition, 400),
             Event::Inspect => world.after(250, Event::Inspect),
         }
     }
@@ -159,11 +160,11 @@ impl Simulation {
     }
 
     fn fault(&mut self) {
-        self.strike();
+        self.strike_at_random();
         let world = &mut self.world;
         if world.chance(200) {
-            let at = world.rng.usize(..world.disks.len());
-            self.copies.push((InstanceId(at as i32), world.disks[at].clone()));
+            let id = world.choose_instance();
+            self.copies.push((id, world.disks[slot(id)].clone()));
         }
         let respite = if world.chance(250) { 20 } else { self.respite };
         let respite = world.rng.u64(..respite);

@@ -105,6 +105,7 @@ impl Process {
                 let what = if verdict == Verdict::Refused { "resign for" } else { "admit" };
                 world.note(Some(partition), format_args!("{here} would {what} {id} at {}", at.end));
                 self.tasks.look_over_at = 0;
+                world.tempt(id, partition);
             }
             if verdict != Verdict::Refused {
                 world.excuse_if_rolled_back(self.here, partition);

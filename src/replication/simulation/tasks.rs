@@ -204,6 +204,7 @@ impl Process {
                 }
                 self.keep_on(false, world);
             }
+            Job::Remove(_) if result.is_ok() => self.jobs.submit(job),
             Job::Order(..) | Job::Remove(_) => {}
         }
     }

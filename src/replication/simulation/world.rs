@@ -43,6 +43,8 @@ pub enum Event {
     Resume(ProcessId),
     Produce,
     Fault,
+    /// A fault that is aimed at this replica of this partition.
+    Ambush(InstanceId, usize),
     Inspect,
 }
 
@@ -54,6 +56,7 @@ pub struct Weather {
     pub slow_disk: u32,
     pub slow_etcd: u32,
     pub write_timeout: u32,
+    pub ambush: u32,
 }
 
 pub struct World {
