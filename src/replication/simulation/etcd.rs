@@ -42,7 +42,7 @@ pub enum Key {
 }
 
 pub enum Write {
-    Topic(usize, Topic),
+    Topic(usize, Rc<Topic>),
     Instance(InstanceId, Option<Incarnation>),
     Presence(ProcessId, Stage, Lease),
     Controller(InstanceId, Lease),
@@ -238,7 +238,7 @@ impl World {
     fn apply(&mut self, write: Write, image: &mut Image) {
         let revision = image.revision;
         match write {
-            Write::Topic(partition, topic) => image.topics[partition] = (Rc::new(topic), revision),
+            Write::Topic(partition, topic) => image.topics[partition] = (topic, revision),
             Write::Instance(id, incarnation) => {
                 self.met.extend(incarnation.is_none().then_some("removed instances"));
                 image.instances[slot(id)] = incarnation.map(|it| (it, revision));

@@ -90,7 +90,7 @@ impl Draft<'_> {
             let mut new = Topic::clone(old);
             change(partition, &mut new);
             if new != **old {
-                self.put(Write::Topic(partition, new));
+                self.put(Write::Topic(partition, new.into()));
             }
         }
     }
