@@ -8,6 +8,7 @@ import pytest
 
 from harness import built
 from harness.clients import CLIENTS
+from harness.clusters import KafkaCluster, Site
 from harness.servers import ApacheKafka, Sluicegate
 from harness.tools import Tools
 
@@ -16,6 +17,12 @@ SLUICEGATE_SETTINGS = {"storage.cleanup_interval": "100ms", "groups.min_session_
 KAFKA_SETTINGS = {"log.cleaner.backoff.ms": 100, "group.min.session.timeout.ms": 1000}
 # Not for the shared broker, where the differential test keeps records with old timestamps.
 KAFKA_RETENTION = {"log.retention.check.interval.ms": 100, "log.initial.task.delay.ms": 0}
+# Both give partitions back at once, and let a consumer read from the replica in its rack.
+SITE_SETTINGS = SLUICEGATE_SETTINGS | {"storage.cleanup_interval": "1s", "site.return_delay": "1s"}
+KAFKA_CLUSTER_SETTINGS = KAFKA_SETTINGS | {
+    "leader.imbalance.check.interval.seconds": 1,
+    "replica.selector.class": "org.apache.kafka.common.replica.RackAwareReplicaSelector",
+}
 
 
 def pytest_addoption(parser):
@@ -29,10 +36,19 @@ def pytest_addoption(parser):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Gives one worker all the tests that name the shared broker, so that it starts once."""
+    """Gives one worker all the tests that name the shared broker, so that it starts once.
+
+    The tests that wait longest go first, so that the others run beside them.
+    """
+    items.sort(key=lambda item: not item.get_closest_marker("waits"))
     for item in items:
         if "apache_kafka" in item.fixturenames:
             item.add_marker(pytest.mark.xdist_group("kafka"))
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("ours_only") and item.config.getoption("server") == "kafka":
+        pytest.skip("Apache Kafka has nothing of the kind")
 
 
 def require(path):
@@ -56,33 +72,78 @@ def apache_kafka(tmp_path_factory):
         yield kafka.start()
 
 
+@pytest.fixture(scope="session")
+def is_kafka(pytestconfig):
+    return pytestconfig.getoption("server") == "kafka"
+
+
+@pytest.fixture(scope="session")
+def new_cluster(is_kafka, tmp_path_factory):
+    """Makes three servers of the kind under test, with further settings for either kind."""
+
+    def new(ours=None, theirs=None):
+        directory = tmp_path_factory.mktemp("cluster")
+        require(built.JARS if is_kafka else built.ETCD)
+        if is_kafka:
+            settings = KAFKA_CLUSTER_SETTINGS | KAFKA_RETENTION | (theirs or {})
+            return KafkaCluster(directory, settings)
+        return Site(directory, SITE_SETTINGS | (ours or {}))
+
+    return new
+
+
 @pytest.fixture
-def start_sluicegate(run, tmp_path_factory):
-    def start(settings=None, advertise=None):
+def cluster(run, new_cluster):
+    """Three servers of the kind under test, which the test has to itself."""
+    return run(new_cluster()).start()
+
+
+@pytest.fixture(scope="session")
+def shared_cluster(new_cluster):
+    """One for each of pytest's workers. No test may stop it, and no busy moment fails it over."""
+    with new_cluster(ours={"site.failure_timeout": "60s"}) as cluster:
+        yield cluster.start()
+
+
+@pytest.fixture
+def new_sluicegate(run, tmp_path_factory):
+    def new(settings=None, size=1):
         directory = tmp_path_factory.mktemp("sluicegate")
-        return run(Sluicegate(directory, SLUICEGATE_SETTINGS | (settings or {}), advertise)).start()
+        if size == 1:
+            return run(Sluicegate(directory, SLUICEGATE_SETTINGS | (settings or {})))
+        require(built.ETCD)
+        return run(Site(directory, SITE_SETTINGS | (settings or {}), size))
 
-    return start
+    return new
+
+
+@pytest.fixture(params=[1, 3], ids=["single", "site"])
+def size(request):
+    """How many servers are under test. A module that needs only one size overrides this."""
+    return request.param
 
 
 @pytest.fixture
-def start_server(pytestconfig, run, tmp_path_factory, start_sluicegate):
-    """Starts a server of the kind under test, which the test has to itself."""
+def new_server(run, size, is_kafka, tmp_path_factory, new_sluicegate, new_cluster):
+    """Makes what is under test, for the test to start and to have to itself."""
 
-    def start_kafka(advertise=None):
+    def new():
+        if size > 1:
+            return run(new_cluster())
+        if not is_kafka:
+            return new_sluicegate()
         require(built.JARS)
-        directory = tmp_path_factory.mktemp("kafka")
-        return run(ApacheKafka(directory, KAFKA_SETTINGS | KAFKA_RETENTION, advertise)).start()
+        return run(ApacheKafka(tmp_path_factory.mktemp("kafka"), KAFKA_SETTINGS | KAFKA_RETENTION))
 
-    return start_kafka if pytestconfig.getoption("server") == "kafka" else start_sluicegate
+    return new
 
 
 @pytest.fixture
-def server(request):
-    """The server under test, which may be shared with other tests."""
-    if request.config.getoption("server") == "kafka":
-        return request.getfixturevalue("apache_kafka")
-    return request.getfixturevalue("start_sluicegate")()
+def server(request, size, is_kafka, new_sluicegate):
+    """What is under test, which may be shared with other tests."""
+    if size > 1:
+        return request.getfixturevalue("shared_cluster")
+    return request.getfixturevalue("apache_kafka") if is_kafka else new_sluicegate().start()
 
 
 @pytest.fixture
@@ -106,6 +167,15 @@ def clients():
 
 
 @pytest.fixture
-def tools(server):
+def jars():
     require(built.JARS)
+
+
+@pytest.fixture
+def etcd():
+    require(built.ETCD)
+
+
+@pytest.fixture
+def tools(jars, server):
     return Tools(server)

@@ -44,9 +44,9 @@ def test_tombstone_removes_its_key_and_then_itself(server, name, grace_ms, keepi
 
 
 @pytest.mark.parametrize("policy", ["delete", "compact,delete"])
-def test_retention_by_time_drops_only_old_segments(start_server, policy):
+def test_retention_by_time_drops_only_old_segments(new_server, policy):
     config = {"cleanup.policy": policy, "retention.ms": "3600000", "segment.ms": "60000"}
-    topic = Topic(start_server(), "aging").create(config)
+    topic = Topic(new_server().start(), "aging").create(config)
     records = [Record(0, f"key-{number}", "value") for number in range(20)]
     two_hours_ago = int((time.time() - 7200) * 1000)
 
@@ -57,9 +57,9 @@ def test_retention_by_time_drops_only_old_segments(start_server, policy):
     assert topic.read() == {(0, offset): records[offset] for offset in range(10, 20)}
 
 
-def test_retention_by_size_keeps_the_newest_records(start_server):
+def test_retention_by_size_keeps_the_newest_records(new_server):
     config = {"retention.bytes": str(2 * MIB), "segment.bytes": str(MIB)}
-    topic = Topic(start_server(), "full").create(config)
+    topic = Topic(new_server().start(), "full").create(config)
     size = 100_000
     records = [Record(0, str(number), "x" * size) for number in range(60)]
 
@@ -72,8 +72,8 @@ def test_retention_by_size_keeps_the_newest_records(start_server):
     assert log == {(0, offset): records[offset] for offset in range(60 - len(log), 60)}
 
 
-def test_deleted_records_stay_hidden_even_inside_a_batch(run, start_server, clients):
-    server = start_server()
+def test_deleted_records_stay_hidden_even_inside_a_batch(run, new_server, clients):
+    server = new_server().start()
     topics = {client.name: Topic(server, client.name).create() for client in clients}
     records = [numbered(number, partitions=1) for number in range(50)]
     remaining = {place: record for place, record in laid_out(records).items() if place[1] >= 17}

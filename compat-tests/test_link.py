@@ -17,11 +17,17 @@ RECORDS = [numbered(number, partitions=1) for number in range(60)]
 
 
 @pytest.fixture
-def start_secondary(start_sluicegate):
-    def start(primary, **selection):
+def size():
+    """The tests with a site on either side ask for it themselves."""
+    return 1
+
+
+@pytest.fixture
+def start_secondary(new_sluicegate):
+    def start(primary, size=1, **selection):
         link = {"name": "link", **selection}
-        fanout = {"name": "hq", "url": str(primary.address), "retry_delay": "100ms", "link": [link]}
-        return start_sluicegate({"fanout": [fanout]})
+        fanout = {"name": "hq", "url": primary.bootstrap, "retry_delay": "100ms", "link": [link]}
+        return new_sluicegate({"fanout": [fanout]}, size).start()
 
     return start
 
@@ -44,8 +50,8 @@ def wait_until_more_is_mirrored(producers, secondary):
         caught_up_mirror(producer.topic, secondary)
 
 
-def test_tree_is_mirrored_through_a_kill_of_each_side(run, start_server, start_secondary, clients):
-    primary = start_server()
+def test_tree_is_mirrored_through_a_kill_of_each_side(run, new_server, start_secondary, clients):
+    primary = new_server().start()
     topics = [Topic(primary, f"tree.{client}", partitions=3).create() for client in clients]
     secondary = start_secondary(primary, filter="tree.*")
     producers = [run(Producer(*pair)) for pair in zip(clients, topics, strict=True)]
@@ -71,9 +77,46 @@ def test_tree_is_mirrored_through_a_kill_of_each_side(run, start_server, start_s
         assert mirror.batches() == producer.topic.batches(), client.name
 
 
+def mirror_through_the_loss_of_each_instance(site, producer, secondary):
+    with producer.streaming():
+        wait_until_more_is_mirrored([producer], secondary)
+        for instance in site.members.values():
+            site.wait_until_healed()
+            instance.kill()
+            wait_for(
+                f"the partitions of {instance} to move",
+                lambda: replace(producer.topic, server=site).owners(),
+                lambda owners: set(owners) <= {member.id for member in site.awake},
+            )
+            wait_until_more_is_mirrored([producer], secondary)
+            instance.start()
+    site.wait_until_healed()
+
+    mirror = caught_up_mirror(producer.topic, secondary)
+    assert mirror.read() == producer.log
+    assert mirror.batches() == producer.topic.batches()
+    mirror.wait_until_replicas_match()
+    return mirror
+
+
+def test_link_follows_failovers_of_the_primary(run, cluster, start_secondary):
+    topic = Topic(cluster, "prices", partitions=3).create()
+    secondary = start_secondary(cluster, filter="prices")
+    mirror_through_the_loss_of_each_instance(cluster, run(Producer(LIBRDKAFKA, topic)), secondary)
+
+
+def test_link_survives_failovers_of_the_secondary(run, server, start_secondary, name):
+    topic = Topic(server, name, partitions=3).create()
+    site = start_secondary(server, size=3, filter=name)
+
+    mirror = mirror_through_the_loss_of_each_instance(site, run(Producer(LIBRDKAFKA, topic)), site)
+
+    assert sorted(mirror.owners()) == [1, 2, 3]
+
+
 @pytest.mark.parametrize("selection", [{"filter": "tree.*"}, {"selector": "?tree/"}], ids=str)
-def test_link_finds_new_topics_and_only_those_selected(start_server, start_secondary, selection):
-    primary = start_server()
+def test_link_finds_new_topics_and_only_those_selected(new_server, start_secondary, selection):
+    primary = new_server().start()
     for name in ["tree", "treetop", "other.tree.a"]:
         Topic(primary, name).create().write(RECORDS)
     old = Topic(primary, "tree.old").create()

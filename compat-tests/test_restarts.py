@@ -7,18 +7,17 @@ import pytest
 from harness.clients import JAVA, LIBRDKAFKA
 from harness.drivers import Consumer, Producer, read_together
 from harness.groups import Group
-from harness.net import Relay, free_address
 from harness.records import laid_out, numbered
-from harness.servers import Server
+from harness.servers import relay_to
 from harness.topics import Topic
 from harness.waiting import wait_for_value
 
 RECORDS = [numbered(number, partitions=2) for number in range(40)]
 
 
-@pytest.mark.parametrize("end", [Server.stop, Server.kill], ids=["sigterm", "sigkill"])
-def test_members_and_committed_offsets_survive(run, start_server, clients, end):
-    server = start_server()
+@pytest.mark.parametrize("end", ["stop", "kill"], ids=["sigterm", "sigkill"])
+def test_members_and_committed_offsets_survive(run, new_server, clients, end):
+    server = new_server().start()
     groups = {c.name: Group(Topic(server, c.name, partitions=2).create()) for c in clients}
     consumers = {c.name: run(Consumer(c, groups[c.name].topic, c.name)) for c in clients}
     before = {name: group.settle(consumers[name]) for name, group in groups.items()}
@@ -30,7 +29,7 @@ def test_members_and_committed_offsets_survive(run, start_server, clients, end):
     for consumer in consumers.values():
         consumer.signal(SIGSTOP)
 
-    end(server)
+    getattr(server, end)()
     server.start()
 
     for name, group in groups.items():
@@ -48,10 +47,10 @@ def test_members_and_committed_offsets_survive(run, start_server, clients, end):
         assert consumers[name].revoked == []
 
 
-def test_batch_retried_after_kill_is_not_duplicated(run, start_server, clients):
-    relay_address = free_address()
-    server = start_server(advertise=relay_address)
-    relay = run(Relay(relay_address, server.address))
+def test_batch_retried_after_kill_is_not_duplicated(run, new_server, clients):
+    server = new_server()
+    relays = [run(relay_to(member)) for member in server.members.values()]
+    server.start()
     producers = [
         run(Producer(client, Topic(server, client.name).create()))
         for client in clients
@@ -60,7 +59,8 @@ def test_batch_retried_after_kill_is_not_duplicated(run, start_server, clients):
     for producer in producers:
         producer.write(100)
 
-    relay.lose_answers()
+    for relay in relays:
+        relay.lose_answers()
     for producer in producers:
         producer.send(1)
     for producer in producers:

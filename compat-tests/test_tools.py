@@ -37,10 +37,14 @@ def test_topics(tools, server, name):
 
     assert name in tools("topics --list").split()
     description = tools(f"topics --describe --topic {name}")
-    assert "PartitionCount: 3\tReplicationFactor: 1" in description
+    assert f"PartitionCount: 3\tReplicationFactor: {len(server.members)}" in description
     assert "retention.ms=60000" in description
-    partitions = re.findall(r"Partition: (\d)\tLeader: 1\tReplicas: 1\tIsr: 1", description)
-    assert partitions == ["0", "1", "2"]
+    rows = re.findall(r"Partition: (\d)\tLeader: (\d)\tReplicas: (\S+)\tIsr: (\S+)", description)
+    assert [index for index, *_ in rows] == ["0", "1", "2"]
+    everyone = [str(id) for id in server.members]
+    assert sorted({owner for _, owner, *_ in rows}) == everyone
+    for *_, replicas, in_sync in rows:
+        assert sorted(replicas.split(",")) == sorted(in_sync.split(",")) == everyone
 
     tools(f"topics --delete --topic {name}")
     wait_for("the topic to go", lambda: name not in topic_names(server))
@@ -99,13 +103,14 @@ def test_delete_records(tools, topic, tmp_path):
 def test_log_dirs(tools, topic):
     report = json.loads(tools(f"log-dirs --describe --topic-list {topic.name}").splitlines()[-1])
 
-    (broker,) = report["brokers"]
-    (directory,) = broker["logDirs"]
-    assert directory["error"] is None
-    assert {each["partition"]: each["size"] for each in directory["partitions"]} == {
-        f"{topic.name}-{index}": sum(len(batch.data) for batch in batches)
-        for index, batches in enumerate(topic.batches())
-    }
+    assert sorted(broker["broker"] for broker in report["brokers"]) == list(topic.server.members)
+    for broker in report["brokers"]:
+        (directory,) = broker["logDirs"]
+        assert directory["error"] is None
+        assert {each["partition"]: each["size"] for each in directory["partitions"]} == {
+            f"{topic.name}-{index}": sum(len(batch.data) for batch in batches)
+            for index, batches in enumerate(topic.batches())
+        }
 
 
 def test_console_producer_and_consumer_on_a_topic_created_by_use(tools, name):

@@ -9,6 +9,8 @@ mkdir -p "$compat"
 # The harness looks for the binaries in target/, and nothing is generated in the source tree.
 export CARGO_TARGET_DIR=$PWD/target
 export PYTHONPYCACHEPREFIX=$compat/pycache
+# With this set, every Python driver would compile all that it imports each time it starts.
+unset PYTHONDONTWRITEBYTECODE
 
 # when_changed MANIFEST COMMAND...: runs COMMAND unless it has succeeded for this MANIFEST.
 when_changed() {
@@ -23,13 +25,25 @@ when_changed() {
 
 install_python_packages() {
   python3 -m venv --clear "$compat/venv"
-  "$compat/venv/bin/pip" install --quiet --requirement compat-tests/requirements.txt
+  "$compat/venv/bin/pip" install --quiet --no-compile --requirement compat-tests/requirements.txt
 }
 
 install_jars() {
   rm -rf "$compat/jars"
   mvn --batch-mode --quiet --file "$drivers/java/pom.xml" -Dcompat.dir="$compat" \
     dependency:copy-dependencies
+}
+
+# Loading classes is half of the work of a short Java program, so it is done once, ahead.
+archive_classes() {
+  local home jar
+  home=$(java -XshowSettings:properties -version 2>&1 | sed -n 's/^ *java.home = //p')
+  cp "$home/lib/classlist" "$compat/classlist"
+  for jar in "$compat"/jars/{kafka-clients,kafka-tools,jackson-{core,databind},log4j-api}-[0-9]*; do
+    jar tf "$jar" | sed -n '/shaded\|META-INF/d; s/\.class$//p' >>"$compat/classlist"
+  done
+  java -Xshare:dump -XX:SharedClassListFile="$compat/classlist" \
+    -XX:SharedArchiveFile="$compat/classes.jsa" -cp "$compat/jars/*" >/dev/null
 }
 
 prepare_python() {
@@ -47,6 +61,7 @@ prepare_etcd() {
 # Some of Kafka's jars name others that do not exist in their manifests, hence -path.
 prepare_java() {
   when_changed "$drivers/java/pom.xml" install_jars
+  [[ $compat/classes.jsa -nt $compat/jars ]] || archive_classes
   javac -Xlint:all,-path -Werror -proc:none -cp "$compat/jars/*" -d "$compat/java" \
     "$drivers"/java/*.java
 }

@@ -9,21 +9,31 @@ RELEASE_BINARY = ROOT / "target/release/sluicegate"
 COMPAT = ROOT / "target/compat"
 JARS = COMPAT / "jars"
 JAVA_DRIVER = COMPAT / "java/Driver.class"
+ETCD = COMPAT / "etcd"
 GO_DRIVER = COMPAT / "go-driver"
 NODE_DRIVER = COMPAT / "node/driver.js"
 PYTHON_DRIVERS = ROOT / "compat-tests/drivers/python"
 
+QUICK_JVM = (
+    "-XX:TieredStopAtLevel=1",
+    "-XX:+UseSerialGC",
+    f"-XX:SharedArchiveFile={COMPAT / 'classes.jsa'}",
+    # The JVM's own warnings would go to standard output, among a driver's events.
+    "-Xlog:disable",
+    "-Xlog:all=warning:stderr",
+)
+"""Flags that make Java start quickly, at the cost of its top speed."""
+
 
 def short_lived_java(main_class: str) -> list[str]:
-    """The command for a driver or one of Kafka's tools, tuned to start quickly."""
+    """The command for a driver or one of Kafka's tools."""
     return [
         "java",
-        "-XX:TieredStopAtLevel=1",
-        "-XX:+UseSerialGC",
+        *QUICK_JVM,
         "-Dfile.encoding=UTF-8",
         "-Dlog4j2.loggerContextFactory=org.apache.logging.log4j.simple.SimpleLoggerContextFactory",
         "-Dlog4j2.simplelogLevel=WARN",
         "-cp",
-        f"{JAVA_DRIVER.parent}:{JARS}/*",
+        f"{JARS}/*:{JAVA_DRIVER.parent}",
         main_class,
     ]

@@ -20,7 +20,7 @@ class Driver:
     """A driver's process, and the events that it has printed."""
 
     def __init__(self, client: Client, command: str, topic: Topic, **options: object) -> None:
-        options |= {"bootstrap": str(topic.server.advertised), "topic": topic.name}
+        options |= {"bootstrap": topic.server.bootstrap, "topic": topic.name}
         self.name = str(options["client_id"])
         self._process = subprocess.Popen(
             [*client.command, command, json.dumps(options)],
@@ -73,10 +73,11 @@ class Driver:
 class Producer(Driver):
     """Writes numbered records to each partition in turn, idempotently if the client can."""
 
-    def __init__(self, client: Client, topic: Topic, codec: str = "gzip") -> None:
+    def __init__(self, client: Client, topic: Topic, codec: str = "gzip", first: int = 0) -> None:
         super().__init__(client, "produce", topic, client_id=f"{client}-producer", codec=codec)
         self.topic = topic
         self.sent: list[Record] = []
+        self._first = first
 
     @property
     def log(self) -> Log:
@@ -89,7 +90,7 @@ class Producer(Driver):
 
     def send(self, count: int) -> None:
         """Hands the client `count` more records, without waiting for the server."""
-        first = len(self.sent)
+        first = self._first + len(self.sent)
         burst = [numbered(first + index, self.topic.partitions) for index in range(count)]
         self.sent += burst
         print(json.dumps([asdict(record) for record in burst]), file=self._input, flush=True)
@@ -131,6 +132,8 @@ class Consumer(Driver):
         *,
         cooperative: bool = False,
         static: bool = False,
+        rack: str | None = None,
+        ordered_commits: bool = False,
         session_timeout_ms: int = 120_000,
     ) -> None:
         # The default session outlasts PATIENCE, so no expiry can stand in for a member's leaving.
@@ -142,6 +145,8 @@ class Consumer(Driver):
             group=topic.name,
             cooperative=cooperative,
             instance_id=name if static else None,
+            rack=rack,
+            ordered_commits=ordered_commits,
             session_timeout_ms=session_timeout_ms,
             interval_ms=200,
         )
@@ -149,12 +154,22 @@ class Consumer(Driver):
     @property
     def log(self) -> Log:
         """What the member has read, in the order of first arrival."""
-        return {
-            (e["partition"], e["offset"]): Record(
-                e["partition"], e["key"], e["value"], e["headers"]
+        return dict(self.sightings)
+
+    @property
+    def sightings(self) -> list[tuple[tuple[int, int], Record]]:
+        """Each record and its place, as often as the member was given it."""
+        return [
+            (
+                (e["partition"], e["offset"]),
+                Record(e["partition"], e["key"], e["value"], e["headers"]),
             )
             for e in self._seen("record")
-        }
+        ]
+
+    @property
+    def errors(self) -> list[str]:
+        return [event["message"] for event in self._seen("error")]
 
     @property
     def revoked(self) -> list[int]:

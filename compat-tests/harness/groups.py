@@ -1,12 +1,14 @@
 """The consumer group that is named after a topic, as its coordinator describes it."""
 
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 
 import confluent_kafka as rdkafka
 from confluent_kafka import ConsumerGroupState, KafkaError, KafkaException, TopicPartition
 
+from harness import wire
 from harness.drivers import Consumer
+from harness.servers import Server
 from harness.topics import Topic, admin, connection
 from harness.waiting import PATIENCE, wait_for, wait_for_value
 
@@ -24,6 +26,8 @@ class Group:
 
     def members(self) -> dict[str, Member]:
         """The members by client id; none unless the group is stable."""
+        # librdkafka's admin client may hang if it asks before the group has a coordinator.
+        self.coordinator()
         with admin(self.topic.server) as client:
             (answer,) = client.describe_consumer_groups([self.topic.name]).values()
             try:
@@ -56,6 +60,16 @@ class Group:
             return members.keys() == names and all(shares) and owned == everything
 
         return wait_for(f"{names} to share {self.topic.name}", self.members, settled)
+
+    def coordinator(self) -> Server:
+        return wait_for("one coordinator", self._answering, lambda found: len(found) == 1)[0]
+
+    def _answering(self) -> list[Server]:
+        name = self.topic.name
+        awake = [member for member in self.topic.server.members.values() if member.awake]
+        with suppress(TimeoutError):
+            return [it for it in awake if wire.committed(it.address, name, name, 1)]
+        return []
 
     def committed(self) -> list[int | None]:
         # Not through librdkafka's admin client, which crashes when this gets NOT_COORDINATOR.

@@ -1,11 +1,15 @@
-"""Loopback addresses, and a relay that loses a server's answers."""
+"""Loopback addresses, HTTP, and a relay that loses a server's answers."""
 
 import os
 import random
 import socket
 import threading
-from contextlib import suppress
+from contextlib import closing, suppress
+from http import HTTPStatus
+from http.client import HTTPConnection
 from typing import NamedTuple, Self
+
+from harness.waiting import PATIENCE
 
 LOOPBACK = "127.0.0.1"
 
@@ -24,12 +28,26 @@ class Address(NamedTuple):
         return f"{self.host}:{self.port}"
 
 
+def is_free(port: int) -> bool:
+    with suppress(OSError), socket.socket() as probe:
+        probe.bind((LOOPBACK, port))
+        return True
+    return False
+
+
 def free_address() -> Address:
-    for port in _untried_ports:
-        with suppress(OSError), socket.socket() as probe:
-            probe.bind((LOOPBACK, port))
-            return Address(LOOPBACK, port)
+    for port in filter(is_free, _untried_ports):
+        return Address(LOOPBACK, port)
     raise RuntimeError("no free port is left")
+
+
+def http_get(address: Address, path: str) -> str | None:
+    """The page, or None unless the server is there and answers 200."""
+    with suppress(ConnectionError), closing(HTTPConnection(*address, timeout=PATIENCE)) as http:
+        http.request("GET", path)
+        if (answer := http.getresponse()).status == HTTPStatus.OK:
+            return answer.read().decode()
+    return None
 
 
 class Relay:

@@ -1,92 +1,58 @@
-"""Sluicegate and Apache Kafka as child processes, behind one interface.
-
-A server keeps its addresses and its directory across restarts. It logs to our standard error,
-which pytest shows when a test fails.
-"""
+"""Sluicegate and Apache Kafka behind one interface, and etcd."""
 
 import base64
 import json
+import re
 import signal
 import subprocess
-import sys
 import uuid
-from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from contextlib import closing
-from http import HTTPStatus
-from http.client import HTTPConnection
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import ClassVar, Self
 
 from harness import built, wire
-from harness.net import Address, free_address
-from harness.waiting import PATIENCE, wait_for
+from harness.net import Relay, free_address, http_get
+from harness.processes import Daemon
+from harness.waiting import PATIENCE
 
 Settings = Mapping[str, object]
 """Config keys in the server's own spelling; Sluicegate's are dotted TOML keys."""
 
 
-class Server(ABC):
-    name: ClassVar[str]
-    clean_exit: ClassVar[int]
-    """The exit status after SIGTERM."""
+class Server(Daemon):
+    """One process that serves Kafka clients. On its own it stands in for a cluster of one."""
 
-    def __init__(self, directory: Path, settings: Settings, advertise: Address | None) -> None:
-        self.directory = directory
-        self.settings = settings
-        self.address = free_address()
-        self.advertised = advertise or self.address
-        self._process: subprocess.Popen[bytes] | None = None
+    def __init__(self, directory: Path, settings: Settings, id: int) -> None:
+        super().__init__(directory)
+        self.id = id
+        self.rack = f"rack-{id}"
+        self.settings = dict(settings)
+        self.advertised = self.address
+        self.peer = free_address()
+        """For Sluicegate's other instances, or Apache Kafka's controllers."""
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        """Kills the server if it was left running."""
-        if self._process:
-            self.kill()
+    def __str__(self) -> str:
+        return f"{self.name} {self.id} at {self.address.port}"
 
     @property
-    def process(self) -> subprocess.Popen[bytes]:
-        """The live process. A server that has died by itself is an error."""
-        if not self._process:
-            raise RuntimeError(f"{self.name} is not started")
-        if (status := self._process.poll()) is not None:
-            raise RuntimeError(f"{self.name} exited by itself with status {status}")
-        return self._process
+    def members(self) -> Mapping[int, "Server"]:
+        return {self.id: self}
 
-    @abstractmethod
-    def prepare(self) -> list[str]:
-        """Writes what the server needs into its directory, and returns its command."""
+    @property
+    def daemons(self) -> Sequence[Daemon]:
+        return [self]
 
-    def serves(self) -> bool:
-        return wire.answers(self.address)
+    @property
+    def bootstrap(self) -> str:
+        return str(self.advertised)
 
-    def launch(self, command: list[str]) -> None:
-        self._process = subprocess.Popen(
-            command, cwd=self.directory, stdin=subprocess.DEVNULL, stdout=sys.stderr
-        )
+    def metadata(self) -> wire.Metadata:
+        return wire.metadata(self.address)
 
-    def start(self) -> Self:
-        self.launch(self.prepare())
-        wait_for(f"{self.name} to serve", lambda: self.process and self.serves())
-        return self
 
-    def stop(self) -> None:
-        """SIGTERM, which must end the server cleanly."""
-        if (status := self._end(signal.SIGTERM)) != self.clean_exit:
-            raise RuntimeError(f"{self.name} exited with status {status} after SIGTERM")
-
-    def kill(self) -> None:
-        """SIGKILL. The page cache survives it, so this is no test of power loss."""
-        self._end(signal.SIGKILL)
-
-    def _end(self, how: signal.Signals) -> int:
-        process = self.process
-        process.send_signal(how)
-        status = process.wait(PATIENCE)
-        self._process = None
-        return status
+def relay_to(server: Server) -> Relay:
+    """Puts a relay between clients and a server that has not started yet."""
+    server.advertised = free_address()
+    return Relay(server.advertised, server.address)
 
 
 class Sluicegate(Server):
@@ -94,13 +60,9 @@ class Sluicegate(Server):
     clean_exit = 0
 
     def __init__(
-        self,
-        directory: Path,
-        settings: Settings,
-        advertise: Address | None = None,
-        binary: Path = built.DEBUG_BINARY,
+        self, directory: Path, settings: Settings, id: int = 1, binary: Path = built.DEBUG_BINARY
     ) -> None:
-        super().__init__(directory, settings, advertise)
+        super().__init__(directory, {"instance.id": id, **settings}, id)
         self.binary = binary
         self.admin = free_address()
 
@@ -118,12 +80,14 @@ class Sluicegate(Server):
         ]
 
     def serves(self) -> bool:
-        with closing(HTTPConnection(*self.admin, timeout=PATIENCE)) as http:
-            try:
-                http.request("GET", "/health")
-                return http.getresponse().status == HTTPStatus.OK
-            except ConnectionError:
-                return False
+        return http_get(self.admin, "/health") is not None
+
+    def counter(self, name: str) -> int:
+        """A counter without labels, which is absent until it first counts."""
+        page = http_get(self.admin, "/metrics")
+        if page is None:
+            raise RuntimeError(f"{self} shows no metrics")
+        return sum(map(int, re.findall(rf"^{name} (\d+)$", page, re.MULTILINE)))
 
 
 def _toml(value: object) -> str:
@@ -141,18 +105,23 @@ class ApacheKafka(Server):
     clean_exit = 143
 
     def __init__(
-        self, directory: Path, settings: Settings, advertise: Address | None = None
+        self,
+        directory: Path,
+        settings: Settings,
+        id: int = 1,
+        jvm: Sequence[str] = built.QUICK_JVM,
     ) -> None:
-        super().__init__(directory, settings, advertise)
-        self._controller = free_address()
+        super().__init__(directory, settings, id)
+        self.cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+        self._jvm = jvm
 
     def prepare(self) -> list[str]:
         properties = {
             "process.roles": "broker,controller",
-            "node.id": 1,
-            "controller.quorum.voters": f"1@{self._controller}",
+            "node.id": self.id,
+            "controller.quorum.voters": f"{self.id}@{self.peer}",
             "controller.listener.names": "CONTROLLER",
-            "listeners": f"PLAINTEXT://{self.address},CONTROLLER://{self._controller}",
+            "listeners": f"PLAINTEXT://{self.address},CONTROLLER://{self.peer}",
             "advertised.listeners": f"PLAINTEXT://{self.advertised}",
             "log.dirs": "data",
             "offsets.topic.replication.factor": 1,
@@ -165,16 +134,45 @@ class ApacheKafka(Server):
         (self.directory / "server.properties").write_text("".join(lines))
         if not (self.directory / "data").exists():
             self._format()
-        jvm = ["java", "-Xms1G", "-Xmx1G", "-XX:+UseG1GC", "-cp", f"{built.JARS}/*"]
+        jvm = ["java", "-Xms1G", "-Xmx1G", *self._jvm, "-cp", f"{built.JARS}/*"]
         return [*jvm, "kafka.Kafka", "server.properties"]
 
+    def serves(self) -> bool:
+        return wire.answers(self.address)
+
     def _format(self) -> None:
-        cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
         tool = built.short_lived_java("kafka.tools.StorageTool")
         subprocess.run(
-            [*tool, "format", f"--cluster-id={cluster_id}", "--config=server.properties"],
+            [*tool, "format", f"--cluster-id={self.cluster_id}", "--config=server.properties"],
             cwd=self.directory,
             stdout=subprocess.DEVNULL,
             check=True,
             timeout=PATIENCE,
         )
+
+
+class Etcd(Daemon):
+    """A cluster of one member."""
+
+    name = "etcd"
+    clean_exit = -signal.SIGTERM  # It raises the signal again once it has closed.
+
+    def __init__(self, directory: Path) -> None:
+        super().__init__(directory)
+        self.url = f"http://{self.address}"
+        self._peer = free_address()
+
+    def prepare(self) -> list[str]:
+        return [
+            str(built.ETCD),
+            "--data-dir=data",
+            "--log-level=error",
+            f"--listen-client-urls={self.url}",
+            f"--advertise-client-urls={self.url}",
+            f"--listen-peer-urls=http://{self._peer}",
+            f"--initial-advertise-peer-urls=http://{self._peer}",
+            f"--initial-cluster=default=http://{self._peer}",
+        ]
+
+    def serves(self) -> bool:
+        return http_get(self.address, "/health") is not None

@@ -5,7 +5,7 @@ import subprocess
 from dataclasses import dataclass
 
 from harness import built
-from harness.servers import Server
+from harness.clusters import Service
 from harness.waiting import PATIENCE
 
 MAIN_CLASSES = {
@@ -15,21 +15,23 @@ MAIN_CLASSES = {
     "consumer-groups": "org.apache.kafka.tools.consumer.group.ConsumerGroupCommand",
     "delete-records": "org.apache.kafka.tools.DeleteRecordsCommand",
     "get-offsets": "org.apache.kafka.tools.GetOffsetShell",
+    "leader-election": "org.apache.kafka.tools.LeaderElectionCommand",
     "log-dirs": "org.apache.kafka.tools.LogDirsCommand",
+    "reassign-partitions": "org.apache.kafka.tools.reassign.ReassignPartitionsCommand",
     "topics": "org.apache.kafka.tools.TopicCommand",
 }
 
 
 @dataclass(frozen=True)
 class Tools:
-    server: Server
+    server: Service
 
     def __call__(self, command_line: str, stdin: str = "") -> str:
         """Runs, say, "topics --list", which must succeed, and returns what it printed."""
         tool, *arguments = shlex.split(command_line)
         java = built.short_lived_java(MAIN_CLASSES[tool])
         result = subprocess.run(
-            [*java, "--bootstrap-server", str(self.server.advertised), *arguments],
+            [*java, "--bootstrap-server", self.server.bootstrap, *arguments],
             input=stdin,
             stdout=subprocess.PIPE,
             encoding="utf-8",

@@ -3,7 +3,7 @@
 Every call opens its own connections, so none depends on what happened to the server before.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, Self
@@ -14,40 +14,55 @@ from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-d
 from confluent_kafka.cimpl import NewTopic
 
 from harness import wire
+from harness.clusters import Service
 from harness.records import Log, Record
 from harness.servers import Server
 from harness.waiting import PATIENCE, wait_for
 
 
-def connection(server: Server) -> dict[str, Any]:
-    return {"bootstrap.servers": str(server.advertised), "client.id": "observer", "log_level": 3}
+def connection(server: Service) -> dict[str, Any]:
+    return {"bootstrap.servers": server.bootstrap, "client.id": "observer", "log_level": 3}
 
 
-def admin(server: Server) -> AdminClient:
+def admin(server: Service) -> AdminClient:
     return AdminClient(connection(server))
 
 
-def topic_names(server: Server) -> set[str]:
+def topic_names(server: Service) -> set[str]:
     with admin(server) as client:
         return set(client.list_topics(timeout=PATIENCE).topics)
 
 
 @dataclass(frozen=True)
 class Topic:
-    server: Server
+    server: Service
     name: str
     partitions: int = 1
 
-    def create(self, config: Mapping[str, str] | None = None) -> Self:
+    def create(self, config: Mapping[str, str] | None = None, on: Sequence[int] = ()) -> Self:
+        """`on` gives the replicas of every partition; without it the server chooses."""
+        layout: dict[str, Any] = {"replica_assignment": [list(on)] * self.partitions} if on else {}
         with admin(self.server) as client:
-            request = NewTopic(self.name, self.partitions, config=dict(config or {}))
+            request = NewTopic(self.name, self.partitions, config=dict(config or {}), **layout)
             client.create_topics([request])[self.name].result(PATIENCE)
+        # A client that asks a member which has not heard yet may take the answer for final.
+        awake = [member for member in self.server.members.values() if member.awake]
+        wait_for(
+            f"every member to know {self.name}",
+            lambda: all(self.name in member.metadata().topics for member in awake),
+        )
         wait_for(f"{self.name} to be served", self.end_offsets)
         return self
 
     def delete(self) -> None:
         with admin(self.server) as client:
             client.delete_topics([self.name])[self.name].result(PATIENCE)
+
+    def placements(self) -> list[wire.Placement]:
+        return self.server.metadata().topics[self.name]
+
+    def owners(self) -> list[int]:
+        return [placement.owner for placement in self.placements()]
 
     def start_offsets(self) -> list[int] | None:
         return self._offsets(OffsetSpec.earliest())
@@ -69,9 +84,23 @@ class Topic:
                     return None
                 raise
 
-    def batches(self) -> list[list[wire.Batch]]:
-        address = self.server.address
-        return [wire.batches(address, self.name, index) for index in range(self.partitions)]
+    def batches(self, replica: Server | None = None) -> list[list[wire.Batch]]:
+        """Each partition's batches, as its owner serves them, or else as `replica` does."""
+        sources = [replica or self.server.members[owner] for owner in self.owners()]
+        return [
+            wire.batches(source.address, self.name, index, source.rack)
+            for index, source in enumerate(sources)
+        ]
+
+    def wait_until_replicas_match(self) -> None:
+        """Waits until every member serves the same bytes, which each must have a replica of."""
+        members = self.server.members.values()
+
+        def alike() -> bool:
+            first, *others = (self.batches(member) for member in members)
+            return all(other == first for other in others)
+
+        wait_for(f"every replica of {self.name} to serve the same batches", alike, pause=0.2)
 
     def delete_before(self, offset: int) -> None:
         with admin(self.server) as client:

@@ -2,7 +2,9 @@ package main
 
 import (
 	"context"
+	"errors"
 	"os"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 )
@@ -17,7 +19,7 @@ var franzCodecs = map[string]kgo.CompressionCodec{
 
 func franzClient(opts options, config ...kgo.Opt) (*kgo.Client, error) {
 	return kgo.NewClient(append(config,
-		kgo.SeedBrokers(opts.Bootstrap),
+		kgo.SeedBrokers(opts.seeds()...),
 		kgo.ClientID(opts.ClientID),
 		kgo.MetadataMinAge(retryBackoff),
 		kgo.WithLogger(kgo.BasicLogger(os.Stderr, kgo.LogLevelWarn, nil)),
@@ -61,13 +63,18 @@ func franzGroupConfig(opts options) []kgo.Opt {
 	config := []kgo.Opt{
 		kgo.ConsumeTopics(opts.Topic),
 		kgo.ConsumerGroup(opts.Group),
+		kgo.Rack(opts.Rack),
 		kgo.Balancers(balancer),
 		kgo.SessionTimeout(opts.sessionTimeout()),
 		kgo.HeartbeatInterval(opts.interval()),
-		kgo.AutoCommitInterval(opts.interval()),
 		kgo.FetchMaxWait(opts.interval()),
 		kgo.OnPartitionsRevoked(onRevoked),
 		kgo.OnPartitionsLost(onRevoked),
+	}
+	if opts.OrderedCommits {
+		config = append(config, kgo.DisableAutoCommit())
+	} else {
+		config = append(config, kgo.AutoCommitInterval(opts.interval()))
 	}
 	if opts.InstanceID != "" {
 		config = append(config, kgo.InstanceID(opts.InstanceID))
@@ -82,14 +89,31 @@ func franzConsume(opts options) error {
 	}
 	defer client.Close()
 	for ctx := untilEndOfInput(); ctx.Err() == nil; {
-		// The client logs a failed fetch and retries it.
-		client.PollFetches(ctx).EachRecord(func(r *kgo.Record) {
-			headers := map[string]string{}
-			for _, header := range r.Headers {
-				headers[header.Key] = string(header.Value)
+		franzPoll(ctx, client, opts.interval())
+		if opts.OrderedCommits {
+			if err := client.CommitUncommittedOffsets(context.Background()); err != nil {
+				emitError(err)
 			}
-			emitRecord(r.Offset, record{r.Partition, string(r.Key), string(r.Value), headers})
-		})
+		}
 	}
 	return client.CommitUncommittedOffsets(context.Background())
+}
+
+func franzPoll(ctx context.Context, client *kgo.Client, patience time.Duration) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	fetches := client.PollFetches(ctx)
+	// The client goes on after each of these.
+	fetches.EachError(func(_ string, _ int32, err error) {
+		if !errors.Is(err, ctx.Err()) {
+			emitError(err)
+		}
+	})
+	fetches.EachRecord(func(r *kgo.Record) {
+		headers := map[string]string{}
+		for _, header := range r.Headers {
+			headers[header.Key] = string(header.Value)
+		}
+		emitRecord(r.Offset, record{r.Partition, string(r.Key), string(r.Value), headers})
+	})
 }

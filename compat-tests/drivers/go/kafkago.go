@@ -11,7 +11,7 @@ import (
 
 func kafkaGoProduce(opts options) error {
 	writer := &kafka.Writer{
-		Addr:      kafka.TCP(opts.Bootstrap),
+		Addr:      kafka.TCP(opts.seeds()...),
 		Transport: &kafka.Transport{ClientID: opts.ClientID},
 		Topic:     opts.Topic,
 		// A message may not name its partition, so the choice travels in WriterData.
@@ -42,7 +42,7 @@ func kafkaGoProduce(opts options) error {
 
 func kafkaGoConsume(opts options) error {
 	reader := kafka.NewReader(kafka.ReaderConfig{
-		Brokers:           []string{opts.Bootstrap},
+		Brokers:           opts.seeds(),
 		Dialer:            &kafka.Dialer{ClientID: opts.ClientID},
 		Topic:             opts.Topic,
 		GroupID:           opts.Group,

@@ -9,6 +9,7 @@ import (
 	"io"
 	"log"
 	"os"
+	"strings"
 	"sync"
 	"time"
 )
@@ -21,8 +22,14 @@ type options struct {
 	Group            string `json:"group"`
 	Cooperative      bool   `json:"cooperative"`
 	InstanceID       string `json:"instance_id"`
+	Rack             string `json:"rack"`
+	OrderedCommits   bool   `json:"ordered_commits"`
 	SessionTimeoutMs int    `json:"session_timeout_ms"`
 	IntervalMs       int    `json:"interval_ms"`
+}
+
+func (o options) seeds() []string {
+	return strings.Split(o.Bootstrap, ",")
 }
 
 func (o options) sessionTimeout() time.Duration {
@@ -113,6 +120,10 @@ func emitRecord(offset int64, r record) {
 		Offset int64  `json:"offset"`
 		record
 	}{"record", offset, r})
+}
+
+func emitError(err error) {
+	emit(map[string]any{"event": "error", "message": err.Error()})
 }
 
 func emitRevoked(partition int32) {

@@ -27,7 +27,7 @@ func saramaProduce(opts options) error {
 	if err := config.Producer.Compression.UnmarshalText([]byte(opts.Codec)); err != nil {
 		return err
 	}
-	producer, err := sarama.NewSyncProducer([]string{opts.Bootstrap}, config)
+	producer, err := sarama.NewSyncProducer(opts.seeds(), config)
 	if err != nil {
 		return err
 	}
@@ -70,7 +70,7 @@ func saramaConsume(opts options) error {
 			sarama.NewBalanceStrategyCooperativeSticky(),
 		}
 	}
-	group, err := sarama.NewConsumerGroup([]string{opts.Bootstrap}, opts.Group, config)
+	group, err := sarama.NewConsumerGroup(opts.seeds(), opts.Group, config)
 	if err != nil {
 		return err
 	}

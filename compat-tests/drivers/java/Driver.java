@@ -97,6 +97,9 @@ public final class Driver {
     if (options.hasNonNull("instance_id")) {
       config.put("group.instance.id", options.get("instance_id").asText());
     }
+    if (options.hasNonNull("rack")) {
+      config.put("client.rack", options.get("rack").asText());
+    }
     Future<Long> endOfInput = CompletableFuture.supplyAsync(() -> INPUT.lines().count());
     var text = new StringDeserializer();
     try (var consumer = new KafkaConsumer<>(config, text, text)) {

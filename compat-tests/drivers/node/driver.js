@@ -26,7 +26,7 @@ function emit(event) {
 /** @param {Options} options */
 function connect(options) {
   return new kafkajs.Kafka({
-    brokers: [options.bootstrap],
+    brokers: options.bootstrap.split(","),
     clientId: options.client_id,
     logLevel: kafkajs.logLevel.WARN,
     // The default logger writes to standard output, which carries the events.

@@ -10,7 +10,7 @@ from contract import Json
 
 
 def connection(options: Json) -> Json:
-    return {"bootstrap_servers": options["bootstrap"], "client_id": options["client_id"]}
+    return {"bootstrap_servers": options["bootstrap"].split(","), "client_id": options["client_id"]}
 
 
 def produce(options: Json) -> None:

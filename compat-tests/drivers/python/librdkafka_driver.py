@@ -1,5 +1,8 @@
 """Drives librdkafka, through confluent-kafka, by the contract in compat-tests/README.md."""
 
+import sys
+import time
+
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer
 
 import contract
@@ -30,21 +33,36 @@ def consume(options: Json) -> None:
     config = connection(options) | {
         "group.id": options["group"],
         "group.instance.id": options["instance_id"],
+        "client.rack": options["rack"],
         "auto.offset.reset": "earliest",
         "session.timeout.ms": options["session_timeout_ms"],
         "heartbeat.interval.ms": options["interval_ms"],
         "auto.commit.interval.ms": options["interval_ms"],
         "fetch.wait.max.ms": options["interval_ms"],
+        "enable.auto.commit": not options["ordered_commits"],
     }
     if options["cooperative"]:
         config["partition.assignment.strategy"] = "cooperative-sticky"
     consumer = Consumer(config)
     consumer.subscribe([options["topic"]], on_revoke=lambda _, gone: contract.emit_revoked(gone))
     watcher = contract.watch_input()
+    commit_at = 0.0
     while watcher.is_alive():
         if (message := consumer.poll(0.1)) is not None:
             report(message)
+        if options["ordered_commits"] and time.monotonic() > commit_at:
+            commit_and_wait(consumer)
+            commit_at = time.monotonic() + options["interval_ms"] / 1000
     consumer.close()
+
+
+def commit_and_wait(consumer: Consumer) -> None:
+    """A failure is only logged, as that of an automatic commit is."""
+    try:
+        consumer.commit(asynchronous=False)
+    except KafkaException as failure:
+        if failure.args[0].code() != KafkaError._NO_OFFSET:
+            print(f"a commit failed: {failure}", file=sys.stderr)
 
 
 def report(message: Message) -> None:
