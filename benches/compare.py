@@ -9,9 +9,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
+import failover
 import measure
 import rows
 from harness import built
+from harness.clusters import Cluster, KafkaCluster, Service, Site
 from harness.servers import ApacheKafka, Server, Sluicegate
 from report import Report
 from rows import Row
@@ -22,9 +24,10 @@ KAFKA_SETTINGS = {
     # A deleted topic's files go within a second, not a minute.
     "log.initial.task.delay.ms": 0,
     "log.segment.delete.delay.ms": 500,
-    # The controller must not fence the broker for having been frozen.
-    "broker.session.timeout.ms": 3_600_000,
 }
+# The controller must not fence a single broker for having been frozen.
+KAFKA_FREEZABLE = {"broker.session.timeout.ms": 3_600_000}
+KAFKA_JVM = ["-XX:+UseG1GC"]
 KAFKA_DURABILITY = {"interval": {}, "always": {"log.flush.interval.messages": 1}}
 
 IDLE_MEMORY_SECONDS = 10
@@ -41,6 +44,8 @@ def parse_arguments() -> argparse.Namespace:
     add("--repeats", type=int, default=3, help="samples of each row (default: %(default)s)")
     add("--seconds", type=float, default=3, help="length of a sample (default: %(default)s)")
     add("--warmup", type=float, default=45, help="seconds, for the JVM (default: %(default)s)")
+    add("--site-warmup", type=float, default=120, help="for three JVMs (default: %(default)s)")
+    add("--kills", type=int, default=2, help="samples of a failover row (default: %(default)s)")
     add("--touch", type=float, metavar="GB", help="write and free this much before each sample")
     add("--binary", type=Path, help="a Sluicegate to use instead of building the release binary")
     add("--dir", type=Path, default=built.ROOT / "target", help="for data (default: target/)")
@@ -48,13 +53,16 @@ def parse_arguments() -> argparse.Namespace:
 
 
 class Comparison:
-    """Both servers at one durability. Only the server that is being measured runs."""
+    """Both sides at one durability."""
 
     def __init__(self, options: argparse.Namespace, durability: str, scratch: Path) -> None:
         self._options = options
         self._durability = durability
         self._scratch = scratch
         self._report = Report(durability)
+        self._binary = (options.binary or built.RELEASE_BINARY).resolve()
+        self._ours = {"storage.sync": durability}
+        self._theirs = KAFKA_SETTINGS | KAFKA_DURABILITY[durability]
 
     def run(self) -> Report:
         families = [
@@ -67,16 +75,24 @@ class Comparison:
             for _ in range(self._options.repeats):
                 for server in self._new_servers():
                     self._record(server, rows.START, measure.from_start(server))
+        self._measure_clusters()
         return self._report
 
     def _new_servers(self) -> Iterator[Server]:
         for kind in self._options.servers:
             directory = Path(tempfile.mkdtemp(prefix=kind, dir=self._scratch))
             if kind == "kafka":
-                yield ApacheKafka(directory, KAFKA_SETTINGS | KAFKA_DURABILITY[self._durability])
+                yield ApacheKafka(directory, self._theirs | KAFKA_FREEZABLE, jvm=KAFKA_JVM)
             else:
-                binary = (self._options.binary or built.RELEASE_BINARY).resolve()
-                yield Sluicegate(directory, {"storage.sync": self._durability}, binary=binary)
+                yield Sluicegate(directory, self._ours, binary=self._binary)
+
+    def _new_clusters(self) -> Iterator[Cluster]:
+        for kind in self._options.servers:
+            directory = Path(tempfile.mkdtemp(prefix=kind, dir=self._scratch))
+            if kind == "kafka":
+                yield KafkaCluster(directory, self._theirs, jvm=KAFKA_JVM)
+            else:
+                yield Site(directory, self._ours, binary=self._binary)
 
     def _measure_loads(self, families: Sequence[Sequence[Row]]) -> None:
         with ExitStack() as stack:
@@ -84,27 +100,49 @@ class Comparison:
             for server in servers:
                 server.start()
                 print(f"{server.name} has process id {server.process.pid}", file=sys.stderr)
-                measure.freeze(server)
+                server.pause()
             for family in families:
                 for server in servers:
-                    self._warm(server, family)
+                    self._warm(server, family, self._options.warmup)
                 for row in family:
                     self._sample_in_turn(servers, row)
             for server in servers:
                 self._record(server, rows.PEAK, measure.peak_memory(server))
 
-    def _warm(self, server: Server, family: Sequence[Row]) -> None:
+    def _measure_clusters(self) -> None:
+        replicated = rows.REPLICATED.name in self._options.rows
+        # A failover is mostly a timeout, and slow to repeat, so one durability stands for both.
+        kills = [
+            row
+            for row in (rows.FAILOVER, rows.CONTROLLER_FAILOVER) * self._options.kills
+            if row.name in self._options.rows and self._durability == self._options.sync[0]
+        ]
+        if not replicated and not kills:
+            return
+        with ExitStack() as stack:
+            clusters = [stack.enter_context(cluster).start() for cluster in self._new_clusters()]
+            for cluster in clusters:
+                self._warm(cluster, [rows.REPLICATED], self._options.site_warmup)
+            if replicated:
+                self._sample_in_turn(clusters, rows.REPLICATED)
+            # Each side is ended after its turn, as 1,000 partitions are a load even when idle.
+            for cluster in clusters if kills else []:
+                with cluster:
+                    for row, sample in failover.samples(cluster, kills):
+                        self._record(cluster, row, sample)
+
+    def _warm(self, server: Service, family: Sequence[Row], seconds: float) -> None:
         """Shares the warm-up among the loads. Without a JIT, a second of each is plenty."""
-        share = self._options.warmup / len(family)
+        share = seconds / len(family)
         with measure.thawed(server):
             for row in family:
-                left = share if isinstance(server, ApacheKafka) else min(share, 1)
+                left = share if server.name == ApacheKafka.name else min(share, 1)
                 while left > 0:  # A run ends early when it has written its limit.
                     sample = measure.under_load(server, row, max(left, 1))
                     measure.progress(server, f"warming up for {row.name}", sample)
                     left -= sample["seconds"]
 
-    def _sample_in_turn(self, servers: Sequence[Server], row: Row) -> None:
+    def _sample_in_turn(self, servers: Sequence[Service], row: Row) -> None:
         for _ in range(self._options.repeats):
             for server in servers:
                 if self._options.touch:
@@ -113,7 +151,7 @@ class Comparison:
                     sample = measure.under_load(server, row, self._options.seconds)
                 self._record(server, row, sample)
 
-    def _record(self, server: Server, row: Row, sample: measure.Sample) -> None:
+    def _record(self, server: Service, row: Row, sample: measure.Sample) -> None:
         measure.progress(server, row.name, sample)
         self._report.add(server.name, row, sample)
 

@@ -11,9 +11,9 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from signal import SIGCONT, SIGSTOP
 
 from harness import built, wire
+from harness.clusters import Cluster, Service
 from harness.servers import Server
 from harness.topics import Topic
 from harness.waiting import PATIENCE, wait_for
@@ -25,24 +25,38 @@ LEFTOVER_BYTES = 256 << 20
 """What a deleted topic may leave on disk, in journals and metadata, when the next run starts."""
 
 
-def under_load(server: Server, row: Row, seconds: float) -> Sample:
+def under_load(server: Service, row: Row, seconds: float) -> Sample:
     """Runs the row's load on a new topic, and leaves neither it nor dirty pages behind."""
-    allowance = _disk_use(server.directory) + LEFTOVER_BYTES
-    topic = Topic(server, f"{row.name}-{uuid.uuid4().hex[:8]}", row.partitions).create()
-    command = [
-        str(built.COMPAT / "load"),
-        *row.load.split(),
-        f"-bootstrap={server.address}",
-        f"-server-pid={server.process.pid}",
-        f"-topic={topic.name}",
-        f"-partitions={topic.partitions}",
-        f"-duration={seconds}s",
-    ]
+    allowance = _disk_use(server.directory) + LEFTOVER_BYTES * len(server.members)
+    topic = new_topic(server, row)
+    command = [*load_command(topic, row), f"-duration={seconds}s"]
     sample: Sample = json.loads(subprocess.check_output(command, timeout=seconds + PATIENCE))
+    # A replica that has dropped out does less work, which would flatter its side.
+    if isinstance(server, Cluster) and (fault := next(server.faults(owners_too=False), None)):
+        raise RuntimeError(f"the load has outrun a replica: {fault}")
     topic.delete()
     wait_for("the topic's files to go", lambda: _disk_use(server.directory) <= allowance)
     os.sync()
     return sample
+
+
+def new_topic(server: Service, row: Row) -> Topic:
+    topic = Topic(server, f"{row.name}-{uuid.uuid4().hex[:8]}", row.partitions).create()
+    if any(len(it.replicas) != len(server.members) for it in topic.placements()):
+        raise RuntimeError(f"{topic.name} does not have a replica on every server")
+    return topic
+
+
+def load_command(topic: Topic, row: Row) -> list[str]:
+    return [
+        str(built.COMPAT / "load"),
+        *row.load.split(),
+        f"-bootstrap={topic.server.bootstrap}",
+        f"-server-pids={','.join(str(it.process.pid) for it in topic.server.daemons)}",
+        f"-replicas={len(topic.server.members)}",
+        f"-topic={topic.name}",
+        f"-partitions={topic.partitions}",
+    ]
 
 
 def from_start(server: Server) -> Sample:
@@ -71,18 +85,18 @@ def peak_memory(server: Server) -> Sample:
     return {"peak_mib": _memory(server, "VmHWM")}
 
 
-def freeze(server: Server) -> None:
-    server.process.send_signal(SIGSTOP)
-
-
 @contextmanager
-def thawed(server: Server) -> Iterator[None]:
-    server.process.send_signal(SIGCONT)
-    yield
-    freeze(server)
+def thawed(server: Service) -> Iterator[None]:
+    """A cluster is never frozen, as its members would take each other for dead."""
+    if isinstance(server, Cluster):
+        yield
+    else:
+        server.resume()
+        yield
+        server.pause()
 
 
-def progress(server: Server, what: str, sample: Sample) -> None:
+def progress(server: Service, what: str, sample: Sample) -> None:
     figures = " ".join(f"{key}={value:.4g}" for key, value in sample.items())
     print(f"{server.name}, {what}: {figures}", file=sys.stderr)
 

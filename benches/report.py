@@ -27,16 +27,18 @@ class Report:
         for (row, figure), by_server in self._samples.items():
             theirs, ours = by_server[ApacheKafka.name], by_server[Sluicegate.name]
             ratio = median(ours) / median(theirs) if ours and theirs else None
+            own = median(ours) if ours else None
+            verdicts = (self._verdict(target, own, ratio) for target in figure.targets)
             yield _line(
                 f"{row.title}: {figure.unit}",
                 _summary(theirs),
                 _summary(ours),
                 "" if ratio is None else _number(ratio),
-                self._verdict(figure.target, median(ours) if ours else None, ratio),
+                "; ".join(filter(None, verdicts)),
             )
 
-    def _verdict(self, target: Target | None, ours: float | None, ratio: float | None) -> str:
-        if not target or self._durability not in target.durabilities:
+    def _verdict(self, target: Target, ours: float | None, ratio: float | None) -> str:
+        if self._durability not in target.durabilities:
             return ""
         value = ours if target.absolute else ratio
         if value is None:

@@ -1,6 +1,6 @@
 """What the benchmark measures: each row's load, the figures taken from it, and their targets."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 DURABILITIES = ("interval", "always")
 """The values of Sluicegate's `storage.sync`."""
@@ -21,7 +21,7 @@ class Figure:
     key: str
     """Its name in the load generator's output."""
     unit: str
-    target: Target | None = None
+    targets: tuple[Target, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Row:
 HALF = Target(0.5)
 THROUGHPUT = Figure("mb_per_s", "MB/s")
 CPU_PER_GB = Figure("cpu_s_per_gb", "CPU s per GB")
-CPU_PER_REQUEST = Figure("cpu_us_per_record", "CPU µs per request", HALF)
+CPU_PER_REQUEST = Figure("cpu_us_per_record", "CPU µs per request", (HALF,))
 DELAYS = (Figure("p50_ms", "p50, ms"), Figure("p99_ms", "p99, ms"))
 THRICE_WHEN_SYNCING = Target(3, at_least=True, durabilities=("always",))
 
@@ -45,7 +45,7 @@ BULK = (
     Row(
         "large",
         "Produce, large batches",
-        (Figure(CPU_PER_GB.key, CPU_PER_GB.unit, HALF), THROUGHPUT),
+        (Figure(CPU_PER_GB.key, CPU_PER_GB.unit, (HALF,)), THROUGHPUT),
         "produce -batch-bytes=1000000",
     ),
     Row("small", "Produce, 16 KB batches", (CPU_PER_GB, THROUGHPUT), "produce -batch-bytes=16384"),
@@ -57,7 +57,7 @@ REQUESTS = (
     Row(
         "wait32",
         "32 producers, 12 partitions",
-        (Figure("records_per_s", "requests/s", THRICE_WHEN_SYNCING), CPU_PER_REQUEST),
+        (Figure("records_per_s", "requests/s", (THRICE_WHEN_SYNCING,)), CPU_PER_REQUEST),
         "wait -producers=32",
     ),
     Row(
@@ -71,16 +71,24 @@ REQUESTS = (
     Row("latency", "Send to receipt at 1,000 records/s", DELAYS, "latency"),
 )
 
-PEAK = Row("peak", "Memory under these loads", (Figure("peak_mib", "peak, MiB", Target(0.2)),))
+PEAK = Row("peak", "Memory under these loads", (Figure("peak_mib", "peak, MiB", (Target(0.2),)),))
 
 START = Row(
     "start",
     "Start",
     (
-        Figure("first_answer_ms", "first answer, ms", Target(0.05)),
-        Figure("idle_mib", "idle memory, MiB", Target(25, absolute=True)),
+        Figure("first_answer_ms", "first answer, ms", (Target(0.05),)),
+        Figure("idle_mib", "idle memory, MiB", (Target(25, absolute=True),)),
     ),
 )
 
-SELECTABLE = (*BULK, *REQUESTS, START)
-"""PEAK comes with any load."""
+REPLICATED = replace(BULK[0], name="replicated", title="Three replicas, large batches")
+
+RESUMPTION = Figure("resume_s", "until all writes resume, s", (Target(5, absolute=True), HALF))
+FAILOVER = Row("failover", "`kill -9` of a non-controller", (RESUMPTION,), "rounds", 1000)
+CONTROLLER_FAILOVER = Row(
+    "failover-controller", "`kill -9` of the controller", (RESUMPTION,), "rounds", 1000
+)
+
+SELECTABLE = (*BULK, *REQUESTS, START, REPLICATED, FAILOVER, CONTROLLER_FAILOVER)
+"""PEAK comes with any load on a single server."""

@@ -12,8 +12,8 @@ import (
 
 const (
 	bulkRecordBytes = 1000
-	// Bounds the disk that one run takes, at 8 GB.
-	maxProducedRecords = 8_000_000
+	// Bounds the disk that one run takes, at 8 GB for all replicas together.
+	maxStoredRecords = 8_000_000
 	// 250 MB, which the consume load reads again and again from the page cache.
 	consumedRecords = 250_000
 )
@@ -74,7 +74,7 @@ func produceInBulk() sample {
 	var counter batchCounter
 	client := newBulkProducer(kgo.WithHooks(&counter))
 	defer client.Close()
-	m := meter{recordBytes: bulkRecordBytes, limit: maxProducedRecords}
+	m := meter{recordBytes: bulkRecordBytes, limit: maxStoredRecords / int64(*replicas)}
 	result := m.measure(func() {
 		produceWhile(client, func(int) bool { return !m.done.Load() }, &m.records)
 	})

@@ -7,14 +7,16 @@ import (
 	"flag"
 	"log"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
 var (
-	bootstrap  = flag.String("bootstrap", "", "the server's address")
-	serverPid  = flag.Int("server-pid", 0, "the process whose CPU time is measured")
+	bootstrap  = flag.String("bootstrap", "", "the servers' addresses, with commas")
+	serverPids = flag.String("server-pids", "", "the processes whose CPU time is measured, likewise")
+	replicas   = flag.Int("replicas", 1, "how many replicas each partition has")
 	topic      = flag.String("topic", "", "an empty topic")
 	partitions = flag.Int("partitions", 1, "how many partitions the topic has")
 	duration   = flag.Duration("duration", 3*time.Second, "the length of the measured window")
@@ -28,11 +30,12 @@ var loads = map[string]func() sample{
 	"consume": consumeInBulk,
 	"wait":    produceAndWait,
 	"latency": sendToReceipt,
+	"rounds":  roundsOnDemand,
 }
 
 func main() {
 	if len(os.Args) < 2 || loads[os.Args[1]] == nil {
-		log.Fatal("usage: load produce|consume|wait|latency [FLAGS]")
+		log.Fatal("usage: load produce|consume|wait|latency|rounds [FLAGS]")
 	}
 	must(flag.CommandLine.Parse(os.Args[2:]))
 	must(json.NewEncoder(os.Stdout).Encode(loads[os.Args[1]]()))
@@ -46,7 +49,7 @@ func must(err error) {
 
 func newClient(config ...kgo.Opt) *kgo.Client {
 	common := []kgo.Opt{
-		kgo.SeedBrokers(*bootstrap),
+		kgo.SeedBrokers(strings.Split(*bootstrap, ",")...),
 		kgo.DefaultProduceTopic(*topic),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.ProducerBatchCompression(kgo.NoCompression()),

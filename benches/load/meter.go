@@ -3,6 +3,8 @@ package main
 import (
 	"log"
 	"slices"
+	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -88,11 +90,17 @@ func (m *meter) summarize(seconds, cpu, records float64) sample {
 	return result
 }
 
-// serverCPU is the user and system time of all the server's threads, exited ones included.
+// serverCPU is the user and system time of all the servers' threads, exited ones included.
 func serverCPU() time.Duration {
-	// What clock_getcpuclockid(3) returns on Linux.
-	clock := int32(^*serverPid<<3 | 2)
-	var now unix.Timespec
-	must(unix.ClockGettime(clock, &now))
-	return time.Duration(now.Nano())
+	var total time.Duration
+	for text := range strings.SplitSeq(*serverPids, ",") {
+		pid, err := strconv.Atoi(text)
+		must(err)
+		// What clock_getcpuclockid(3) returns on Linux.
+		clock := int32(^pid<<3 | 2)
+		var now unix.Timespec
+		must(unix.ClockGettime(clock, &now))
+		total += time.Duration(now.Nano())
+	}
+	return total
 }
