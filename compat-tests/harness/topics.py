@@ -110,7 +110,9 @@ class Topic:
 
     def write(self, records: Iterable[Record], timestamp_ms: int = 0) -> None:
         """Appends `records`, stamped with the present time unless one is given."""
-        self.write_with(rdkafka.Producer(connection(self.server)), records, timestamp_ms)
+        # A write that meets a change of owner is retried, though it may have been stored.
+        config = connection(self.server) | {"enable.idempotence": len(self.server.members) > 1}
+        self.write_with(rdkafka.Producer(config), records, timestamp_ms)
 
     def write_with(
         self, producer: rdkafka.Producer, records: Iterable[Record], timestamp_ms: int = 0
