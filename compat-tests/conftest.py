@@ -32,14 +32,25 @@ def pytest_addoption(parser):
         default="sluicegate",
         help="the server under test; passing against Apache Kafka proves a test",
     )
+    parser.addoption(
+        "--thorough",
+        action="store_true",
+        help="also run the tests that are marked mostly_single against a site",
+    )
+
+
+def is_only_for_thorough(item):
+    return item.get_closest_marker("mostly_single") and item.callspec.params["size"] > 1
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     """Gives one worker all the tests that name the shared broker, so that it starts once.
 
     The tests that wait longest go first, so that the others run beside them.
     """
+    if not config.getoption("thorough"):
+        items[:] = [item for item in items if not is_only_for_thorough(item)]
     items.sort(key=lambda item: not item.get_closest_marker("waits"))
     for item in items:
         if "apache_kafka" in item.fixturenames:

@@ -13,6 +13,7 @@ from harness.waiting import wait_for, wait_for_value
 MIB = 1 << 20
 
 
+@pytest.mark.mostly_single
 def test_compaction_keeps_the_last_value_of_each_key_at_its_offset(run, server, name, client):
     topic = Topic(server, name).create(COMPACT_AT_ONCE)
     producer = run(Producer(client, topic))
@@ -72,6 +73,7 @@ def test_retention_by_size_keeps_the_newest_records(new_server):
     assert log == {(0, offset): records[offset] for offset in range(60 - len(log), 60)}
 
 
+@pytest.mark.mostly_single
 def test_deleted_records_stay_hidden_even_inside_a_batch(run, new_server, clients):
     server = new_server().start()
     topics = {client.name: Topic(server, client.name).create() for client in clients}

@@ -1,10 +1,13 @@
 """Every codec of every client."""
 
+import pytest
+
 from harness.drivers import Consumer, Producer, read_together
 from harness.records import laid_out
 from harness.topics import Topic
 
 
+@pytest.mark.mostly_single
 def test_every_codec_round_trips(run, server, name, client):
     topic = Topic(server, name, partitions=2).create()
     consumer = run(Consumer(client, topic, "reader"))

@@ -47,6 +47,7 @@ def test_group_of_three_loses_nothing_while_members_change(run, topic, client):
 
 
 @pytest.mark.parametrize("client", [c for c in CLIENTS if c.cooperative], ids=str, indirect=True)
+@pytest.mark.mostly_single
 def test_cooperative_rebalance_revokes_only_what_moves(run, topic, client):
     group = Group(topic)
     producer = run(Producer(LIBRDKAFKA, topic))
@@ -69,6 +70,7 @@ def test_cooperative_rebalance_revokes_only_what_moves(run, topic, client):
 @pytest.mark.parametrize(
     "client", [c for c in CLIENTS if c.static_membership], ids=str, indirect=True
 )
+@pytest.mark.mostly_single
 def test_static_member_returns_without_a_rebalance(run, topic, client):
     group = Group(topic)
     producer = run(Producer(LIBRDKAFKA, topic))

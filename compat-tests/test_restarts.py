@@ -47,6 +47,7 @@ def test_members_and_committed_offsets_survive(run, new_server, clients, end):
         assert consumers[name].revoked == []
 
 
+@pytest.mark.mostly_single
 def test_batch_retried_after_kill_is_not_duplicated(run, new_server, clients):
     server = new_server()
     relays = [run(relay_to(member)) for member in server.members.values()]

@@ -50,6 +50,7 @@ def test_topics(tools, server, name):
     wait_for("the topic to go", lambda: name not in topic_names(server))
 
 
+@pytest.mark.mostly_single
 def test_configs(tools, topic):
     configs = f"configs --topic {topic.name}"
     tools(f"{configs} --alter --add-config max.message.bytes=2000 --delete-config retention.ms")
@@ -61,6 +62,7 @@ def test_configs(tools, topic):
         topic.write([Record(0, "key", "x" * 3000)])
 
 
+@pytest.mark.mostly_single
 def test_consumer_groups(run, tools, topic):
     group, name = Group(topic), topic.name
     groups = f"consumer-groups --group {name}"
@@ -86,6 +88,7 @@ def test_consumer_groups(run, tools, topic):
 
 
 @pytest.mark.parametrize(("time", "offset"), [("latest", 10), ("1500", 5)])
+@pytest.mark.mostly_single
 def test_get_offsets(tools, topic, time, offset):
     lines = tools(f"get-offsets --topic {topic.name} --time {time}").split()
     assert lines == [f"{topic.name}:0:{offset}", f"{topic.name}:1:{offset}"]
@@ -113,6 +116,7 @@ def test_log_dirs(tools, topic):
         }
 
 
+@pytest.mark.mostly_single
 def test_console_producer_and_consumer_on_a_topic_created_by_use(tools, name):
     lines = "first\tone\nsecond\ttwo\n"
     tools(f"console-producer --topic {name} --property parse.key=true", stdin=lines)
