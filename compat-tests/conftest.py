@@ -50,6 +50,7 @@ def pytest_collection_modifyitems(config, items):
     The tests that wait longest go first, so that the others run beside them.
     """
     if not config.getoption("thorough"):
+        config.hook.pytest_deselected(items=list(filter(is_only_for_thorough, items)))
         items[:] = [item for item in items if not is_only_for_thorough(item)]
     items.sort(key=lambda item: not item.get_closest_marker("waits"))
     for item in items:
