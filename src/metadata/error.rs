@@ -1,5 +1,6 @@
 //! Why the metadata could not be read or changed.
 
+use super::store::Revision;
 use crate::config::TopicConfigError;
 use crate::types::InstanceId;
 
@@ -20,7 +21,7 @@ pub enum MetadataError {
     Emptied,
     #[error(
         "etcd has been restored to an older state: this instance has seen revision {seen} of the \
-         site, and etcd's latest is {found}; bring back etcd's newer data"
+         site, and etcd knows of {found}; bring back etcd's newer data"
     )]
     Older { seen: u64, found: u64 },
     #[error(
@@ -29,6 +30,16 @@ pub enum MetadataError {
     Newer { key: String, found: u32 },
     #[error("the metadata under {key:?} cannot be read: {cause}")]
     Unreadable { key: String, cause: String },
+}
+
+impl MetadataError {
+    /// Only its own instance writes a mark, so it falls only when etcd is restored.
+    pub fn check_mark(known: Option<Revision>, found: Option<Revision>) -> Result<(), Self> {
+        match known.filter(|_| found < known) {
+            Some(seen) => Err(Self::Older { seen: seen.0, found: found.unwrap_or_default().0 }),
+            None => Ok(()),
+        }
+    }
 }
 
 /// A change that the site's rules forbid. Nothing was changed.

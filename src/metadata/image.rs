@@ -20,6 +20,7 @@ pub struct Image {
     instances: BTreeMap<InstanceId, Instance>,
     present: BTreeMap<InstanceId, Presence>,
     controller: Option<InstanceId>,
+    marks: BTreeMap<InstanceId, Revision>,
     topics: BTreeMap<Arc<str>, Arc<Topic>>,
     by_id: HashMap<TopicId, Arc<Topic>>,
     deleted: BTreeMap<TopicId, Deleted>,
@@ -28,6 +29,8 @@ pub struct Image {
     pub(super) revisions: BTreeMap<String, Revision>,
     /// The latest commit that it shows.
     pub revision: Revision,
+    /// The latest but for those that only moved a mark.
+    pub changed_at: Revision,
     /// Whether it may be missing changes, because the store does not answer.
     pub out_of_touch: bool,
     /// How often it has been out of touch and caught up again.
@@ -92,6 +95,8 @@ pub(super) struct Update {
     pub instances: Vec<(InstanceId, Option<Instance>)>,
     pub present: Vec<(InstanceId, Option<Presence>)>,
     pub controller: Option<Option<InstanceId>>,
+    pub marks: Vec<(InstanceId, Option<Revision>)>,
+    pub only_marks: bool,
     pub topics: Vec<Arc<Topic>>,
     pub removed_topics: Vec<Arc<Topic>>,
     pub deleted: Vec<(TopicId, Option<Deleted>)>,
@@ -164,6 +169,11 @@ impl Image {
         self.instances.get(&id).is_some_and(|it| it.orders.draining)
     }
 
+    /// The revision that the instance's data directory was last known to have noted.
+    pub fn mark_of(&self, id: InstanceId) -> Option<Revision> {
+        self.marks.get(&id).copied()
+    }
+
     pub fn controller(&self) -> Option<InstanceId> {
         self.controller
     }
@@ -195,6 +205,8 @@ impl Image {
 
     pub(super) fn apply(&mut self, update: Update) {
         self.revision = update.revision;
+        self.changed_at = if update.only_marks { self.changed_at } else { update.revision };
+        update_map(&mut self.marks, update.marks);
         self.site = update.site.or(self.site.take());
         self.controller = update.controller.unwrap_or(self.controller);
         update_map(&mut self.revisions, update.revisions);

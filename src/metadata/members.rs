@@ -6,6 +6,7 @@ use super::error::{MetadataError, Refused};
 use super::image::{Image, Site, Topic};
 use super::instance::{Instance, Orders, Presence, Stage};
 use super::schema::FORMAT;
+use super::store::Revision;
 use crate::types::{ClusterId, Incarnation, InstanceId};
 
 impl Metadata {
@@ -18,13 +19,13 @@ impl Metadata {
         image.controller() == Some(self.here) && self.is_member(image)
     }
 
-    /// Founds the site, unless it exists.
-    pub async fn found(&self, site: Site) -> Result<(), MetadataError> {
+    /// Founds the site, unless it exists. Says whether it did.
+    pub async fn found(&self, site: Site) -> Result<bool, MetadataError> {
         self.decide(|image, txn| {
             if image.site().is_none() {
                 txn.put_site(image, &site);
             }
-            Ok(())
+            Ok(image.site().is_none())
         })
         .await
     }
@@ -101,6 +102,16 @@ impl Metadata {
             }
             txn.put_instance(image, self.here, known);
             txn.put_presence(image, self.here, self.presence(stage));
+            Ok(())
+        })
+        .await
+    }
+
+    /// Tells the site that this instance's data directory has noted the revision.
+    pub async fn mark(&self, seen: Revision) -> Result<(), MetadataError> {
+        self.decide(|image, txn| {
+            self.fence(Fence::Member, image, txn)?;
+            txn.put_mark(image, self.here, seen);
             Ok(())
         })
         .await

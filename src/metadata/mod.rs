@@ -113,6 +113,9 @@ impl Metadata {
             Event::Failed(error) => return Err(error),
         };
         let update = schema::read(&self.image(), &change)?;
+        if let Some((_, mark)) = update.marks.iter().find(|(id, _)| *id == self.here) {
+            MetadataError::check_mark(self.image().mark_of(self.here), *mark)?;
+        }
         update.removed_topics.iter().for_each(|topic| follower.topic_deleted(topic.id));
         update.topics.iter().for_each(|topic| follower.topic_changed(topic));
         let mut image = self.image.write();

@@ -64,7 +64,7 @@ fn check(image: &Image, id: InstanceId, force: bool) -> Result<(), Refused> {
         return Err(Refused::NoInstance(id));
     } else if image.presence(id).is_some() {
         return Err(Refused::Needed(format!(
-            "instance {id} is running; `site drain {id}`, stop it, and then remove it"
+            "instance {id} is running; stop it first, once `site drain {id}` has ended"
         )));
     }
     let mut at_stake = image.topics().filter(|_| !force).flat_map(|topic| {
@@ -75,7 +75,7 @@ fn check(image: &Image, id: InstanceId, force: bool) -> Result<(), Refused> {
         let more = Some(at_stake.count()).filter(|count| *count > 0);
         let more = more.map(|count| format!(" and {count} more")).unwrap_or_default();
         Err(Refused::Needed(format!(
-            "only instance {id} holds all records of partition {topic}-{index}{more}; start it and \
+            "only instance {id} is known to hold all records of partition {topic}-{index}{more}; start it and \
              `site drain {id}`, or give those records up with --force"
         )))
     })

@@ -6,6 +6,7 @@
 //! | `site` | [`Site`] |
 //! | `instances/ID` | [`Instance`] |
 //! | `present/ID` | [`Presence`], under the instance's lease |
+//! | `marks/ID` | a revision that the instance's data directory has noted |
 //! | `controller` | its id, under its lease |
 //! | `topics/NAME` | [`Head`], rewritten with every change to the topic |
 //! | `topics/NAME/N` | the placements of the Nth run of partitions |
@@ -21,13 +22,13 @@ use super::error::MetadataError;
 use super::image::{Deleted, Image, Mirror, Site, Topic, Update};
 use super::instance::{Instance, Presence};
 use super::placement::Placement;
-use super::store::{Change, Item, Transaction};
+use super::store::{Change, Item, Revision, Transaction};
 use crate::config::{TopicConfig, TopicOverrides};
 use crate::types::{InstanceId, TopicId};
 
 pub const FORMAT: u32 = 1;
 
-/// With this many partitions to a key, the largest topic fits into one of etcd's transactions.
+/// With this many partitions to a key, the largest topic can be created in one of etcd's transactions.
 const RUN: usize = 128;
 
 #[derive(Serialize, Deserialize)]
@@ -62,6 +63,10 @@ impl Transaction {
     pub(super) fn put_controller(&mut self, image: &Image, id: InstanceId) {
         let key = self.guard_controller(image);
         self.leased.push((key, encode(id)));
+    }
+
+    pub(super) fn put_mark(&mut self, image: &Image, id: InstanceId, seen: Revision) {
+        self.replace(image, format!("marks/{id}"), Some(seen));
     }
 
     /// One that no instance holds any more is removed.
@@ -135,6 +140,7 @@ fn encode(value: impl Serialize) -> Vec<u8> {
 /// What `change` does to `image`.
 pub(super) fn read(image: &Image, change: &Change) -> Result<Update, MetadataError> {
     let mut update = Update { revision: change.revision, ..Update::default() };
+    update.only_marks = change.items.iter().all(|item| item.key.starts_with("marks/"));
     let mut heads = Vec::new();
     let mut runs: BTreeMap<&str, BTreeMap<usize, Vec<Placement>>> = BTreeMap::new();
     for item in &change.items {
@@ -145,6 +151,7 @@ pub(super) fn read(image: &Image, change: &Change) -> Result<Update, MetadataErr
             ["instances", id] => {
                 update.instances.push((InstanceId(item.parse(id)?), item.value()?))
             }
+            ["marks", id] => update.marks.push((InstanceId(item.parse(id)?), item.value()?)),
             ["deleted", id] => update.deleted.push((TopicId(item.parse(id)?), item.value()?)),
             ["topics", name] => heads.push((name, item)),
             ["topics", name, number] => {

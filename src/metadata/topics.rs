@@ -11,6 +11,10 @@ use super::store::Transaction;
 use crate::config::TopicOverrides;
 use crate::types::{InstanceId, LeaderEpoch, PartitionIndex, TopicId};
 
+/// However a move lengthens them, this many placements fit into one transaction. It is a whole
+/// number of the store's runs.
+const PIECE: usize = 2048;
+
 impl Metadata {
     /// With `dry_run`, only says what would be made.
     pub async fn create_topic(
@@ -142,18 +146,29 @@ impl Metadata {
         .await
     }
 
-    /// The same for many topics, in few transactions. Those that are gone, or for which `plan`
-    /// gives None, are left out. After an error, some may have been changed.
+    /// Changes the placements of many topics, in few transactions. Those that are gone, or for which
+    /// `plan` gives None, are left out. After an error, some may have been changed.
     pub async fn edit_each(
         &self,
         ids: &[TopicId],
         fence: Fence,
         plan: impl Fn(&Image, &Arc<Topic>) -> Option<Topic>,
     ) -> Result<(), MetadataError> {
-        self.decide_each(ids, fence, |image, id, txn| {
-            if let Some(old) = image.topic_by_id(*id)
-                && let Some(new) = plan(image, old)
-            {
+        let pieces = |id: &TopicId| {
+            let count = self.image().topic_by_id(*id).map_or(0, |topic| topic.partitions.len());
+            let (id, last) = (*id, count.saturating_sub(1) / PIECE);
+            // The last takes in any partitions that are added meanwhile.
+            (0..=last)
+                .map(move |n| (id, n * PIECE..if n < last { (n + 1) * PIECE } else { usize::MAX }))
+        };
+        let pieces: Vec<_> = ids.iter().flat_map(pieces).collect();
+        self.decide_each(&pieces, fence, |image, (id, piece), txn| {
+            let Some(old) = image.topic_by_id(*id) else { return };
+            let Some(mut new) = plan(image, old) else { return };
+            let both = new.partitions.iter_mut().zip(&old.partitions).enumerate();
+            both.filter(|(n, _)| !piece.contains(n))
+                .for_each(|(_, (new, old))| new.clone_from(old));
+            if (&new.partitions, new.wanted_replicas) != (&old.partitions, old.wanted_replicas) {
                 txn.put_topic(&new, Some(old));
             }
         })

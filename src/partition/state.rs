@@ -19,6 +19,7 @@ pub struct Partition {
     pub(super) sync: SyncMode,
     pub(super) here: InstanceId,
     /// Read for the length of an append, so that no batch is written under an epoch that has ended.
+    /// Never taken while `standing` is held.
     pub(super) role: RwLock<Role>,
     pub(super) standing: Mutex<Standing>,
     ownership: watch::Sender<Option<LeaderEpoch>>,

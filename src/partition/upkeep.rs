@@ -73,7 +73,8 @@ impl Partitions {
 
 impl Partition {
     fn clean_up(&self, now: Timestamp) -> Result<(), PartitionError> {
-        let (marks, topic) = (self.standing.lock().marks, self.topic());
+        let topic = self.topic();
+        let marks = self.standing.lock().marks;
         // A mirror follows its primary's start instead, and a follower its owner's. Their segments
         // end elsewhere, so the same limits would drop records that the other keeps.
         let delete = topic.config.delete && topic.mirror.is_none() && self.marks(None).is_ok();

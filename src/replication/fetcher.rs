@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
 use super::Replication;
 use super::message::{Answer, Fetch, LONGEST_WAIT, Part, PeerError};
-use crate::metadata::Image;
+use crate::metadata::{Image, Revision};
 use crate::net::{Channel, Outgoing};
 use crate::partition::{Partition, PartitionError, Position, Verdict};
 use crate::types::{InstanceId, LeaderEpoch, PartitionKey, Seldom};
@@ -34,6 +34,7 @@ struct Fetcher {
     shared: Arc<Replication>,
     owner: InstanceId,
     changes: watch::Receiver<()>,
+    surveyed: Revision,
     followed: HashMap<PartitionKey, Followed>,
     /// Those whose position goes into the next fetch.
     due: HashSet<PartitionKey>,
@@ -50,7 +51,7 @@ struct Fetcher {
     taken_bytes: metrics::Counter,
 }
 
-/// Runs for ever. It dials while the owner is there or owns something that is followed here.
+/// Runs for ever. It dials whenever the owner has something that is followed here.
 pub async fn run(shared: Arc<Replication>, owner: InstanceId) {
     let (metadata, warning) = (&shared.metadata, Seldom::default());
     let address = |image: &Image| image.instances().get(&owner)?.peer.clone();
@@ -66,8 +67,8 @@ pub async fn run(shared: Arc<Replication>, owner: InstanceId) {
             Ok(channel) => fetcher.copy_over(channel).await,
             Err(error) => error.into(),
         };
-        fetcher.survey();
-        if !fetcher.followed.is_empty() && warning.is_due() {
+        let expected = metadata.image().serves(owner);
+        if expected && warning.is_due() {
             tracing::warn!(
                 "cannot copy from instance {owner} at {address}, and keeps trying: {error}"
             );
@@ -82,6 +83,7 @@ impl Fetcher {
             changes: shared.metadata.changes(),
             shared,
             owner,
+            surveyed: Revision::default(),
             followed: HashMap::new(),
             due: HashSet::new(),
             resting: HashSet::new(),
@@ -125,21 +127,24 @@ impl Fetcher {
         Ok(())
     }
 
-    /// Finds what this instance follows of the owner's.
+    /// Finds what this instance follows of the owner's, in the topics that have changed.
     fn survey(&mut self) {
         self.changes.mark_unchanged();
-        let (here, mut earlier) = (self.shared.metadata.here(), std::mem::take(&mut self.followed));
-        for hosted in self.shared.partitions.topics() {
+        let Replication { metadata, partitions, .. } = &*self.shared;
+        let (image, here) = (metadata.image(), metadata.here());
+        let since = std::mem::replace(&mut self.surveyed, image.revision);
+        let changed = image.topics().filter(|topic| topic.changed_after(since));
+        for hosted in changed.filter_map(|topic| partitions.topic_by_id(topic.id)) {
             for (partition, placement) in hosted.partitions.iter().zip(&hosted.topic.partitions) {
-                if placement.owner != Some(self.owner) || !placement.replicas.contains(&here) {
-                    continue;
-                }
                 let (key, epoch) = (partition.key(), placement.epoch);
-                let asked =
-                    earlier.remove(&key).filter(|it| it.epoch == epoch).and_then(|it| it.asked);
-                self.due.extend(asked.is_none().then_some(key));
-                let (partition, in_sync) = (partition.clone(), placement.in_sync.contains(&here));
-                self.followed.insert(key, Followed { partition, epoch, in_sync, asked });
+                let earlier = self.followed.remove(&key).filter(|it| it.epoch == epoch);
+                if placement.owner == Some(self.owner) && placement.replicas.contains(&here) {
+                    let asked = earlier.and_then(|it| it.asked);
+                    self.due.extend(asked.is_none().then_some(key));
+                    let (partition, in_sync) =
+                        (partition.clone(), placement.in_sync.contains(&here));
+                    self.followed.insert(key, Followed { partition, epoch, in_sync, asked });
+                }
             }
         }
     }
@@ -165,6 +170,10 @@ impl Fetcher {
             followed.asked = followed.partition.position(followed.epoch);
             match followed.asked {
                 Some(position) => positions.push((key, position)),
+                // The owner refuses a deleted partition, which brings it here.
+                None if self.shared.partitions.by_key(key).is_none() => {
+                    drop(self.followed.remove(&key))
+                }
                 None => self.rest(key),
             }
         }

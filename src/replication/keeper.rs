@@ -9,9 +9,9 @@ use tokio::time::timeout;
 
 use super::Replication;
 use crate::config::TopicConfig;
-use crate::metadata::{Fence, MetadataError, Placement, Refused};
+use crate::metadata::{Fence, Holdings, MetadataError, Placement, Refused};
 use crate::partition::{Partition, Proposal};
-use crate::types::{PartitionKey, Seldom};
+use crate::types::{PartitionKey, Seldom, blocking};
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
@@ -29,20 +29,37 @@ pub async fn run(shared: Arc<Replication>) {
     }
 }
 
-async fn look_over(shared: &Arc<Replication>, lag_timeout: Duration) -> Result<(), MetadataError> {
-    let (now, mut damaged) = (Instant::now(), Vec::new());
-    let mut proposals = BTreeMap::<Fence, Vec<(Arc<Partition>, Proposal)>>::new();
+/// What one look at every partition finds to do.
+#[derive(Default)]
+struct Findings {
+    proposals: BTreeMap<Fence, Vec<(Arc<Partition>, Proposal)>>,
+    damaged: Vec<(Arc<Partition>, Holdings)>,
+}
+
+/// It takes too long for a network thread when there are many.
+fn find(shared: &Arc<Replication>, lag_timeout: Duration) -> Findings {
+    let (now, mut found) = (Instant::now(), Findings::default());
     for hosted in shared.partitions.topics() {
         for partition in &hosted.partitions {
             for proposal in partition.review(now, lag_timeout) {
-                proposals.entry(proposal.fence()).or_default().push((partition.clone(), proposal));
+                found
+                    .proposals
+                    .entry(proposal.fence())
+                    .or_default()
+                    .push((partition.clone(), proposal));
             }
-            damaged.extend(partition.should_withdraw().map(|held| (partition.clone(), held)));
+            found.damaged.extend(partition.should_withdraw().map(|held| (partition.clone(), held)));
             if let Some(surgery) = partition.discard() {
                 tokio::spawn(shared.clone().chore(|| surgery.perform()));
             }
         }
     }
+    found
+}
+
+async fn look_over(shared: &Arc<Replication>, lag_timeout: Duration) -> Result<(), MetadataError> {
+    let finder = shared.clone();
+    let Findings { proposals, damaged } = blocking(move || find(&finder, lag_timeout)).await;
     for (fence, proposals) in proposals {
         // After any other error a write may yet land, so its proposals stand.
         match store(shared, fence, &proposals, Proposal::apply).await {
@@ -95,7 +112,9 @@ fn report(fence: Fence, proposals: &[(Arc<Partition>, Proposal)], lag_timeout: D
         );
         "resigned"
     } else if fence == Fence::None {
-        tracing::warn!("instance {id} is over {lag_timeout:?} behind, and out of sync: {which}");
+        tracing::warn!(
+            "instance {id} is over {lag_timeout:?} behind, or cannot reach this one's peer port, and is out of sync: {which}"
+        );
         "expelled"
     } else {
         tracing::info!("instance {id} has caught up: {which}");

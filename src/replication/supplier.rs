@@ -19,6 +19,9 @@ const LANE_BYTES: u64 = 4 << 20;
 /// The most for one partition while others in its lane are waiting.
 const TURN_BYTES: u64 = 1 << 20;
 
+/// How long records that no commit waits for are gathered: each partition may be a read from disk.
+const SLOW_LANE_TIME: Duration = Duration::from_millis(20);
+
 /// Past this, even small runs of records are sent from their files.
 const MAX_COPIED: u64 = 256 << 10;
 
@@ -162,7 +165,9 @@ impl Supplier {
         let (mut answer, mut total) = (Answer::default(), 0);
         for lane in [Lane::Awaited, Lane::CatchingUp, Lane::Moving] {
             let (room, mut used) = (room[lane as usize], 0);
-            while used < room && total < 3 * LANE_BYTES {
+            let patience = if lane == Lane::Awaited { LONGEST_WAIT } else { SLOW_LANE_TIME };
+            let until = Instant::now() + patience;
+            while used < room && total < 3 * LANE_BYTES && Instant::now() < until {
                 let Some(key) = self.lanes[lane as usize].pop_front() else { break };
                 let alone = self.lanes[lane as usize].is_empty();
                 let share = if alone { room - used } else { TURN_BYTES.min(room - used) };

@@ -28,6 +28,10 @@ pub enum DataDirError {
     OtherSite { dir: PathBuf, site: String },
     #[error("{} belongs to a site whose metadata is in etcd; set site.etcd", .0.display())]
     NeedsEtcd(PathBuf),
+    #[error("instance {id} has been removed from the site, and {} is left as it is; to join again, choose an empty directory with --data-dir", dir.display())]
+    Removed { dir: PathBuf, id: InstanceId },
+    #[error("etcd already has another site under {site:?}, so {} cannot bring its own there; choose an unused site.name, start this instance first, and give the others empty directories", dir.display())]
+    NameTaken { dir: PathBuf, site: String },
     #[error("{} cannot be read ({cause}); restore the data directory from a backup", file.display())]
     Unreadable { file: PathBuf, cause: String },
     #[error(transparent)]
@@ -49,8 +53,9 @@ pub struct Identity {
     pub home: Home,
     /// That of its last start. The site knows a later one if this is a stale copy.
     pub incarnation: Incarnation,
-    /// Whether records may have been acknowledged that a power cut would take.
-    pub unsynced: bool,
+    /// Set while records may have been acknowledged that are only in the page cache. It is the id
+    /// of the boot whose cache that is, or empty if the cache cannot be relied on.
+    pub unsynced: Option<String>,
 }
 
 /// Where the metadata that goes with the logs is kept.
@@ -61,8 +66,16 @@ pub enum Home {
     /// It is being copied to etcd, so the embedded store may change no more.
     Moving,
     Etcd {
+        /// The site's latest revision that this directory has noted.
         seen: Revision,
+        /// What etcd is known to have as this instance's mark. None until it has served.
+        marked: Option<Revision>,
     },
+}
+
+/// Changes with each start of the kernel. Empty on a system that has none.
+pub fn boot_id() -> String {
+    fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().to_owned()
 }
 
 /// Makes the directory if need be, and keeps other processes out while the result lives.
@@ -98,13 +111,22 @@ impl DataDir {
         self.replace(|_| Some(identity))
     }
 
-    pub fn note_seen(&self, seen: Revision) -> Result<(), DataDirError> {
-        self.replace(|old| Some(Identity { home: Home::Etcd { seen }, ..old?.clone() }))
+    pub fn move_home(&self, home: Home) -> Result<(), DataDirError> {
+        self.replace(|old| Some(Identity { home, ..old?.clone() }))
     }
 
     pub fn note_synced(&self) -> Result<(), DataDirError> {
+        self.change_unsynced(None)
+    }
+
+    /// After a failed sync the kernel may have dropped what it held.
+    pub fn distrust_cache(&self) -> Result<(), DataDirError> {
+        self.change_unsynced(Some(String::new()))
+    }
+
+    fn change_unsynced(&self, unsynced: Option<String>) -> Result<(), DataDirError> {
         self.replace(|old| {
-            Some(Identity { unsynced: false, ..old.filter(|it| it.unsynced)?.clone() })
+            Some(Identity { unsynced, ..old.filter(|it| it.unsynced.is_some())?.clone() })
         })
     }
 
@@ -128,7 +150,12 @@ impl DataDir {
 impl Identity {
     pub fn new(cluster_id: ClusterId, instance_id: InstanceId) -> Self {
         let (home, incarnation) = (Home::Embedded, Incarnation::default());
-        Self { format: FORMAT, cluster_id, instance_id, home, incarnation, unsynced: false }
+        Self { format: FORMAT, cluster_id, instance_id, home, incarnation, unsynced: None }
+    }
+
+    /// Whether records that it acknowledged may be gone. Those of a killed process are not.
+    pub fn may_have_lost_some(&self) -> bool {
+        self.unsynced.as_ref().is_some_and(|boot| boot.is_empty() || *boot != boot_id())
     }
 
     fn read(

@@ -8,9 +8,9 @@ use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use super::ServerError;
 use super::data_dir::DataDir;
 use super::joining::{Joined, join};
+use super::{ServerError, witness};
 use crate::api::Services;
 use crate::config::Config;
 use crate::coordinator::Coordinator;
@@ -21,7 +21,7 @@ use crate::metadata::{self, Metadata};
 use crate::net::Credentials;
 use crate::partition::{self, Partitions};
 use crate::site::operations::Operations;
-use crate::types::{Address, Incarnation, OFFSETS_TOPIC, blocking};
+use crate::types::{Address, Incarnation, OFFSETS_TOPIC};
 use crate::{fanout, replication, site};
 
 /// How long a stop waits for the handover.
@@ -29,9 +29,6 @@ const HANDOVER_PATIENCE: Duration = Duration::from_secs(15);
 
 /// How long clients are told of the new owners before their connections close.
 const FAREWELL: Duration = Duration::from_millis(250);
-
-/// The least time between two notes of etcd's revision in the data directory.
-const NOTE_PAUSE: Duration = Duration::from_millis(100);
 
 /// Where the others reach this instance.
 #[derive(Default)]
@@ -50,7 +47,7 @@ pub struct Instance {
     incarnation: Incarnation,
     /// These end only when the instance cannot go on.
     vital: JoinSet<ServerError>,
-    /// These hold its place in the site, and its term as controller.
+    /// Holds its place in the site.
     membership: JoinSet<ServerError>,
     _tasks: JoinSet<()>,
 }
@@ -86,7 +83,9 @@ impl Instance {
             (JoinSet::new(), JoinSet::new(), JoinSet::new());
         let (followed, follower) = (metadata.clone(), partitions.clone());
         vital.spawn(async move { followed.follow(&mut feed, &*follower).await.into() });
-        membership.spawn(hold_place(config.clone(), metadata.clone(), incarnation));
+        let staying = site::stay(metadata.clone(), incarnation);
+        membership.spawn(async { staying.await.into() });
+        tasks.spawn(site::control(metadata.clone(), config.site.clone()));
         tasks.spawn(partition::keep_up(partitions.clone(), config.storage.cleanup_interval));
         tasks.spawn(partition::remove_deleted(partitions.clone(), metadata.clone()));
         for config in &config.fanouts {
@@ -97,7 +96,7 @@ impl Instance {
             let me = Credentials::new(&config, cluster, incarnation)?;
             let (site, followed) = (config.site.clone(), metadata.clone());
             tasks.spawn(replication::run(site, port, me, followed, partitions.clone()));
-            tasks.spawn(note_revisions(dir.clone(), metadata.clone()));
+            tasks.spawn(witness::keep(dir.clone(), metadata.clone()));
         }
 
         let offsets = partitions.topic(OFFSETS_TOPIC).expect("joining the site made it");
@@ -124,7 +123,10 @@ impl Instance {
     /// Waits for something that the instance cannot go on after.
     pub async fn failed(&mut self) -> ServerError {
         tokio::select! {
-            error = self.storage.logs.failed() => error.into(),
+            error = self.storage.logs.failed() => {
+                let _if_the_disk_takes_it = self.storage.dir.distrust_cache();
+                error.into()
+            }
             Some(Ok(error)) = self.vital.join_next() => error,
             Some(Ok(error)) = self.membership.join_next() => error,
         }
@@ -154,31 +156,5 @@ impl Storage {
     pub fn close(&self) -> Result<(), ServerError> {
         self.logs.close()?;
         Ok(self.dir.note_synced()?)
-    }
-}
-
-async fn hold_place(
-    config: Arc<Config>,
-    metadata: Arc<Metadata>,
-    as_of: Incarnation,
-) -> ServerError {
-    tokio::select! {
-        error = site::stay(metadata.clone(), as_of) => error.into(),
-        never = site::control(metadata, config.site.clone()) => match never {},
-    }
-}
-
-/// Keeps the directory's note of how far etcd has come, by which a start knows an older etcd.
-async fn note_revisions(dir: Arc<DataDir>, metadata: Arc<Metadata>) {
-    let mut noted = None;
-    loop {
-        let seen =
-            metadata.wait_for(|image| Some(image.revision).filter(|it| Some(*it) > noted)).await;
-        let dir = dir.clone();
-        if let Err(error) = blocking(move || dir.note_seen(seen)).await {
-            tracing::warn!("{error}");
-        }
-        noted = Some(seen);
-        sleep(NOTE_PAUSE).await;
     }
 }

@@ -8,13 +8,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::ServerError;
-use super::data_dir::{DataDir, DataDirError, Home, Identity};
+use super::data_dir::{DataDir, DataDirError, Home, Identity, boot_id};
 use crate::config::{Config, SyncMode};
 use crate::log::{LogStore, StoreOptions};
 use crate::metadata::{
     EmbeddedStore, EtcdStore, Feed, Holdings, Instance, Layout, Metadata, MetadataError, NewTopic,
     Refused, Revision, Site,
 };
+use crate::net::Credentials;
 use crate::site::{self, MembershipError};
 use crate::types::{ClusterId, Incarnation, OFFSETS_TOPIC, blocking};
 
@@ -70,7 +71,7 @@ async fn load(config: &Config, dir: &DataDir) -> Result<(Arc<Metadata>, Feed), S
             Metadata::load(EmbeddedStore::open(&*dir.disk, &file)?, config).await
         }
         (Some(_), false) => Err(DataDirError::NeedsEtcd(dir.path.clone()))?,
-        (Some(Home::Etcd { seen }), true) => on_etcd(seen).await,
+        (Some(Home::Etcd { seen, .. }), true) => on_etcd(seen).await,
         (_, true) => on_etcd(Revision(0)).await,
     };
     // Another site's revisions may well be lower, and that is then the cause to name.
@@ -82,9 +83,12 @@ async fn load(config: &Config, dir: &DataDir) -> Result<(Arc<Metadata>, Feed), S
 
 fn own_site(config: &Config, dir: &DataDir, metadata: &Metadata) -> Result<Site, DataDirError> {
     let own = |site: &Site| dir.identity().is_none_or(|it| it.cluster_id == site.cluster_id);
-    metadata.image().site().cloned().filter(own).ok_or_else(|| match config.site.has_etcd() {
-        true => DataDirError::OtherSite { dir: dir.path.clone(), site: config.site.name.clone() },
-        false => DataDirError::OtherMetadata(dir.path.clone()),
+    let (home, dir, site) =
+        (dir.identity().map(|it| it.home), dir.path.clone(), config.site.name.clone());
+    metadata.image().site().cloned().filter(own).ok_or(match home {
+        _ if !config.site.has_etcd() => DataDirError::OtherMetadata(dir),
+        Some(Home::Embedded) => DataDirError::NameTaken { dir, site },
+        _ => DataDirError::OtherSite { dir, site },
     })
 }
 
@@ -110,6 +114,11 @@ impl Joining<'_> {
     async fn attempt(&mut self) -> Result<Arc<LogStore>, ServerError> {
         let Self { config, dir, metadata, .. } = *self;
         let cluster_id = self.find_site().await?;
+        if config.site.has_etcd() {
+            self.check_marks()?;
+            let credentials = Credentials::new(config, cluster_id.clone(), Incarnation::default())?;
+            site::check_company(metadata, &self.record, &credentials).await?;
+        }
         site::claim(metadata, &config.site).await?;
         site::restart_partitions(metadata, self.holdings()).await?;
 
@@ -117,9 +126,13 @@ impl Joining<'_> {
         let seen = metadata.image().revision;
         self.record.incarnation = Incarnation(seen.0);
         dir.write(Identity {
-            home: if config.site.has_etcd() { Home::Etcd { seen } } else { Home::Embedded },
+            home: if config.site.has_etcd() {
+                Home::Etcd { seen, marked: self.marked() }
+            } else {
+                Home::Embedded
+            },
             incarnation: self.record.incarnation,
-            unsynced: config.storage.sync == SyncMode::Interval,
+            unsynced: (config.storage.sync == SyncMode::Interval).then(boot_id),
             ..Identity::new(cluster_id, metadata.here())
         })?;
         let store = self.open_logs().await?;
@@ -138,7 +151,13 @@ impl Joining<'_> {
         let Self { config, dir, metadata, .. } = *self;
         match dir.identity() {
             None => {
-                metadata.found(Site { cluster_id: ClusterId::random(), arriving: false }).await?
+                let site = Site { cluster_id: ClusterId::random(), arriving: false };
+                if metadata.found(site).await? && config.site.has_etcd() {
+                    tracing::info!(
+                        "etcd had no site named {:?}, so it is founded",
+                        config.site.name
+                    );
+                }
             }
             Some(identity) if config.site.has_etcd() => self.bring_along(identity).await?,
             Some(_) => {}
@@ -160,7 +179,7 @@ impl Joining<'_> {
         }
         metadata.found(Site { cluster_id: cluster_id.clone(), arriving: true }).await?;
         if metadata.image().site().is_some_and(|it| it.arriving && it.cluster_id == cluster_id) {
-            dir.write(Identity { home: Home::Moving, ..identity })?;
+            dir.move_home(Home::Moving)?;
             let embedded = EmbeddedStore::open(&*dir.disk, &dir.metadata_file())?;
             metadata.import(&cluster_id, &Metadata::load(embedded, config).await?.0).await?;
             tracing::info!("the site's metadata has moved from the data directory to etcd");
@@ -168,20 +187,39 @@ impl Joining<'_> {
         Ok(())
     }
 
+    fn marked(&self) -> Option<Revision> {
+        let Home::Etcd { marked, .. } = self.dir.identity()?.home else { return None };
+        marked
+    }
+
+    /// Refuses an etcd that is older than the directory, and a directory that the site has dropped:
+    /// either way, logs that the metadata places elsewhere may be the only copy.
+    fn check_marks(&self) -> Result<(), ServerError> {
+        let (image, id) = (self.metadata.image(), self.metadata.here());
+        MetadataError::check_mark(self.marked(), image.mark_of(id))?;
+        if self.marked().is_some() && !image.instances().contains_key(&id) {
+            Err(DataDirError::Removed { dir: self.dir.path.clone(), id })?;
+        }
+        Ok(())
+    }
+
     fn holdings(&self) -> Holdings {
-        let here = self.metadata.here();
-        let last = self.metadata.image().instances().get(&here).map(|it| it.incarnation);
-        // An incarnation under the embedded store is none of etcd's.
-        let own = |it: &Identity| match it.home {
-            Home::Embedded | Home::Moving if self.config.site.has_etcd() => Incarnation::default(),
-            _ => it.incarnation,
-        };
-        let held = Holdings::at_start(self.dir.identity().map(|it| (own(&it), it.unsynced)), last);
+        let (image, here) = (self.metadata.image(), self.metadata.here());
+        let last = image.instances().get(&here).map(|it| it.incarnation);
+        let disk = self.dir.identity().and_then(|it| {
+            let used_by = match it.home {
+                Home::Etcd { seen, .. } if Some(seen) < image.mark_of(here) => return None,
+                // An incarnation under the embedded store is none of etcd's.
+                Home::Embedded | Home::Moving if self.config.site.has_etcd() => {
+                    Incarnation::default()
+                }
+                _ => it.incarnation,
+            };
+            Some((used_by, it.may_have_lost_some()))
+        });
+        let held = Holdings::at_start(disk, last);
         if held == Holdings::Nothing && last.is_some() {
-            tracing::warn!(
-                "instance {here} last ran on another data directory, or a later state of this \
-                 one; it will copy from the others what they hold"
-            );
+            site::report_lost_disk(&image, here);
         }
         held
     }

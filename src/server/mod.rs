@@ -6,6 +6,7 @@ mod data_dir;
 mod instance;
 mod joining;
 mod process;
+mod witness;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};

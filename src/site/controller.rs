@@ -1,7 +1,6 @@
 //! Keeps attendance and, while this instance is the controller, stores what follows from it.
 
-use std::collections::BTreeMap;
-use std::convert::Infallible;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -25,7 +24,7 @@ struct Tended {
 }
 
 /// Runs for ever, on every instance.
-pub async fn control(metadata: Arc<Metadata>, config: SiteConfig) -> Infallible {
+pub async fn control(metadata: Arc<Metadata>, config: SiteConfig) {
     let (mut attendance, mut changes) = (Attendance::new(&config), metadata.changes());
     let (mut tended, warning) = (None, Seldom::default());
     loop {
@@ -60,7 +59,9 @@ pub async fn control(metadata: Arc<Metadata>, config: SiteConfig) -> Infallible 
 
 async fn tend(metadata: &Metadata, roll: Roll, earlier: Tended) -> Result<Tended, MetadataError> {
     for id in roll.gone_since(&earlier.roll) {
-        tracing::info!("instance {id} is away; the controller gives its partitions to others");
+        tracing::info!(
+            "instance {id} is away; others that are in sync or eligible take over from it"
+        );
     }
     let (due, now) = {
         let image = metadata.image();
@@ -81,5 +82,20 @@ async fn tend(metadata: &Metadata, roll: Roll, earlier: Tended) -> Result<Tended
     // Elections go first and alone, so that no trouble with a move can hold them up.
     metadata.edit_each(&due, Fence::Controller, elect).await?;
     metadata.edit_each(&due, Fence::Controller, |image, it| layout::complete(image, it)).await?;
+    if now.roll != earlier.roll {
+        report_ownerless(&metadata.image());
+    }
     Ok(now)
+}
+
+fn report_ownerless(image: &Image) {
+    let placements = image.topics().flat_map(|topic| &topic.partitions);
+    let ownerless: Vec<_> = placements.filter(|placement| placement.owner.is_none()).collect();
+    let awaited: BTreeSet<_> =
+        ownerless.iter().flat_map(|it| it.holders()).map(|id| id.0).collect();
+    if let count @ 1.. = ownerless.len() {
+        tracing::warn!(
+            "{count} partitions have no owner; their records are on the instances {awaited:?}"
+        );
+    }
 }

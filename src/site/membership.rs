@@ -30,6 +30,8 @@ pub enum MembershipError {
          elsewhere"
     )]
     Superseded(InstanceId),
+    #[error("this instance cannot work with instance {other}: {cause}")]
+    Unfit { other: InstanceId, cause: String },
     #[error(transparent)]
     Metadata(#[from] MetadataError),
 }
@@ -51,6 +53,27 @@ pub async fn claim(metadata: &Metadata, config: &SiteConfig) -> Result<(), Membe
         if waited.is_err() && !image.out_of_touch && image.reconnections == reconnections {
             return Err(MembershipError::Taken(id));
         }
+    }
+}
+
+/// Says what it costs that an instance starts without the records that it last ran with.
+pub fn report_lost_disk(image: &Image, id: InstanceId) {
+    tracing::warn!(
+        "instance {id} last ran on another data directory, or a later state of this one; it will \
+         copy from the others what they hold"
+    );
+    let mut alone = image.topics().flat_map(|topic| {
+        let partitions = topic.partitions.iter().zip(0..);
+        partitions.filter(|(it, _)| it.depends_on(id)).map(|(_, n)| format!("{}-{n}", topic.name))
+    });
+    let named: Vec<_> = alone.by_ref().take(10).collect();
+    if !named.is_empty() {
+        tracing::error!(
+            "no other instance holds all records of {} and {} more partitions; if the directory is \
+             the wrong one, stop this instance before anything is written to them",
+            named.join(", "),
+            alone.count()
+        );
     }
 }
 

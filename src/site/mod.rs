@@ -4,6 +4,7 @@
 //! without one, everything goes on but elections and moves.
 
 mod attendance;
+mod company;
 mod controller;
 mod membership;
 pub mod operations;
@@ -11,5 +12,6 @@ pub mod status;
 
 #[cfg(test)]
 pub use attendance::{Attendance, Roll};
+pub use company::check_company;
 pub use controller::control;
-pub use membership::{MembershipError, claim, leave, restart_partitions, stay};
+pub use membership::{MembershipError, claim, leave, report_lost_disk, restart_partitions, stay};

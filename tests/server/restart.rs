@@ -37,6 +37,17 @@ fn a_retry_after_a_restart_gets_its_first_offset() {
 }
 
 #[test]
+fn a_restart_gives_each_partition_of_the_largest_topic_one_new_epoch() {
+    let mut server = Server::start("");
+    server.client().create_topic("topic", 10_000, &[]);
+    server.kill();
+    server.resume();
+    let partitions =
+        server.client().ask(&requests::metadata(&["topic"])).topics.remove(0).partitions;
+    assert_eq!(partitions.iter().filter(|it| it.leader_epoch == 1).count(), 10_000);
+}
+
+#[test]
 fn every_restart_takes_a_new_epoch() {
     let mut server = Server::start("");
     let topic = server.client().create_topic("topic", 1, &[]);

@@ -90,7 +90,7 @@ fn a_command_that_fails_names_the_cause_and_the_cure() {
     for (command, words) in [
         ("drain 7", "no instance 7; `site status` lists them"),
         ("remove 7", "no instance 7"),
-        ("remove 1 --force", "instance 1 is running; `site drain 1`, stop it"),
+        ("remove 1 --force", "instance 1 is running; stop it first"),
         ("rebalance --topic missing", "no topic \"missing\""),
         ("rebalance --replicas 2", "the site has 1; start more"),
         ("rebalance --replicas 0", "at least one replica"),

@@ -18,6 +18,9 @@ pub fn status(status: &Status) -> String {
         status.instances.iter().map(instance_row),
     );
     let topics = match status.topics.is_empty() {
+        true if matches!(status.etcd, Etcd::OutOfTouch) => {
+            "Failures since then do not show.".into()
+        }
         true => "Every partition has an owner, and all its replicas in sync.".into(),
         false => table(
             [
@@ -115,8 +118,10 @@ pub fn removed(&Removed { instance, replicas, lost }: &Removed) -> String {
     let mut text =
         format!("Instance {instance} is removed, with its {}.", count(replicas, "replica"));
     if lost > 0 {
-        text +=
-            &format!(" The records that it alone held, of {}, are lost.", count(lost, "partition"));
+        text += &format!(
+            " The records that it alone held, of {}, are given up.",
+            count(lost, "partition")
+        );
     }
     text
 }

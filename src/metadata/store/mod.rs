@@ -94,6 +94,7 @@ impl Transaction {
         let fits = self.writes_nothing() || self.fits_with(&other);
         if fits {
             self.unchanged.extend(other.unchanged);
+            self.writes.retain(|(key, _)| other.writes.iter().all(|(later, _)| later != key));
             self.writes.extend(other.writes);
             self.leased.extend(other.leased);
         }

@@ -1,10 +1,11 @@
 //! Who may join a site, and what an instance does without etcd.
 
 use std::fs;
+use std::process::Command;
 
 use kafka_protocol::ResponseError;
 
-use super::{BRISK, copy_dir, replace_dir};
+use super::{BRISK, await_mark, copy_dir, replace_dir};
 use crate::support::{Batch, Server, Site, requests, wait_until};
 
 #[test]
@@ -40,7 +41,7 @@ fn a_directory_opens_only_in_its_own_site() {
     embedded.terminate();
 
     embedded.set_config(&site.config(1));
-    assert!(embedded.refusal().contains("belongs to another site"));
+    assert!(embedded.refusal().contains("choose an unused site.name"));
     site[1].set_config(&other_config);
     assert!(site[1].refusal().contains("belongs to another site"));
     site[1].set_config("");
@@ -53,14 +54,57 @@ fn a_directory_opens_only_in_its_own_site() {
 
 #[test]
 #[ignore = "needs etcd"]
-fn an_instance_without_the_secret_gets_no_records() {
+fn an_instance_that_the_others_could_not_work_with_is_refused() {
     let site = Site::start(1, "site.secret = 'right'");
-    let stranger = Server::start(&site.config(2).replace("right", "wrong"));
-    let topic = site.create_on("topic", &[1], &[]);
-    site.append(&topic, 0, &Batch::of(&["a"]));
-    assert!(stranger.wait_for_log("cannot copy from instance 1").contains("secret"));
-    assert!(site[1].metric("sluicegate_replica_sent_bytes_total").is_nan());
+    let mut stranger = Server::stopped(&site.config(2).replace("right", "wrong"));
+    assert!(stranger.refusal().contains("site.secret is not the same"));
     assert!(!stranger.log().contains("wrong") && !site[1].log().contains("right"));
+
+    stranger.set_config(&format!("{}[[listener]]\nname = 'external'", site.config(2)));
+    assert!(stranger.refusal().contains(r#"its listeners are named ["clients"]"#));
+    assert_eq!(site.client().ask(&requests::metadata(&[])).brokers.len(), 1);
+}
+
+#[test]
+#[ignore = "needs etcd"]
+fn a_removed_instance_is_refused_and_keeps_its_records() {
+    let mut site = Site::start(2, BRISK);
+    let topic = site.create_on("topic", &[2], &[]);
+    site.append(&topic, 0, &Batch::of(&["a"]));
+    await_mark(&site[2]);
+    site[2].terminate();
+    let admin = site[1].admin().to_string();
+    let mut remove = Command::new(env!("CARGO_BIN_EXE_sluicegate"));
+    remove.args(["site", "remove", "2", "--force", "--admin", &admin]);
+    assert!(remove.output().unwrap().status.success());
+    assert!(site[2].refusal().contains("has been removed from the site"));
+    assert_eq!(site[2].files_of("topic", 0, "log").len(), 1);
+}
+
+#[test]
+#[ignore = "needs etcd"]
+fn an_older_etcd_is_refused_however_much_others_have_written_to_it() {
+    let mut site = Site::start(1, BRISK);
+    let (data, older) = (site.etcd.data_dir(), site.etcd.data_dir().with_extension("older"));
+    let first = await_mark(&site[1]);
+    site.etcd.kill();
+    copy_dir(&data, &older);
+    site.etcd.resume();
+    site[1].wait_for_log("in touch with etcd again");
+    site.create_on("topic", &[1], &[]);
+    wait_until("a later mark", || await_mark(&site[1]) > first);
+    site[1].pause();
+    site.etcd.kill();
+    replace_dir(&data, &older);
+    site.etcd.resume();
+
+    site.add(2);
+    let mut client = site[2].client();
+    (0..30).for_each(|n| drop(client.create_topic(&format!("filler-{n}"), 1, &[])));
+    site[1].wake();
+    wait_until("the running instance to stop", || !site[1].is_running());
+    site[1].wait_for_log("restored to an older state");
+    assert!(site[1].refusal().contains("restored to an older state"));
 }
 
 #[test]

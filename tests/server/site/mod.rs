@@ -4,6 +4,8 @@ mod growing;
 mod membership;
 mod replication;
 
+use crate::support::{Server, wait_for};
+
 /// So that a test waits little for a failure to be noticed, and sees no owner return by itself.
 const BRISK: &str = "site.failure_timeout = '2s'\nsite.return_delay = '1h'";
 
@@ -17,4 +19,14 @@ fn copy_dir(from: &std::path::Path, to: &std::path::Path) {
 fn replace_dir(dir: &std::path::Path, with: &std::path::Path) {
     std::fs::remove_dir_all(dir).unwrap();
     std::fs::rename(with, dir).unwrap();
+}
+
+/// Waits until the instance's directory and etcd agree on a revision, and gives it.
+fn await_mark(server: &Server) -> u64 {
+    wait_for("a mark", || {
+        let identity = std::fs::read(server.data_dir().join("identity.json")).unwrap();
+        let identity: serde_json::Value = serde_json::from_slice(&identity).unwrap();
+        let home = &identity["home"]["etcd"];
+        home["marked"].as_u64().filter(|_| home["marked"] == home["seen"])
+    })
 }

@@ -6,7 +6,7 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::BrokerId;
 use kafka_protocol::messages::fetch_request::ReplicaState;
 
-use super::{BRISK, copy_dir, replace_dir};
+use super::{BRISK, await_mark, copy_dir, replace_dir};
 use crate::support::requests::{self, EARLIEST, LATEST};
 use crate::support::{Batch, Site, Topic, text, wait_for, wait_until};
 
@@ -154,6 +154,42 @@ fn an_owner_that_returns_with_less_than_it_had_gives_way_and_is_refilled() {
         assert_eq!(site.read_values(&topic, 0), values);
         site[3].resume();
     }
+}
+
+#[test]
+#[ignore = "needs etcd"]
+fn a_snapshot_of_a_running_instance_is_known_to_be_old_once_the_site_has_changed() {
+    let (mut site, topic) = site_with(&["a"], &[]);
+    let (dir, snapshot) = (site[1].data_dir(), site[1].data_dir().with_extension("snapshot"));
+    site[1].pause();
+    copy_dir(&dir, &snapshot);
+    site[1].wake();
+    site.append(&topic, 0, &Batch::of(&["b"]));
+    let earlier = await_mark(&site[1]);
+    site.create_on("another", &[2], &[]);
+    wait_until("a later mark", || await_mark(&site[1]) > earlier);
+    [1, 2, 3].into_iter().for_each(|id| site[id].kill());
+    replace_dir(&dir, &snapshot);
+    [1, 2, 3].into_iter().for_each(|id| site[id].resume());
+    site[1].wait_for_log("or a later state of this one");
+    assert_eq!(site.read_values(&topic, 0), ["a", "b"]);
+}
+
+#[test]
+#[ignore = "needs etcd"]
+fn without_syncing_a_kill_loses_nothing_and_a_new_boot_is_not_trusted() {
+    let mut site = Site::start(3, &format!("{BRISK}\nstorage.sync = 'interval'"));
+    let topic = site.create_on("topic", &[1, 2, 3], &[]);
+    site.append(&topic, 0, &Batch::of(&["a"]));
+    [1, 2, 3].into_iter().for_each(|id| site[id].kill());
+    let file = site[1].data_dir().join("identity.json");
+    let mut identity: serde_json::Value =
+        serde_json::from_slice(&fs::read(&file).unwrap()).unwrap();
+    identity["unsynced"] = "an earlier boot".into();
+    fs::write(file, identity.to_string()).unwrap();
+    [1, 2].into_iter().for_each(|id| site[id].resume());
+    assert_eq!(site.await_owner(&topic, 0), 2);
+    assert_eq!(site.read_values(&topic, 0), ["a"]);
 }
 
 #[test]
