@@ -10,7 +10,7 @@ use tokio::time::Instant;
 
 use super::Fault;
 use super::budget::{Budget, Lease, Pace};
-use super::spares::Spares;
+use super::spares::Large;
 use super::transport::Transport;
 
 const OWN_BUFFER: usize = 8 << 10;
@@ -20,26 +20,7 @@ pub struct Frames {
     budget: Arc<Budget>,
     max_size: usize,
     buffer: BytesMut,
-    large: Option<(Large, Pace)>,
-}
-
-struct Large {
-    bytes: Vec<u8>,
-    size: usize,
-    spares: Arc<Spares>,
-    _lease: Lease,
-}
-
-impl Drop for Large {
-    fn drop(&mut self) {
-        self.spares.give_back(std::mem::take(&mut self.bytes));
-    }
-}
-
-impl AsRef<[u8]> for Large {
-    fn as_ref(&self) -> &[u8] {
-        &self.bytes
-    }
+    large: Option<(Large<Lease>, Pace)>,
 }
 
 /// Whether a frame was too large for the connection's own buffer.
@@ -101,7 +82,7 @@ impl Frames {
         let mut bytes = spares.take(size);
         bytes.extend_from_slice(&self.buffer[PREFIX..]);
         self.buffer.clear();
-        self.large = Some((Large { bytes, size, spares, _lease: lease }, Pace::start(true, since)));
+        self.large = Some((Large { bytes, size, spares, _paid: lease }, Pace::start(true, since)));
     }
 
     async fn finish_large(&mut self, transport: &mut Transport) -> Result<Bytes, Fault> {

@@ -26,6 +26,27 @@ struct Shelf {
     clearing: bool,
 }
 
+/// A frame or message that is being read into a spare, which goes back when the last slice of it
+/// does. So does `Paid`, whatever pays for the memory.
+pub struct Large<Paid = ()> {
+    pub bytes: Vec<u8>,
+    pub size: usize,
+    pub spares: Arc<Spares>,
+    pub _paid: Paid,
+}
+
+impl<Paid> Drop for Large<Paid> {
+    fn drop(&mut self) {
+        self.spares.give_back(std::mem::take(&mut self.bytes));
+    }
+}
+
+impl<Paid> AsRef<[u8]> for Large<Paid> {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
 impl Spares {
     /// An empty buffer with room for `size` bytes.
     pub fn take(self: &Arc<Self>, size: usize) -> Vec<u8> {
@@ -60,7 +81,7 @@ impl Spares {
         *self.0.lock() = Shelf::default();
     }
 
-    pub fn give_back(&self, mut buffer: Vec<u8>) {
+    fn give_back(&self, mut buffer: Vec<u8>) {
         let mut shelf = self.0.lock();
         if shelf.clearing && (MIN_BYTES..=MAX_BYTES).contains(&buffer.capacity()) {
             buffer.clear();

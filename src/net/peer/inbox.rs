@@ -9,7 +9,7 @@ use bytes::{Buf, BufMut, Bytes, BytesMut};
 
 use super::ChannelError;
 use crate::net::Transport;
-use crate::net::spares::Spares;
+use crate::net::spares::{Large, Spares};
 
 const OWN_BUFFER: usize = 32 << 10;
 const PREFIX: usize = 4;
@@ -18,12 +18,6 @@ const PREFIX: usize = 4;
 pub struct Inbox {
     buffer: BytesMut,
     large: Option<Large>,
-    spares: Arc<Spares>,
-}
-
-struct Large {
-    bytes: Vec<u8>,
-    size: usize,
     spares: Arc<Spares>,
 }
 
@@ -69,7 +63,7 @@ impl Inbox {
             let mut bytes = self.spares.try_take(size).ok_or(ChannelError::NoMemory(size))?;
             bytes.extend_from_slice(&self.buffer[PREFIX..]);
             self.buffer.clear();
-            self.large = Some(Large { bytes, size, spares: self.spares.clone() });
+            self.large = Some(Large { bytes, size, spares: self.spares.clone(), _paid: () });
         }
         Ok(None)
     }
@@ -79,17 +73,5 @@ impl Inbox {
 impl Drop for Inbox {
     fn drop(&mut self) {
         self.spares.clear();
-    }
-}
-
-impl Drop for Large {
-    fn drop(&mut self) {
-        self.spares.give_back(std::mem::take(&mut self.bytes));
-    }
-}
-
-impl AsRef<[u8]> for Large {
-    fn as_ref(&self) -> &[u8] {
-        &self.bytes
     }
 }
