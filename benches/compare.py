@@ -44,7 +44,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--repeats", type=int, default=3, help="samples of each row (default: %(default)s)")
     add("--seconds", type=float, default=3, help="length of a sample (default: %(default)s)")
     add("--warmup", type=float, default=45, help="seconds, for the JVM (default: %(default)s)")
-    add("--site-warmup", type=float, default=120, help="for three JVMs (default: %(default)s)")
+    add("--site-warmup", type=float, default=360, help="for three JVMs (default: %(default)s)")
     add("--kills", type=int, default=2, help="samples of a failover row (default: %(default)s)")
     add("--touch", type=float, metavar="GB", help="write and free this much before each sample")
     add("--binary", type=Path, help="a Sluicegate to use instead of building the release binary")
