@@ -69,8 +69,9 @@ impl Drop for Run {
 
 #[test]
 fn every_example_passes_config_check() {
-    let examples = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("config")).unwrap();
-    let examples: Vec<_> = examples.map(|entry| entry.unwrap().path()).collect();
+    let list = |dir| fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(dir)).unwrap();
+    let entries = list("config").chain(list("config/site")).map(|entry| entry.unwrap().path());
+    let examples: Vec<_> = entries.filter(|path| !path.ends_with("site")).collect();
     assert!(!examples.is_empty());
     for example in examples {
         let mut check = Run::new("", &["config", "check", example.to_str().unwrap()], &[]);
