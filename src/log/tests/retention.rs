@@ -83,13 +83,16 @@ fn a_transaction_holds_readers_back_only_while_it_has_records_left() {
 
 #[test]
 fn segments_dropped_while_the_disk_was_full_are_removed_later() {
-    let rig = Rig::new(40_000);
-    rig.fill(4, 17_000);
+    // The write that fails is the second segment's index. This is too little for a checkpoint,
+    // which could write that first, and leave a journal that waits for space.
+    let rig = Rig::new(30_000);
+    rig.fill(2, 17_000);
+    rig.fill(1, 1_000);
     rig.disk.set_full(true);
-    assert!(matches!(rig.log.delete_before(Offset(2)), Err(LogError::Disk(_))));
+    assert!(matches!(rig.log.delete_before(Offset(1)), Err(LogError::Disk(_))));
     let first = "00000000000000000000.log".to_owned();
     assert!(rig.files().contains(&first));
     rig.disk.set_full(false);
-    assert_eq!(start_after_retention(&rig, 4), 2);
+    assert_eq!(start_after_retention(&rig, 3), 1);
     assert!(!rig.files().contains(&first));
 }
