@@ -16,6 +16,7 @@ RECORDS = [numbered(number, partitions=2) for number in range(40)]
 
 
 @pytest.mark.parametrize("end", ["stop", "kill"], ids=["sigterm", "sigkill"])
+@pytest.mark.mostly_single
 def test_members_and_committed_offsets_survive(run, new_server, clients, end):
     server = new_server().start()
     groups = {c.name: Group(Topic(server, c.name, partitions=2).create()) for c in clients}
