@@ -16,7 +16,7 @@ use super::table::Meters;
 use crate::config::{Config, ListenerConfig};
 use crate::coordinator::Coordinator;
 use crate::group::Groups;
-use crate::metadata::{Image, Metadata, Topic};
+use crate::metadata::{Image, Metadata, Topic, Whereabouts};
 use crate::net::Step;
 use crate::partition::{Partition, Partitions};
 use crate::types::{Address, InstanceId, LeaderEpoch, PartitionIndex, PartitionKey};
@@ -80,6 +80,8 @@ pub struct Caller {
     pub peer: SocketAddr,
     pub principal: Principal,
     pub client_id: String,
+    /// The instance that the listener's site router picked for this connection.
+    pub routed: Option<InstanceId>,
 }
 
 #[derive(Clone)]
@@ -105,6 +107,15 @@ impl Deref for Context {
 }
 
 impl Context {
+    /// What is known of where the caller runs, given the `client.rack` in its request.
+    pub fn whereabouts(&self, rack: Option<&str>) -> Whereabouts {
+        Whereabouts {
+            rack: rack.filter(|rack| !rack.is_empty()).map(Arc::from),
+            routed: self.caller.routed,
+            host: Some(self.caller.peer.ip().to_canonical()),
+        }
+    }
+
     /// Where this caller is to reach this instance.
     pub fn advertised(&self) -> Address {
         let Caller { listener, local, .. } = &*self.caller;

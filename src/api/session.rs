@@ -23,7 +23,15 @@ impl ClientSession {
         peer: SocketAddr,
     ) -> Self {
         let (principal, client_id) = (Principal::Anonymous, String::new());
-        Self(Arc::new(Caller { services, listener, local, peer, principal, client_id }))
+        Self(Arc::new(Caller {
+            services,
+            listener,
+            local,
+            peer,
+            principal,
+            client_id,
+            routed: None,
+        }))
     }
 
     fn dispatch(&mut self, mut frame: Bytes) -> Result<Step, String> {

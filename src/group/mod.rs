@@ -5,6 +5,7 @@
 //! follow Apache Kafka's group coordinator; `docs/groups.md` lists the limits and the differences.
 
 mod admin;
+pub mod assignor;
 mod classic;
 mod commit;
 mod error;

@@ -1,6 +1,7 @@
 //! What the site knows of each instance.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -15,6 +16,8 @@ pub struct Instance {
     /// Where clients reach each of its listeners, by name.
     pub listeners: BTreeMap<String, Address>,
     pub peer: Option<Address>,
+    /// The addresses that a client on its host would connect from.
+    pub hosts: BTreeSet<IpAddr>,
     pub release: String,
     /// The newest metadata format that it reads. None writes a format that another cannot read.
     pub format: u32,
