@@ -1,4 +1,17 @@
 //! Shares partitions among a group's members. It knows numbers only, and nothing of Kafka.
+//!
+//! `tiers` settles what is fair. `sticky` and `by_number` then state locality and stickiness as
+//! costs in a `flow` network, whose member side is `seating`. `docs/assignor.md` says why the
+//! result is exact.
+
+mod by_number;
+mod flow;
+mod range;
+mod seating;
+mod sticky;
+#[cfg(test)]
+mod tests;
+mod tiers;
 
 /// A rack, numbered from 0 within one problem.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -41,10 +54,71 @@ pub enum Strategy {
     /// Fair, then local, then sticky.
     LocalSticky,
     /// The same, with one partition number across all topics as the unit. All subscriptions must
-    /// be equal.
+    /// be equal: if they are not, there is no such unit, and this is `LocalSticky`.
     LocalStickyByNumber,
     /// Kafka's `uniform`: fair, then sticky.
     Uniform,
     /// Kafka's `range`.
     Range,
+}
+
+/// The same problem always gets the same answer. A large one takes too long for a network thread.
+pub fn assign(strategy: Strategy, problem: &Problem) -> Assignment {
+    let mut assignment = problem.topics.iter().map(|topic| vec![None; topic.len()]).collect();
+    match strategy {
+        Strategy::LocalStickyByNumber if let Some(topics) = problem.common_subscription() => {
+            by_number::assign(problem, topics, &mut assignment);
+        }
+        Strategy::LocalSticky | Strategy::LocalStickyByNumber => {
+            sticky::assign(problem, &problem.members, &mut assignment);
+        }
+        Strategy::Uniform => {
+            let homeless = problem.members.iter().map(|&member| Member { home: None, ..member });
+            sticky::assign(problem, &homeless.collect::<Vec<_>>(), &mut assignment);
+        }
+        Strategy::Range => range::assign(problem, &mut assignment),
+    }
+    assignment
+}
+
+/// How many partitions go to a member whose home is their rack.
+pub fn local_count(problem: &Problem, assignment: &Assignment) -> usize {
+    let topics = problem.topics.iter().zip(assignment);
+    topics
+        .flat_map(|(partitions, seats)| partitions.iter().zip(seats))
+        .filter(|(partition, seat)| {
+            seat.is_some_and(|seat| problem.members[seat.index()].is_at(partition.rack))
+        })
+        .count()
+}
+
+impl Seat {
+    fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+impl Member {
+    fn is_at(&self, rack: Option<Rack>) -> bool {
+        rack.is_some() && self.home == rack
+    }
+}
+
+impl Problem {
+    /// The topics that every member reads, if there are members and none reads any other.
+    fn common_subscription(&self) -> Option<&[usize]> {
+        let first = self.members.first()?.subscription;
+        let topics = &self.subscriptions[first];
+        let same = |place: usize| place == first || self.subscriptions[place] == *topics;
+        self.members.iter().all(|member| same(member.subscription)).then_some(topics)
+    }
+
+    /// Each subscription's members, in order.
+    fn seats_by_subscription(&self) -> Vec<Vec<Seat>> {
+        let mut seats = vec![Vec::new(); self.subscriptions.len()];
+        for (seat, member) in (0..).zip(&self.members) {
+            seats[member.subscription].push(Seat(seat));
+        }
+        seats
+    }
 }
