@@ -83,11 +83,11 @@ class Sluicegate(Server):
         return http_get(self.admin, "/health") is not None
 
     def counter(self, name: str) -> int:
-        """A counter without labels, which is absent until it first counts."""
+        """A counter, summed over its labels. It is absent until it first counts."""
         page = http_get(self.admin, "/metrics")
         if page is None:
             raise RuntimeError(f"{self} shows no metrics")
-        return sum(map(int, re.findall(rf"^{name} (\d+)$", page, re.MULTILINE)))
+        return sum(map(int, re.findall(rf"^{name}(?:{{.*}})? (\d+)$", page, re.MULTILINE)))
 
 
 def _toml(value: object) -> str:

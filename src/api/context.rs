@@ -1,6 +1,6 @@
 //! What a handler has to work with: the instance's services, and who is asking.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::ops::Deref;
 use std::sync::Arc;
 
@@ -9,10 +9,10 @@ use kafka_protocol::messages::ResponseHeader;
 use kafka_protocol::protocol::{Encodable, HeaderVersion};
 
 use super::failure::Failure;
-use super::fetch::{Sessions, WaitingRoom};
+use super::fetch::{Referrals, Sessions, WaitingRoom};
 use super::init_producer_id::ProducerIds;
+use super::meters::Meters;
 use super::produce::Inflater;
-use super::table::Meters;
 use crate::config::{Config, ListenerConfig};
 use crate::coordinator::Coordinator;
 use crate::group::Groups;
@@ -78,10 +78,13 @@ pub struct Caller {
     pub listener: Arc<ListenerConfig>,
     pub local: SocketAddr,
     pub peer: SocketAddr,
+    /// The address by which the whole site knows the peer's host.
+    pub host: IpAddr,
     pub principal: Principal,
     pub client_id: String,
     /// The instance that the listener's site router picked for this connection.
     pub routed: Option<InstanceId>,
+    pub referrals: Arc<Referrals>,
 }
 
 #[derive(Clone)]
@@ -112,7 +115,7 @@ impl Context {
         Whereabouts {
             rack: rack.filter(|rack| !rack.is_empty()).map(Arc::from),
             routed: self.caller.routed,
-            host: Some(self.caller.peer.ip().to_canonical()),
+            host: Some(self.caller.host),
         }
     }
 

@@ -34,6 +34,7 @@ mod list_groups;
 mod list_offsets;
 mod list_partition_reassignments;
 mod metadata;
+mod meters;
 mod offset_commit;
 mod offset_delete;
 mod offset_fetch;

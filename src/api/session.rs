@@ -23,14 +23,17 @@ impl ClientSession {
         peer: SocketAddr,
     ) -> Self {
         let (principal, client_id) = (Principal::Anonymous, String::new());
+        let host = services.metadata.image().host_of(peer.ip(), services.metadata.here());
         Self(Arc::new(Caller {
             services,
             listener,
             local,
             peer,
+            host,
             principal,
             client_id,
             routed: None,
+            referrals: Arc::default(),
         }))
     }
 

@@ -71,23 +71,3 @@ impl Row {
         format!("{:?}", ApiKey::try_from(self.key).expect("the key is a request type's"))
     }
 }
-
-/// The counters on the paths where looking one up by name would cost too much.
-pub struct Meters {
-    /// One for each row.
-    pub requests: Vec<metrics::Counter>,
-    pub produced_bytes: metrics::Counter,
-    pub fetched_bytes: metrics::Counter,
-}
-
-impl Default for Meters {
-    fn default() -> Self {
-        let requests =
-            |row: &Row| metrics::counter!("sluicegate_requests_total", "request" => row.name());
-        Self {
-            requests: TABLE.iter().map(requests).collect(),
-            produced_bytes: metrics::counter!("sluicegate_produced_bytes_total"),
-            fetched_bytes: metrics::counter!("sluicegate_fetched_bytes_total"),
-        }
-    }
-}

@@ -17,6 +17,7 @@ mod removal;
 mod schema;
 mod store;
 mod topics;
+mod traffic;
 
 use std::sync::Arc;
 
@@ -35,6 +36,7 @@ pub use self::placement::{Holdings, Placement};
 pub use self::plan::{Layout, NewTopic};
 use self::store::Event;
 pub use self::store::{EmbeddedStore, EtcdStore, Revision, Store};
+pub use self::traffic::{Distance, Traffic};
 use crate::config::{Config, TopicsConfig};
 use crate::types::{InstanceId, TopicId};
 

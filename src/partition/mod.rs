@@ -22,7 +22,7 @@ mod write;
 pub use error::PartitionError;
 pub use hosted::{HostedTopic, Partitions};
 pub use news::News;
-pub use owner::{Asker, Proposal};
+pub use owner::{Asker, Change, Proposal};
 pub use read::{Isolation, Lookup};
 #[cfg(test)]
 pub use replica::{Duty, History, Repair, Replica};

@@ -50,11 +50,11 @@ pub struct Asker {
 pub struct Proposal {
     epoch: LeaderEpoch,
     pub follower: InstanceId,
-    change: Change,
+    pub change: Change,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Change {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Change {
     Admit(Incarnation),
     Expel,
     /// The owner itself leaves the set, since it lacks what this follower knows to be committed.

@@ -48,7 +48,6 @@ struct Fetcher {
     busy: HashSet<PartitionKey>,
     chores: JoinSet<PartitionKey>,
     warning: Seldom,
-    taken_bytes: metrics::Counter,
 }
 
 /// Runs for ever. It dials whenever the owner has something that is followed here.
@@ -92,7 +91,6 @@ impl Fetcher {
             busy: HashSet::new(),
             chores: JoinSet::new(),
             warning: Seldom::default(),
-            taken_bytes: metrics::counter!("sluicegate_replica_taken_bytes_total"),
         }
     }
 
@@ -114,8 +112,9 @@ impl Fetcher {
                 channel.receive().await?
             }
         };
-        let mut copied = Vec::new();
+        let (mut copied, distance) = (Vec::new(), self.shared.distance_to(self.owner));
         for (part, batches) in Answer::decode(message)? {
+            self.shared.taken_bytes.count(distance, part.len);
             copied.extend(self.take(part, batches));
             tokio::task::consume_budget().await;
         }
@@ -197,7 +196,6 @@ impl Fetcher {
     /// Applies one part of an answer. Gives the partition if it now has records to sync.
     fn take(&mut self, part: Part, batches: Bytes) -> Option<Arc<Partition>> {
         let Part { key, verdict, len, moved } = part;
-        self.taken_bytes.increment(len);
         self.shared.take_rate.spend(if moved { len } else { 0 });
         let followed = self.followed.get_mut(&key)?;
         let (partition, asked) = (followed.partition.clone(), followed.asked?);

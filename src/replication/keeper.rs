@@ -10,7 +10,7 @@ use tokio::time::timeout;
 use super::Replication;
 use crate::config::TopicConfig;
 use crate::metadata::{Fence, Holdings, MetadataError, Placement, Refused};
-use crate::partition::{Partition, Proposal};
+use crate::partition::{Change, Partition, Proposal};
 use crate::types::{PartitionKey, Seldom, blocking};
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
@@ -63,7 +63,7 @@ async fn look_over(shared: &Arc<Replication>, lag_timeout: Duration) -> Result<(
     for (fence, proposals) in proposals {
         // After any other error a write may yet land, so its proposals stand.
         match store(shared, fence, &proposals, Proposal::apply).await {
-            Ok(()) => report(fence, &proposals, lag_timeout),
+            Ok(()) => report(&proposals, lag_timeout),
             Err(MetadataError::Refused(Refused::Fenced)) => {}
             Err(error) => return Err(error),
         }
@@ -101,25 +101,37 @@ async fn store<C>(
     stored.await
 }
 
-fn report(fence: Fence, proposals: &[(Arc<Partition>, Proposal)], lag_timeout: Duration) {
-    let (count, (first, proposal)) = (proposals.len(), &proposals[0]);
-    let (id, others) = (proposal.follower, count - 1);
-    let which = if others == 0 { first.to_string() } else { format!("{first} and {others} more") };
-    let change = if fence == Fence::Member {
-        tracing::error!(
-            "instance {id} has committed records that are missing here, as after a restore from a \
-             backup; another replica takes over: {which}"
-        );
-        "resigned"
-    } else if fence == Fence::None {
-        tracing::warn!(
-            "instance {id} is over {lag_timeout:?} behind, or cannot reach this one's peer port, and is out of sync: {which}"
-        );
-        "expelled"
-    } else {
-        tracing::info!("instance {id} has caught up: {which}");
-        "admitted"
-    };
-    metrics::counter!("sluicegate_in_sync_changes_total", "change" => change)
-        .increment(count as u64);
+/// One line for each follower and kind of change.
+fn report(proposals: &[(Arc<Partition>, Proposal)], lag_timeout: Duration) {
+    let mut alike = BTreeMap::new();
+    for (partition, proposal) in proposals {
+        alike.entry((proposal.follower, proposal.change)).or_insert((partition, 0)).1 += 1;
+    }
+    for ((id, change), (first, count)) in alike {
+        let which = match count - 1 {
+            0 => first.to_string(),
+            others => format!("{first} and {others} more"),
+        };
+        let change = match change {
+            Change::Resign => {
+                tracing::error!(
+                    "instance {id} has committed records that are missing here, as after a restore \
+                     from a backup; another replica takes over: {which}"
+                );
+                "resigned"
+            }
+            Change::Expel => {
+                tracing::warn!(
+                    "instance {id} is over {lag_timeout:?} behind, or cannot reach this one's peer \
+                     port, and is out of sync: {which}"
+                );
+                "expelled"
+            }
+            Change::Admit(_) => {
+                tracing::info!("instance {id} has caught up: {which}");
+                "admitted"
+            }
+        };
+        metrics::counter!("sluicegate_in_sync_changes_total", "change" => change).increment(count);
+    }
 }

@@ -21,7 +21,7 @@ use tokio::task::{AbortHandle, JoinSet};
 
 use self::rate::Rate;
 use crate::config::SiteConfig;
-use crate::metadata::Metadata;
+use crate::metadata::{Distance, Metadata, Traffic};
 use crate::net::{Credentials, serve_peers};
 use crate::partition::Partitions;
 use crate::types::{InstanceId, blocking};
@@ -41,6 +41,8 @@ struct Replication {
     send_rate: Rate,
     take_rate: Rate,
     chores: Semaphore,
+    sent_bytes: Traffic,
+    taken_bytes: Traffic,
 }
 
 /// Replicates until the future is dropped.
@@ -60,6 +62,8 @@ pub async fn run(
         send_rate: Rate::default(),
         take_rate: Rate::default(),
         chores: Semaphore::new(CHORES),
+        sent_bytes: Traffic::named("sluicegate_replica_sent_bytes_total"),
+        taken_bytes: Traffic::named("sluicegate_replica_taken_bytes_total"),
     });
     let supplying = shared.clone();
     let supply = move |peer, channel| supplier::run(supplying.clone(), peer, channel);
@@ -82,6 +86,11 @@ pub async fn run(
 }
 
 impl Replication {
+    fn distance_to(&self, peer: InstanceId) -> Distance {
+        let image = self.metadata.image();
+        self.metadata.distance_to(&image, image.rack_of(peer))
+    }
+
     /// Runs slow work on a log, when its turn comes.
     async fn chore(self: Arc<Self>, work: impl FnOnce() + Send + 'static) {
         let _turn = self.chores.acquire().await;

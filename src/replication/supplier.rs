@@ -54,7 +54,6 @@ struct Supplier {
     lanes: [VecDeque<PartitionKey>; 3],
     /// Verdicts to send without records.
     notices: HashMap<PartitionKey, Verdict>,
-    sent_bytes: metrics::Counter,
 }
 
 pub async fn run(shared: Arc<Replication>, peer: Peer, mut channel: Channel) {
@@ -65,7 +64,6 @@ pub async fn run(shared: Arc<Replication>, peer: Peer, mut channel: Channel) {
         news: Arc::default(),
         lanes: Default::default(),
         notices: HashMap::new(),
-        sent_bytes: metrics::counter!("sluicegate_replica_sent_bytes_total"),
     };
     loop {
         match supplier.round(&mut channel).await {
@@ -184,7 +182,7 @@ impl Supplier {
                 self.shared.send_rate.spend(used);
             }
         }
-        self.sent_bytes.increment(total);
+        self.shared.sent_bytes.count(self.shared.distance_to(self.peer.id), total);
         for (key, verdict) in self.notices.drain() {
             if let (Some(Entry { at, .. }), Verdict::Agreed { high_watermark, .. }) =
                 (self.entries.get_mut(&key), verdict)

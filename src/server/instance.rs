@@ -1,6 +1,7 @@
 //! Starts and stops everything that lies behind the listeners, on any disk.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -36,6 +37,8 @@ pub struct Ports {
     pub listeners: BTreeMap<String, Address>,
     /// Only a site on etcd has one.
     pub peer: Option<(Address, TcpListener)>,
+    /// The addresses that a client on its host would connect from.
+    pub hosts: BTreeSet<IpAddr>,
 }
 
 /// Dropping it stops its tasks.
@@ -72,6 +75,7 @@ impl Instance {
             rack: config.instance.rack(),
             listeners: ports.listeners,
             peer: ports.peer.as_ref().map(|(address, _)| address.clone()),
+            hosts: ports.hosts,
             ..Default::default()
         };
         let Joined { metadata, mut feed, store, incarnation } =

@@ -3,6 +3,7 @@
 #[cfg(test)]
 mod crashes;
 mod data_dir;
+mod hosts;
 mod instance;
 mod joining;
 mod process;
@@ -95,6 +96,8 @@ async fn serve(config: Arc<Config>) -> Result<Option<Storage>, ServerError> {
         ports.peer =
             Some((reached_at(&config.peer.bind, config.peer.advertise.as_ref(), &socket)?, socket));
     }
+    let sockets = listeners.iter().map(|(_, it)| it).chain(ports.peer.iter().map(|(_, it)| it));
+    ports.hosts = hosts::find(sockets.flat_map(TcpListener::local_addr).map(|bound| bound.ip()));
     let admin_port = bind(&config.admin.bind, "--admin").await?;
     let (admin_address, healthy) = (admin_port.local_addr()?, Arc::new(AtomicBool::new(false)));
     let joined = admin::Joined::default();

@@ -12,14 +12,14 @@ use tokio::time::sleep;
 use super::ServerError;
 use super::data_dir::{DataDir, Home};
 use crate::metadata::{Image, Metadata, Revision};
-use crate::types::blocking;
+use crate::types::{Seldom, blocking};
 
 /// The least time between two marks.
 const PAUSE: Duration = Duration::from_millis(500);
 
 /// Runs for ever.
 pub async fn keep(dir: Arc<DataDir>, metadata: Arc<Metadata>) {
-    let mut done = None;
+    let (mut done, warning) = (None, Seldom::default());
     loop {
         let due = |image: &Image| {
             Some(image.changed_at).filter(|at| Some(*at) > done && !image.out_of_touch)
@@ -29,7 +29,10 @@ pub async fn keep(dir: Arc<DataDir>, metadata: Arc<Metadata>) {
             Ok(()) => done = Some(seen),
             // An outage and a lost lease are reported elsewhere.
             Err(ServerError::Metadata(_)) => {}
-            Err(error) => tracing::warn!("cannot note how far the site has come: {error}"),
+            Err(error) if warning.is_due() => {
+                tracing::warn!("cannot note how far the site has come: {error}")
+            }
+            Err(_) => {}
         }
         sleep(PAUSE).await;
     }

@@ -20,6 +20,7 @@ use crate::net::{Outgoing, Step};
 use crate::partition::{Isolation, Marks};
 
 const FIRST_FLEXIBLE_VERSION: i16 = 12;
+const FIRST_VERSION_TO_NAME_OWNER: i16 = 16;
 
 pub fn answer(context: &Context, session_id: i32, isolation: Isolation, news: Vec<News>) -> Step {
     let mut response = FetchResponse::default().with_session_id(session_id);
@@ -86,7 +87,9 @@ fn partition_data(
         }
         Outcome::Misdirected(error, key) => {
             data.error_code = error.code();
-            if let Some(to) = context.redirection(key).filter(|_| context.version >= 16) {
+            if context.version >= FIRST_VERSION_TO_NAME_OWNER
+                && let Some(to) = context.redirection(key)
+            {
                 data.current_leader.leader_id = BrokerId(to.owner.0);
                 data.current_leader.leader_epoch = to.epoch.0;
                 if endpoints.iter().all(|known| known.node_id != to.owner.0) {

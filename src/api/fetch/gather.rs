@@ -19,7 +19,7 @@ pub struct Plan {
     pub isolation: Isolation,
     pub max_bytes: u64,
     pub source: Source,
-    /// The other instances in the reader's rack, if this one is not in it.
+    /// The instances at the reader's home, if it is to be sent there.
     pub nearby: Vec<InstanceId>,
     /// Told when any partition that was looked at changes.
     pub woken: Arc<Notify>,
@@ -146,12 +146,11 @@ impl Plan {
         used: Used,
         read: Read,
     ) -> Result<Option<Outcome>, PartitionError> {
-        let follows = self.source == Source::InSync && partition.marks(None).is_err();
-        match self.look(partition, entry, used, read) {
-            Ok(Some(Outcome::Diverged(..))) | Err(PartitionError::Log(LogError::OutOfRange(_)))
-                if follows || partition.marks(None).is_err() =>
-            {
-                Err(PartitionError::NotOwner)
+        match self.look(partition, entry, self.source, used, read) {
+            Ok(Some(Outcome::Diverged(..))) | Err(PartitionError::Log(LogError::OutOfRange(_))) => {
+                let looked = self.look(partition, entry, Source::Owner, used, read);
+                // Nor does an owner's word count if it became a follower meanwhile.
+                partition.marks(None).and(looked)
             }
             looked => looked,
         }
@@ -161,11 +160,12 @@ impl Plan {
         &self,
         partition: &Partition,
         entry: &Entry,
+        source: Source,
         used: Used,
         read: Read,
     ) -> Result<Option<Outcome>, PartitionError> {
         let (marks, from) =
-            (partition.marks_and_wake(entry.owner_epoch, self.source, &self.woken)?, entry.offset);
+            (partition.marks_and_wake(entry.owner_epoch, source, &self.woken)?, entry.offset);
         if let Some(last) = entry.last_fetched_epoch {
             let found = partition.end_of_epoch(last).filter(|_| from >= marks.start);
             let (epoch, end) = found.ok_or(LogError::OutOfRange(from))?;

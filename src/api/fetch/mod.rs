@@ -4,6 +4,7 @@
 
 mod encode;
 mod gather;
+mod locate;
 mod sessions;
 
 use std::sync::Arc;
@@ -14,11 +15,13 @@ use tokio::sync::{Notify, Semaphore};
 use tokio::time::{Instant, timeout_at};
 
 use self::gather::{Outcome, Plan};
+pub use self::locate::Referrals;
+use self::locate::{Located, locate};
 pub use self::sessions::Sessions;
 use super::context::Context;
 use crate::net::Step;
-use crate::partition::{Isolation, Source};
-use crate::types::{InstanceId, blocking};
+use crate::partition::Isolation;
+use crate::types::blocking;
 
 /// Kafka's default for `fetch.max.bytes`.
 const MAX_RESPONSE_BYTES: u64 = 55 << 20;
@@ -53,7 +56,7 @@ pub fn start(request: FetchRequest, context: Context) -> Step {
     let max_bytes = unsigned(request.max_bytes).min(MAX_RESPONSE_BYTES);
     let min_bytes = unsigned(request.min_bytes).min(max_bytes);
     let deadline = Instant::now() + Duration::from_millis(unsigned(request.max_wait_ms));
-    let (source, nearby) = locate(&request.rack_id, &context);
+    let Located { distance, source, nearby } = locate(&request, &context);
     let (partitions, woken) = (context.partitions.clone(), Arc::new(Notify::new()));
     let plan = Plan { partitions, entries, isolation, max_bytes, source, nearby, woken };
 
@@ -62,25 +65,10 @@ pub fn start(request: FetchRequest, context: Context) -> Step {
         let seat = context.waiting_room.0.try_acquire_many(counted);
         let deadline = if seat.is_ok() { deadline } else { Instant::now() };
         let (Plan { entries, .. }, outcomes) = await_records(plan, min_bytes, deadline).await;
-        context.meters.fetched_bytes.increment(outcomes.iter().map(Outcome::size).sum());
+        context.meters.fetched_bytes.count(distance, outcomes.iter().map(Outcome::size).sum());
         let (session_id, news) = context.fetch_sessions.close(ticket, entries, outcomes);
         encode::answer(&context, session_id, isolation, news)
     }))
-}
-
-/// A reader that names its rack is served there, if a replica is in sync there (KIP-392).
-fn locate(rack: &str, context: &Context) -> (Source, Vec<InstanceId>) {
-    if rack.is_empty() {
-        return (Source::Owner, Vec::new());
-    }
-    let image = context.metadata.image();
-    let in_rack = image.instances().iter().filter(|(_, it)| it.rack == rack).map(|(id, _)| *id);
-    if in_rack.clone().any(|id| id == context.config.instance.id) {
-        return (Source::InSync, Vec::new());
-    }
-    let reachable =
-        |id: &InstanceId| image.serves(*id) && context.address_of(&image, *id).is_some();
-    (Source::Owner, in_rack.filter(reachable).collect())
 }
 
 async fn await_records(mut plan: Plan, min_bytes: u64, deadline: Instant) -> (Plan, Vec<Outcome>) {

@@ -16,6 +16,7 @@ use super::store::{NotStored, Terms, store};
 use crate::api::context::Context;
 use crate::api::failure::Failure;
 use crate::api::wire::{text, topic_name};
+use crate::metadata::Distance;
 use crate::net::Step;
 use crate::partition::{Acks, HostedTopic, Partition, Written};
 use crate::protocol::{BatchError, MAX_INFLATED, Refusal, Workspace, single_batch};
@@ -40,8 +41,9 @@ pub struct Job {
     timeout: Duration,
     topics: Vec<TopicProduceData>,
     response: ProduceResponse,
-    /// The topic that is being dealt with, if it exists.
-    hosted: Option<Arc<HostedTopic>>,
+    /// Each of `topics`, if it exists.
+    hosted: Vec<Option<Arc<HostedTopic>>>,
+    distance: Distance,
     uncommitted: Vec<Uncommitted>,
     blamed: usize,
 }
@@ -63,25 +65,31 @@ impl Job {
         };
         let mut topics = request.topic_data;
         topics.retain(|topic| !topic.partition_data.is_empty());
-        Self {
+        let mut job = Self {
+            distance: distance(&context),
             terms: Terms { version: context.version, acks },
             context,
             timeout: Duration::from_millis(request.timeout_ms.try_into().unwrap_or(0)),
             topics,
             response: ProduceResponse::default(),
-            hosted: None,
+            hosted: Vec::new(),
             uncommitted: Vec::new(),
             blamed: 0,
-        }
+        };
+        job.find_topics();
+        job
     }
 
-    /// Whether it names a partition that another instance may have heard of before this one.
-    pub fn may_be_ahead(&self) -> bool {
-        let is_unknown = |topic: &TopicProduceData| {
-            let count = self.find(topic).map_or(0, |hosted| hosted.partitions.len());
+    /// Whether it names a partition that this instance has not heard of.
+    pub fn names_unknown(&self) -> bool {
+        self.topics.iter().zip(&self.hosted).any(|(topic, hosted)| {
+            let count = hosted.as_ref().map_or(0, |hosted| hosted.partitions.len());
             topic.partition_data.iter().any(|data| data.index as usize >= count)
-        };
-        self.context.config.site.has_etcd() && self.topics.iter().any(is_unknown)
+        })
+    }
+
+    pub fn find_topics(&mut self) {
+        self.hosted = self.topics.iter().map(|topic| self.find(topic)).collect();
     }
 
     fn find(&self, topic: &TopicProduceData) -> Option<Arc<HostedTopic>> {
@@ -116,7 +124,6 @@ impl Job {
 
     fn begin_topic(&mut self, place: usize) {
         let TopicProduceData { name, topic_id, partition_data, .. } = &self.topics[place];
-        self.hosted = self.find(&self.topics[place]);
         let answer = TopicProduceResponse::default()
             .with_name(topic_name(name))
             .with_topic_id(*topic_id)
@@ -131,7 +138,7 @@ impl Job {
     ) -> Result<PartitionProduceResponse, TooHeavy> {
         let (data, version) = (&self.topics[place.0].partition_data[place.1], self.terms.version);
         let failed = |failure: Failure| failed(data.index, failure, version);
-        let Some(hosted) = &self.hosted else {
+        let Some(hosted) = &self.hosted[place.0] else {
             return Ok(failed(match version {
                 13.. => ResponseError::UnknownTopicId.into(),
                 _ => ResponseError::UnknownTopicOrPartition.into(),
@@ -143,7 +150,7 @@ impl Job {
         let records = data.records.as_deref().unwrap_or_default();
         let mut answer = match store(self.terms, &hosted.topic, partition, records, workspace) {
             Ok(written) => {
-                self.context.meters.produced_bytes.increment(records.len() as u64);
+                self.context.meters.produced_bytes.count(self.distance, records.len() as u64);
                 if self.terms.acks == Some(Acks::All) {
                     let partition = partition.clone();
                     self.uncommitted.push(Uncommitted { partition, written, place });
@@ -199,6 +206,13 @@ impl Job {
         });
         if small { Step::Waiting(later) } else { Step::Working(later) }
     }
+}
+
+/// A Produce names no rack, so only the router or its host gives a producer a home.
+fn distance(context: &Context) -> Distance {
+    let whereabouts = context.whereabouts(None);
+    let image = context.metadata.image();
+    context.metadata.distance_to(&image, image.home(&whereabouts).map(|home| home.rack))
 }
 
 fn stored(index: i32, written: Written, log_append_time: bool) -> PartitionProduceResponse {

@@ -38,13 +38,15 @@ impl Default for Inflater {
 }
 
 pub fn start(request: ProduceRequest, context: Context) -> Step {
-    let job = Job::new(request, context);
-    if !job.may_be_ahead() {
+    let mut job = Job::new(request, context);
+    if !(job.context.config.site.has_etcd() && job.names_unknown()) {
         return work(job);
     }
-    // Were this batch refused and the next one taken, a producer's first records would be lost.
+    // Another instance may have heard of the partition first. Were this batch refused and the next
+    // one taken, a producer's first records would be lost.
     Step::Working(Box::pin(async move {
         let _else_as_last_seen = job.context.metadata.catch_up().await;
+        job.find_topics();
         work(job)
     }))
 }

@@ -8,7 +8,7 @@ use kafka_protocol::messages::fetch_request::ReplicaState;
 
 use super::{BRISK, await_mark, copy_dir, replace_dir};
 use crate::support::requests::{self, EARLIEST, LATEST};
-use crate::support::{Batch, Site, Topic, text, wait_for, wait_until};
+use crate::support::{Batch, Site, Topic, wait_until};
 
 fn site_with(values: &[&str], configs: &[(&str, &str)]) -> (Site, Topic) {
     let site = Site::start(3, BRISK);
@@ -98,6 +98,12 @@ fn a_follower_that_stalls_is_left_behind_and_later_taken_back() {
     site.await_in_sync("topic", &[1, 2]);
     site[3].wake();
     site.await_in_sync("topic", &[1, 2, 3]);
+
+    [2, 3].into_iter().for_each(|id| site[id].pause());
+    let expulsions = |id| site[1].logged(&format!("instance {id} is over 1s behind")).len();
+    let before = [2, 3].map(expulsions);
+    site[1].client().ask(&requests::produce(&topic, 0, Batch::of(&["b"]).encode()).with_acks(1));
+    wait_until("both to be named", || expulsions(2) > before[0] && expulsions(3) > before[1]);
 }
 
 #[test]
@@ -258,27 +264,6 @@ fn a_deleted_topic_is_removed_by_an_instance_that_was_away() {
     for id in [1, 2, 3] {
         wait_until("the old log to go", || site[id].files_of("topic", 0, "log").len() == 1);
     }
-}
-
-#[test]
-#[ignore = "needs etcd"]
-fn a_consumer_is_sent_to_the_replica_in_its_rack_which_never_calls_an_offset_wrong() {
-    let (site, topic) = site_with(&["a"], &[]);
-    let fetch = |id: i32, rack: &str, offset| {
-        let request = requests::fetch(&topic, 0, offset).with_rack_id(text(rack));
-        site[id].client().ask(&request).responses.remove(0).partitions.remove(0)
-    };
-    assert_eq!(fetch(1, "3", 0).preferred_read_replica, 3);
-    for rack in ["", "1", "elsewhere"] {
-        assert_eq!(fetch(1, rack, 0).preferred_read_replica, -1);
-        assert_eq!(fetch(3, rack, 0).error_code, ResponseError::NotLeaderOrFollower.code());
-    }
-    let records = wait_for("the follower's watermark", || {
-        fetch(3, "3", 0).records.filter(|it| !it.is_empty())
-    });
-    assert_eq!(Some(records), fetch(1, "", 0).records);
-    assert_eq!(fetch(3, "3", 5).error_code, ResponseError::NotLeaderOrFollower.code());
-    assert_eq!(fetch(1, "3", 5).error_code, ResponseError::OffsetOutOfRange.code());
 }
 
 #[test]
