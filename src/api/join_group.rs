@@ -11,7 +11,7 @@ use uuid::Uuid;
 
 use super::wire::text;
 use super::{Context, Handler};
-use crate::group::{Join, JoinRefused, Joined, Name, Offer, Reply};
+use crate::group::{Join, JoinRefused, Joined, Name, Offer, Reply, Subscription};
 
 impl Handler for JoinGroupRequest {
     async fn handle(self, context: &Context) -> JoinGroupResponse {
@@ -41,12 +41,15 @@ fn read(request: JoinGroupRequest, context: &Context) -> (Name, Join) {
         protocol: protocol.name.as_str().into(),
         metadata: Bytes::copy_from_slice(&protocol.metadata),
     };
+    let subscription = request.protocols.first().filter(|_| &*request.protocol_type == "consumer");
+    let rack = subscription.and_then(|offer| Subscription::read(&offer.metadata)?.rack);
     let join = Join {
         member_id: request.member_id.as_str().into(),
         instance_id: request.group_instance_id.as_deref().map(Name::from),
         client_id: context.caller.client_id.as_str().into(),
         // As Java prints an address, which is what Kafka's tools show.
         client_host: format!("/{}", context.caller.peer.ip().to_canonical()).into(),
+        whereabouts: context.whereabouts(rack.as_deref()),
         session_timeout: millis(request.session_timeout_ms),
         rebalance_timeout: millis(rebalance_timeout_ms).unwrap_or_default(),
         protocol_type: request.protocol_type.as_str().into(),

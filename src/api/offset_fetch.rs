@@ -29,13 +29,13 @@ impl Handler for OffsetFetchRequest {
         let found = context.groups.run_each(
             &wanted,
             |group| &group.group_id,
-            |group, groups, _| {
-                let (id, image) = (group.group_id.as_str(), context.metadata.image());
+            |group, groups, step| {
+                let (id, image) = (group.group_id.as_str(), step.image);
                 match &group.topics {
                     Some(topics) => named(topics, |topic, index| {
-                        groups.offset(id, topic, index).filter(|it| is_current(it, &image))
+                        groups.offset(id, topic, index).filter(|it| is_current(it, image))
                     }),
-                    None => all(groups, id, &image),
+                    None => all(groups, id, image),
                 }
             },
         );

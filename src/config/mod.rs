@@ -25,7 +25,8 @@ pub use fanout::FanoutConfig;
 pub use load::{Override, read_text};
 pub use secret::Secret;
 pub use settings::{
-    Config, GroupsConfig, ListenerConfig, LogFormat, MAX_PARTITIONS, SyncMode, TopicsConfig,
+    ClassicAssignment, Config, GroupsConfig, ListenerConfig, LogFormat, MAX_PARTITIONS, SyncMode,
+    TopicsConfig,
 };
 pub use site::{EtcdUrl, PeerConfig, SiteConfig};
 pub use tls::{ClientTls, PeerTls};

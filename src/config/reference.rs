@@ -79,6 +79,8 @@ const SECTIONS: &[(&str, &[Key])] = &[
         ("config", Means("empty"), "The site's defaults for [topic configs](#topic-configs), such as `{ \"retention.ms\" = \"86400000\" }`."),
     ]),
     ("[groups]", &[
+        ("classic_assignment", Value("auto"), "When the site [assigns a classic group's partitions](locality.md#classic-groups) in place of its leader: `auto`, `always` or `never`."),
+        ("locality_delay", Value("30s"), "How long owners must have settled before groups follow them."),
         ("initial_rebalance_delay", Value("0s"), "How long an empty group waits for more members before its first assignment."),
         ("offset_retention", Value("7d"), "How long committed offsets are kept once nobody uses them."),
         ("min_session_timeout", Value("6s"), "The shortest session timeout that a member may ask for."),

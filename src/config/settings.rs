@@ -99,6 +99,10 @@ pub struct TopicsConfig {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a [groups] section")]
 pub struct GroupsConfig {
+    #[serde(deserialize_with = "value::word")]
+    pub classic_assignment: ClassicAssignment,
+    #[serde(deserialize_with = "value::duration")]
+    pub locality_delay: Duration,
     #[serde(deserialize_with = "value::duration")]
     pub initial_rebalance_delay: Duration,
     #[serde(deserialize_with = "value::period")]
@@ -107,6 +111,16 @@ pub struct GroupsConfig {
     pub min_session_timeout: Duration,
     #[serde(deserialize_with = "value::period")]
     pub max_session_timeout: Duration,
+}
+
+/// When the site's assignor takes the place of a classic group's leader.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ClassicAssignment {
+    /// When the site has several racks, and some member has a home.
+    Auto,
+    Always,
+    Never,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -205,6 +219,8 @@ impl Default for TopicsConfig {
 impl Default for GroupsConfig {
     fn default() -> Self {
         Self {
+            classic_assignment: ClassicAssignment::Auto,
+            locality_delay: Duration::from_secs(30),
             initial_rebalance_delay: Duration::ZERO,
             offset_retention: Duration::from_hours(7 * 24),
             min_session_timeout: Duration::from_secs(6),

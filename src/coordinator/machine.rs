@@ -20,7 +20,7 @@ pub trait Machine: Sized + Send + 'static {
     fn on_loaded(&mut self, now: Now);
 
     /// Called after loading, and whenever the site's metadata has changed.
-    fn on_metadata(&mut self, image: &Image, step: &mut Step<Self>);
+    fn on_metadata(&mut self, step: &mut Step<Self>);
 
     /// When to call [`Self::on_deadline`]; `None` for a machine with nothing to wait for.
     fn next_deadline(&self) -> Option<Instant>;
@@ -55,17 +55,38 @@ pub struct Now {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Ticket(pub u64);
 
-/// The time of one operation, and its effects.
-pub struct Step<M: Machine> {
+/// The time of one operation, the site as it stands, and the operation's effects.
+pub struct Step<'a, M: Machine> {
     pub now: Now,
+    /// No older than any that an earlier operation saw. An operation must not lock it again.
+    pub image: &'a Image,
     /// Already applied, and yet to be appended.
     pub records: Vec<M::Record>,
     /// Sent once this step's records, and all before them, are committed.
     pub replies: Vec<(Ticket, M::Reply)>,
+    pub jobs: Vec<Job<M>>,
 }
 
-impl<M: Machine> Step<M> {
-    pub fn at(now: Now) -> Self {
-        Self { now, records: Vec::new(), replies: Vec::new() }
+/// Work that is too slow for an operation. It gives the operation that takes in its result.
+pub type Job<M> = Box<dyn FnOnce() -> Sequel<M> + Send>;
+pub type Sequel<M> = Box<dyn FnOnce(&mut M, &mut Step<M>) + Send>;
+
+impl<'a, M: Machine> Step<'a, M> {
+    pub fn at(now: Now, image: &'a Image) -> Self {
+        Self { now, image, records: Vec::new(), replies: Vec::new(), jobs: Vec::new() }
+    }
+
+    /// Runs `work` on another thread, after the shard's earlier jobs, and `then` as an operation.
+    /// Other operations come between the two. Jobs are dropped with the machine that made them, and
+    /// it is for the machine to bound how many wait.
+    pub fn offload<T: Send + 'static>(
+        &mut self,
+        work: impl FnOnce() -> T + Send + 'static,
+        then: impl FnOnce(&mut M, T, &mut Step<M>) + Send + 'static,
+    ) {
+        self.jobs.push(Box::new(|| {
+            let result = work();
+            Box::new(|machine, step| then(machine, result, step))
+        }));
     }
 }

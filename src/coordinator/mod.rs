@@ -18,9 +18,11 @@ use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
+#[cfg(test)]
+pub use self::machine::Job;
 pub use self::machine::{Machine, Now, Step, Stored, Ticket, Unreadable};
 use self::shard::{Held, Shard};
-use crate::metadata::Metadata;
+use crate::metadata::{Image, Metadata};
 use crate::partition::HostedTopic;
 use crate::types::PartitionIndex;
 
@@ -51,10 +53,11 @@ impl<M: Machine> Coordinator<M> {
         metadata: &Arc<Metadata>,
         blank: impl Fn() -> M + Clone + Send + 'static,
     ) -> Self {
-        let shards: Vec<_> = topic.partitions.iter().cloned().map(Shard::new).collect();
+        let shards: Vec<_> =
+            topic.partitions.iter().map(|it| Shard::new(it.clone(), metadata.clone())).collect();
         let mut tasks = JoinSet::new();
         for shard in &shards {
-            tasks.spawn(shard.clone().drive(metadata.clone(), blank.clone()));
+            tasks.spawn(shard.clone().drive(blank.clone()));
         }
         tasks.spawn(follow_metadata(shards.clone(), metadata.clone()));
         Self { shards, _tasks: tasks }
@@ -113,6 +116,11 @@ impl<M: Machine> Coordinator<M> {
         results.filter(|result| !matches!(result, Err(CoordinatorError::NotOwner))).collect()
     }
 
+    /// Reads the shards that are loaded, without waiting. It may show what is not yet committed.
+    pub fn glance_at_all<T>(&self, mut read: impl FnMut(&M, &Image) -> T) -> Vec<T> {
+        self.shards.iter().filter_map(|shard| shard.glance(&mut read)).collect()
+    }
+
     fn shard(&self, key: &str) -> &Shard<M> {
         &self.shards[shard_index(key, self.shards.len())]
     }
@@ -131,7 +139,7 @@ async fn release_all<T>(
 async fn follow_metadata<M: Machine>(shards: Vec<Arc<Shard<M>>>, metadata: Arc<Metadata>) {
     let mut changes = metadata.changes();
     loop {
-        shards.iter().for_each(|shard| shard.on_metadata(&metadata));
+        shards.iter().for_each(|shard| shard.on_metadata());
         changes.changed().await.expect("this holds the sender");
     }
 }

@@ -8,11 +8,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::sync::{Notify, oneshot};
+use tokio::sync::{Notify, Semaphore, mpsc, oneshot};
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::CoordinatorError;
-use super::machine::{Machine, Now, Step, Ticket};
+use super::machine::{Job, Machine, Now, Step, Ticket};
 use super::records::{self, LoadError};
 use crate::metadata::{Image, Metadata};
 use crate::partition::{Partition, PartitionError, Written};
@@ -21,10 +21,14 @@ use crate::types::{LeaderEpoch, Timestamp, blocking};
 /// Keeps a full disk from turning into a loop of loads.
 const RELOAD_DELAY: Duration = Duration::from_secs(1);
 
+/// Jobs share their threads with reads from disk, and their cores with everything.
+static JOB_TURNS: Semaphore = Semaphore::const_new(2);
+
 type Waiter<M> = oneshot::Sender<Held<<M as Machine>::Reply>>;
 
 pub struct Shard<M: Machine> {
     partition: Arc<Partition>,
+    metadata: Arc<Metadata>,
     state: Mutex<Result<Loaded<M>, CoordinatorError>>,
     /// Told when the state is replaced.
     replaced: Notify,
@@ -39,6 +43,7 @@ struct Loaded<M: Machine> {
     /// Dropping a waiter tells it that this instance is no longer its coordinator.
     waiters: HashMap<Ticket, Waiter<M>>,
     tickets: u64,
+    jobs: mpsc::UnboundedSender<Job<M>>,
     /// When the shard's task will next wake by itself.
     alarm: Option<std::time::Instant>,
 }
@@ -61,9 +66,15 @@ impl<T> Held<T> {
 }
 
 impl<M: Machine> Shard<M> {
-    pub fn new(partition: Arc<Partition>) -> Arc<Self> {
+    pub fn new(partition: Arc<Partition>, metadata: Arc<Metadata>) -> Arc<Self> {
         let state = Mutex::new(Err(CoordinatorError::Loading));
-        Arc::new(Self { partition, state, replaced: Notify::new(), stirred: Notify::new() })
+        Arc::new(Self {
+            partition,
+            metadata,
+            state,
+            replaced: Notify::new(),
+            stirred: Notify::new(),
+        })
     }
 
     /// Waits until `deadline` for a load to end.
@@ -92,19 +103,23 @@ impl<M: Machine> Shard<M> {
         asked.map(drop)
     }
 
-    /// The image is read under the lock, so it is no older than any that an operation has used.
-    pub fn on_metadata(&self, metadata: &Metadata) {
-        self.step_unasked(|loaded, step| loaded.machine.on_metadata(&metadata.image(), step));
+    pub fn on_metadata(&self) {
+        self.step_unasked(|loaded, step| loaded.machine.on_metadata(step));
+    }
+
+    /// `None` unless the shard is loaded.
+    pub fn glance<T>(&self, read: impl FnOnce(&M, &Image) -> T) -> Option<T> {
+        self.step_unasked(|loaded, step| read(&loaded.machine, step.image))
     }
 
     /// Follows the partition's ownership for as long as the coordinator lives.
-    pub async fn drive(self: Arc<Self>, metadata: Arc<Metadata>, blank: impl Fn() -> M + Clone) {
+    pub async fn drive(self: Arc<Self>, blank: impl Fn() -> M + Clone) {
         let mut ownership = self.partition.ownership();
         loop {
             let epoch = *ownership.borrow_and_update();
             if let Some(epoch) = epoch {
                 tokio::select! {
-                    () = self.serve(epoch, &metadata, blank.clone()) => {}
+                    () = self.serve(epoch, blank.clone()) => {}
                     _ = ownership.changed() => continue,
                 }
             } else {
@@ -115,7 +130,7 @@ impl<M: Machine> Shard<M> {
     }
 
     /// Returns only if the log cannot be loaded, which no retry would change.
-    async fn serve(&self, epoch: LeaderEpoch, metadata: &Metadata, blank: impl Fn() -> M) {
+    async fn serve(&self, epoch: LeaderEpoch, blank: impl Fn() -> M) {
         // A partition hears of a change before the image does. The records may name a topic that
         // came with the same change, which the machine would take for deleted.
         let key = self.partition.key();
@@ -124,12 +139,16 @@ impl<M: Machine> Shard<M> {
         };
         loop {
             self.replace(Err(CoordinatorError::Loading));
-            metadata.wait_for(shown).await;
-            match self.load(epoch, blank()).await {
+            self.metadata.wait_for(shown).await;
+            let (jobs, queue) = mpsc::unbounded_channel();
+            match self.load(epoch, blank(), jobs).await {
                 Ok(loaded) => {
                     self.replace(Ok(loaded));
-                    self.on_metadata(metadata);
-                    self.run_timers().await;
+                    self.on_metadata();
+                    tokio::select! {
+                        () = self.run_timers() => {}
+                        () = self.run_jobs(queue) => {}
+                    }
                 }
                 Err(error) => {
                     tracing::error!("cannot load {}: {error}", self.partition);
@@ -143,14 +162,19 @@ impl<M: Machine> Shard<M> {
         }
     }
 
-    async fn load(&self, epoch: LeaderEpoch, mut machine: M) -> Result<Loaded<M>, LoadError> {
+    async fn load(
+        &self,
+        epoch: LeaderEpoch,
+        mut machine: M,
+        jobs: mpsc::UnboundedSender<Job<M>>,
+    ) -> Result<Loaded<M>, LoadError> {
         let applied = records::log_end(&self.partition, epoch)?;
         if applied.at.end > applied.at.base {
             let partition = self.partition.clone();
             machine = blocking(move || records::replay(&partition, machine)).await?;
         }
         machine.on_loaded(now());
-        Ok(Loaded { machine, applied, waiters: HashMap::new(), tickets: 0, alarm: None })
+        Ok(Loaded { machine, applied, waiters: HashMap::new(), tickets: 0, jobs, alarm: None })
     }
 
     /// Returns when the machine has been dropped.
@@ -160,6 +184,15 @@ impl<M: Machine> Shard<M> {
                 Some(at) => drop(timeout_at(at.into(), self.stirred.notified()).await),
                 None => self.stirred.notified().await,
             }
+        }
+    }
+
+    /// Likewise. The next machine is loaded only afterwards, so it gets no result of this one's.
+    async fn run_jobs(&self, mut queue: mpsc::UnboundedReceiver<Job<M>>) {
+        while let Some(job) = queue.recv().await {
+            let turn = JOB_TURNS.acquire().await.expect("it is never closed");
+            let (sequel, _) = blocking(move || (job(), turn)).await;
+            self.step_unasked(|loaded, step| sequel(&mut loaded.machine, step));
         }
     }
 
@@ -180,9 +213,12 @@ impl<M: Machine> Shard<M> {
     ) -> Result<Held<T>, CoordinatorError> {
         let mut state = self.state.lock();
         let loaded = state.as_mut().map_err(|error| *error)?;
-        let mut step = Step::at(now());
+        let image = self.metadata.image();
+        let mut step = Step::at(now(), &image);
         let result = operation(loaded, &mut step);
-        match records::append(&self.partition, loaded.applied.epoch, &step.records, step.now.wall) {
+        let Step { now, records, replies, jobs, .. } = step;
+        drop(image);
+        match records::append(&self.partition, loaded.applied.epoch, &records, now.wall) {
             Ok(written) => loaded.applied = written.unwrap_or(loaded.applied),
             Err(error) => {
                 tracing::warn!("cannot append to {}, so it is unloaded: {error}", self.partition);
@@ -192,10 +228,14 @@ impl<M: Machine> Shard<M> {
                 return Err(CoordinatorError::NotOwner);
             }
         }
-        for (ticket, reply) in step.replies {
+        for (ticket, reply) in replies {
             let waiter = loaded.waiters.remove(&ticket).expect("a ticket is answered once");
             // Its client may have gone.
             drop(waiter.send(self.hold(reply, loaded.applied)));
+        }
+        for job in jobs {
+            // The shard's task may have gone.
+            drop(loaded.jobs.send(job));
         }
         let deadline = loaded.machine.next_deadline();
         if deadline.is_some_and(|at| loaded.alarm.is_none_or(|alarm| at < alarm)) {

@@ -8,7 +8,7 @@ use super::*;
 use crate::config::{Config, SyncMode};
 use crate::disk::sim::SimDisk;
 use crate::log::{LogStore, StoreOptions};
-use crate::metadata::{EmbeddedStore, Image, Instance, Layout, NewTopic};
+use crate::metadata::{EmbeddedStore, Instance, Layout, NewTopic};
 use crate::partition::Partitions;
 use crate::types::{InstanceId, LeaderEpoch, PartitionIndex};
 
@@ -50,7 +50,7 @@ impl Machine for Register {
 
     fn on_loaded(&mut self, _: Now) {}
 
-    fn on_metadata(&mut self, _: &Image, _: &mut Step<Self>) {}
+    fn on_metadata(&mut self, _: &mut Step<Self>) {}
 
     fn next_deadline(&self) -> Option<std::time::Instant> {
         None
@@ -146,6 +146,33 @@ async fn a_new_epoch_sends_waiters_away_and_loads_the_log() {
     site.begin_epoch().await;
     assert_eq!(waiter.await, Err(CoordinatorError::NotOwner));
     assert_eq!(site.get_after_load().await, Ok(7));
+}
+
+#[tokio::test]
+async fn a_job_holds_up_no_operation_and_never_reaches_a_later_machine() {
+    let site = Site::start(None).await;
+    let (finish, gate) = std::sync::mpsc::channel();
+    let (started, running) = oneshot::channel();
+    let work = move || started.send(()).map(|()| gate.recv().unwrap()).unwrap();
+    let slow = site.coordinator.run(KEY, |_, step| step.offload(work, |it, n, _| it.0 = n));
+    slow.await.unwrap();
+    running.await.unwrap();
+    site.set(7).await.unwrap();
+    site.begin_epoch().await;
+    assert_eq!(site.get_after_load().await, Ok(7));
+    finish.send(8).unwrap();
+
+    let quick = site.coordinator.ask(KEY, |_, ticket, step| {
+        step.offload(
+            || 10,
+            move |register, more, step| {
+                register.0 += more;
+                step.replies.push((ticket, ()));
+            },
+        );
+    });
+    quick.await.unwrap();
+    assert_eq!(site.get().await, Ok(17));
 }
 
 #[tokio::test]

@@ -11,6 +11,7 @@ mod commit;
 mod error;
 mod expiry;
 mod limits;
+mod locality;
 mod metrics;
 mod offsets;
 mod record;
@@ -21,7 +22,8 @@ mod tests;
 use std::sync::Arc;
 
 pub use classic::{
-    Assigned, Claim, Description, Generation, Join, JoinRefused, Joined, Offer, Reply, State, Sync,
+    Assigned, Claim, Description, Generation, Join, JoinRefused, Joined, Offer, Reply, Share,
+    State, Subscription, Sync,
 };
 pub use commit::{Commit, PartitionCommit};
 pub use error::GroupError;
@@ -31,4 +33,4 @@ pub use shard::Groups;
 /// An id or a name that a client chose, shared between the tables and records that hold it.
 pub type Name = Arc<str>;
 
-type Step = crate::coordinator::Step<Groups>;
+type Step<'a> = crate::coordinator::Step<'a, Groups>;

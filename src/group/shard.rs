@@ -14,7 +14,6 @@ use super::record::Record;
 use super::{GroupError, Name, Step, limits};
 use crate::config::GroupsConfig;
 use crate::coordinator::{Machine, Now, Ticket};
-use crate::metadata::Image;
 use crate::types::TopicId;
 
 pub struct Groups {
@@ -155,7 +154,7 @@ impl Groups {
     }
 
     /// Runs a member's request. Whatever it changes may let offsets expire, or the group itself.
-    fn operate<T>(
+    pub(super) fn operate<T>(
         &mut self,
         id: &str,
         step: &mut Step,
@@ -172,7 +171,7 @@ impl Groups {
 
     fn create(&mut self, id: &str) {
         if !self.groups.contains_key(id) {
-            let membership = ClassicGroup::new(id.into());
+            let membership = ClassicGroup::new(id.into(), &self.settings);
             let group = Group { membership, offsets: Offsets::default(), review_at: None };
             self.tally.replace(Usage::default(), group.usage());
             self.groups.insert(group.id().clone(), group);
@@ -218,13 +217,19 @@ impl Machine for Groups {
         for id in self.groups.keys().cloned().collect::<Vec<_>>() {
             self.edit(&id, |group| {
                 group.membership.renew_sessions(now);
+                group.membership.review_locality_later(now);
                 group.review_by(review_at);
             });
         }
     }
 
-    fn on_metadata(&mut self, image: &Image, step: &mut Step) {
+    fn on_metadata(&mut self, step: &mut Step) {
+        let image = step.image;
         self.forget_deleted_topics(|id| image.topic_by_id(id).is_some(), step);
+        let behind = self.groups.values().filter(|group| group.membership.is_behind(image));
+        for id in behind.map(|group| group.id().clone()).collect::<Vec<_>>() {
+            self.edit(&id, |group| group.membership.on_metadata(step));
+        }
     }
 
     fn next_deadline(&self) -> Option<Instant> {

@@ -16,6 +16,8 @@ mod plan;
 mod removal;
 mod schema;
 mod store;
+#[cfg(test)]
+mod testing;
 mod topics;
 mod traffic;
 

@@ -90,7 +90,7 @@ impl ClassicGroup {
         self.wake_by(deadline);
         let session = Session { deadline, is_new: true, ..Session::default() };
         let (assignment, joining) = (Bytes::new(), Some(ticket));
-        self.members.insert(Member { profile, offers, assignment, joining, session });
+        self.members.insert(Member { profile, offers, assignment, target: None, joining, session });
         self.on_new_member(initial_delay, step);
         Ok(())
     }
@@ -132,11 +132,14 @@ impl ClassicGroup {
         if leads {
             self.leader = Some(id.clone());
         }
-        if self.state != State::Stable || self.elect_protocol() != self.protocol {
+        // Its old self may have been the one to give up what others wait for.
+        let awaited = self.members.iter().any(|member| member.target.is_some());
+        if self.state != State::Stable || self.elect_protocol() != self.protocol || awaited {
             self.rebalance("a static member restarted", step);
             return Ok(());
         }
         self.store(self.roster(self.protocol.as_deref()), step);
+        self.review_locality_later(step.now);
         let mut joined = self.joined(&id);
         joined.skip_assignment = leads && can_skip_assignment;
         if leads && !can_skip_assignment {
@@ -200,6 +203,7 @@ impl Applicant {
             instance_id: join.instance_id,
             client_id: join.client_id,
             client_host: join.client_host,
+            whereabouts: join.whereabouts,
             rebalance_timeout: join.rebalance_timeout,
             session_timeout: join.session_timeout.unwrap_or_default(),
         };

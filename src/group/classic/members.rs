@@ -16,6 +16,7 @@ pub struct Member {
     /// No protocol appears twice.
     pub offers: Vec<Offer>,
     pub assignment: Bytes,
+    pub target: Option<Bytes>,
     /// Its JoinGroup, while that waits for the other members.
     pub joining: Option<Ticket>,
     pub session: Session,
@@ -44,6 +45,7 @@ impl Member {
             profile: self.profile.clone(),
             subscription: subscription.cloned().unwrap_or_default(),
             assignment: self.assignment.clone(),
+            target: self.target.clone(),
         }
     }
 
@@ -60,14 +62,22 @@ impl Member {
     }
 
     pub fn bytes(&self) -> usize {
-        weight(&self.profile, &self.offers) + self.assignment.len()
+        weight(&self.profile, &self.offers) + self.assigned_bytes()
+    }
+
+    pub fn assigned_bytes(&self) -> usize {
+        self.assignment.len() + self.target.as_ref().map_or(0, Bytes::len)
     }
 }
 
 /// What a member counts against the limits, before it has an assignment.
 pub fn weight(profile: &Profile, offers: &[Offer]) -> usize {
     let names = [&profile.id, &profile.client_id, &profile.client_host];
-    let names = names.into_iter().chain(&profile.instance_id).map(|name| name.len());
+    let names = names
+        .into_iter()
+        .chain(&profile.instance_id)
+        .chain(&profile.whereabouts.rack)
+        .map(|name| name.len());
     let offers =
         offers.iter().map(|offer| limits::ENTRY_COST + offer.protocol.len() + offer.metadata.len());
     limits::MEMBER_COST + names.chain(offers).sum::<usize>()

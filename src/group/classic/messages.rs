@@ -7,6 +7,7 @@ use uuid::Uuid;
 use uuid::fmt::Hyphenated;
 
 use crate::group::{GroupError, Name, limits};
+use crate::metadata::Whereabouts;
 use crate::types::Timestamp;
 
 /// Counts a group's rebalances.
@@ -49,6 +50,7 @@ pub struct Join {
     pub instance_id: Option<Name>,
     pub client_id: Name,
     pub client_host: Name,
+    pub whereabouts: Whereabouts,
     /// `None` if the client sent a negative one.
     pub session_timeout: Option<Duration>,
     pub rebalance_timeout: Duration,
@@ -152,6 +154,8 @@ pub struct StoredMember {
     /// The metadata of its offer for the group's protocol.
     pub subscription: Bytes,
     pub assignment: Bytes,
+    /// The assignment that it is to get, while other members have yet to give up some of that.
+    pub target: Option<Bytes>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -160,6 +164,7 @@ pub struct Profile {
     pub instance_id: Option<Name>,
     pub client_id: Name,
     pub client_host: Name,
+    pub whereabouts: Whereabouts,
     pub rebalance_timeout: Duration,
     pub session_timeout: Duration,
 }

@@ -11,25 +11,29 @@
 //!
 //! Invariants: at least one protocol is offered by every member, and every ticket is answered once.
 
+mod embedded;
 mod join;
 mod members;
 mod messages;
 mod rebalance;
+mod round;
+mod steer;
 mod sync;
 
 use std::collections::HashSet;
 use std::time::Instant;
 
-use bytes::{Buf, Bytes};
-use kafka_protocol::messages::ConsumerProtocolSubscription;
+use bytes::Bytes;
 
+pub use self::embedded::{Share, Subscription};
 use self::members::{Member, Members, Pending};
 pub use self::messages::*;
 use self::rebalance::InitialDelay;
+use self::steer::Steering;
 use super::record::Record;
 use super::{GroupError, Name, Step, limits};
+use crate::config::GroupsConfig;
 use crate::coordinator::Now;
-use crate::protocol;
 use crate::types::Timestamp;
 
 pub struct ClassicGroup {
@@ -49,10 +53,11 @@ pub struct ClassicGroup {
     initial_delay: Option<InitialDelay>,
     /// No deadline in the group is earlier than this.
     wake_at: Option<Instant>,
+    steering: Steering,
 }
 
 impl ClassicGroup {
-    pub fn new(id: Name) -> Self {
+    pub fn new(id: Name, settings: &GroupsConfig) -> Self {
         Self {
             id,
             state: State::Empty,
@@ -66,6 +71,7 @@ impl ClassicGroup {
             phase_deadline: None,
             initial_delay: None,
             wake_at: None,
+            steering: Steering::new(settings),
         }
     }
 
@@ -91,7 +97,7 @@ impl ClassicGroup {
     }
 
     pub fn next_deadline(&self) -> Option<Instant> {
-        self.wake_at
+        self.wake_at.into_iter().chain(self.steering.deadline()).min()
     }
 
     pub fn empty_since(&self) -> Option<Timestamp> {
@@ -113,11 +119,7 @@ impl ClassicGroup {
         let mut topics = HashSet::new();
         for member in self.members.iter() {
             let protocol = self.protocol.as_ref().filter(|_| self.is_of_consumers())?;
-            let mut metadata = member.metadata(protocol)?.clone();
-            // Later versions only add fields, so every one reads as the first.
-            metadata.try_get_i16().ok()?;
-            let subscription: ConsumerProtocolSubscription =
-                protocol::decode(&mut metadata, 0).ok()?;
+            let subscription = Subscription::read(member.metadata(protocol)?)?;
             topics.extend(subscription.topics.into_iter().map(|topic| topic.into_bytes()));
         }
         Some(topics)
@@ -125,10 +127,14 @@ impl ClassicGroup {
 
     pub fn describe(&self) -> Description {
         let protocol = self.protocol.clone().filter(|_| self.state == State::Stable);
+        let mut members = self.roster(protocol.as_deref());
+        if protocol.is_none() {
+            members.iter_mut().for_each(|member| member.assignment = Bytes::new());
+        }
         Description {
             state: self.state,
             protocol_type: self.protocol_type.clone(),
-            members: self.roster(protocol.as_deref()),
+            members,
             protocol,
         }
     }
@@ -174,15 +180,23 @@ impl ClassicGroup {
     /// sessions and their other offers.
     pub fn apply(&mut self, stored: &StoredGroup) {
         let mut before = std::mem::take(&mut self.members);
-        for StoredMember { profile, subscription, assignment } in &stored.members {
+        for StoredMember { profile, subscription, assignment, target } in &stored.members {
             let protocol = stored.protocol.clone().expect("members have a protocol");
             let offer = Offer { protocol, metadata: subscription.clone() };
             let (offers, session) = (before.remove(&profile.id))
                 .map(|member| (member.offers, member.session))
                 .unwrap_or_default();
             let offers = if offers.contains(&offer) { offers } else { vec![offer] };
-            let (profile, assignment) = (profile.clone(), assignment.clone());
-            self.members.insert(Member { profile, offers, assignment, joining: None, session });
+            let (profile, assignment, target) =
+                (profile.clone(), assignment.clone(), target.clone());
+            self.members.insert(Member {
+                profile,
+                offers,
+                assignment,
+                target,
+                joining: None,
+                session,
+            });
         }
         self.state = if stored.members.is_empty() { State::Empty } else { State::Stable };
         self.generation = stored.generation;

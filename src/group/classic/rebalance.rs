@@ -2,7 +2,6 @@
 
 use std::time::{Duration, Instant};
 
-use bytes::Bytes;
 use metrics::counter;
 
 use super::members::Member;
@@ -61,6 +60,7 @@ impl ClassicGroup {
         if self.phase_deadline.take_if(|at| *at <= now).is_some() {
             self.on_phase_deadline(step);
         }
+        self.review_locality_if_due(step);
         let sessions = self.members.iter().filter_map(Member::expires_at);
         self.wake_at =
             sessions.chain(self.pending.next_deadline()).chain(self.phase_deadline).min();
@@ -101,8 +101,8 @@ impl ClassicGroup {
 
     /// Starts a rebalance, or carries on with the one that is gathering members.
     pub(super) fn rebalance(&mut self, reason: &'static str, step: &mut Step) {
+        self.steering.abandon();
         if self.state == State::CompletingRebalance {
-            self.members.update_all(|member| member.assignment = Bytes::new());
             self.answer_syncs(Err(GroupError::RebalanceInProgress), step);
         }
         if self.state != State::PreparingRebalance {

@@ -5,10 +5,12 @@ use std::collections::HashMap;
 use bytes::Bytes;
 use metrics::counter;
 
+use super::members::Member;
+use super::round::Handout;
 use super::{Assigned, ClassicGroup, Reply, State, Sync};
 use crate::coordinator::Ticket;
 use crate::group::metrics::{REBALANCES, at_limit};
-use crate::group::{GroupError, Name, Step};
+use crate::group::{GroupError, Name, Step, limits};
 
 impl ClassicGroup {
     /// On an error, the caller answers `ticket`.
@@ -41,31 +43,53 @@ impl ClassicGroup {
         member.refuse_waiting(GroupError::RebalanceInProgress, step);
         member.session.syncing = Some(ticket);
         if self.is_leader(sync.claim.member_id) {
-            self.assign(&sync.assignments, room, step);
+            self.take_leaders_answer(&sync.assignments, room, step);
         }
         Ok(())
     }
 
     /// A member that the leader left out gets an empty assignment.
-    fn assign(&mut self, assignments: &[(&str, &[u8])], room: usize, step: &mut Step) {
-        let known = assignments.iter().filter(|(id, _)| self.members.get(id).is_some());
-        let assignments: HashMap<&str, &[u8]> = known.copied().collect();
-        let before: usize = self.members.iter().map(|member| member.assignment.len()).sum();
-        let after: usize = assignments.values().map(|assignment| assignment.len()).sum();
+    fn take_leaders_answer(&mut self, answer: &[(&str, &[u8])], room: usize, step: &mut Step) {
+        let known = answer.iter().filter(|(id, _)| self.members.get(id).is_some());
+        let answer: HashMap<&str, &[u8]> = known.copied().collect();
+        if answer.values().map(|share| share.len()).sum::<usize>() > limits::MEMBERSHIP_BYTES {
+            return self.refuse_assignment(step);
+        }
+        let share = |id: &str| Bytes::copy_from_slice(answer.get(id).copied().unwrap_or_default());
+        if !self.steer(share, step) {
+            let shares = answer.keys().map(|&id| (id.into(), (share(id), None)));
+            self.assign(shares.collect(), room, step);
+        }
+    }
+
+    pub(super) fn assign(
+        &mut self,
+        mut shares: HashMap<Name, Handout>,
+        room: usize,
+        step: &mut Step,
+    ) {
+        let before: usize = self.members.iter().map(Member::assigned_bytes).sum();
+        let handouts =
+            shares.values().flat_map(|(assignment, target)| target.iter().chain([assignment]));
+        let after: usize = handouts.map(Bytes::len).sum();
         if !self.fits(after.saturating_sub(before), room) {
-            self.answer_syncs(Err(at_limit("sync", GroupError::AssignmentTooLarge)), step);
-            return self.rebalance("the assignment was too large", step);
+            return self.refuse_assignment(step);
         }
         let mut members = self.roster(self.protocol.as_deref());
         for member in &mut members {
-            let assignment = assignments.get(&*member.profile.id).copied().unwrap_or_default();
-            member.assignment = Bytes::copy_from_slice(assignment);
+            (member.assignment, member.target) =
+                shares.remove(&member.profile.id).unwrap_or_default();
         }
         self.store(members, step);
         self.answer_syncs(Ok(()), step);
         counter!(REBALANCES).increment(1);
         let (generation, members) = (self.generation.0, self.members.count());
         tracing::info!(group = ?self.id, generation, members, "group is stable");
+    }
+
+    fn refuse_assignment(&mut self, step: &mut Step) {
+        self.answer_syncs(Err(at_limit("sync", GroupError::AssignmentTooLarge)), step);
+        self.rebalance("the assignment was too large", step);
     }
 
     /// Answers every waiting SyncGroup, with the member's assignment or with the error.

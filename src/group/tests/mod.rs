@@ -7,7 +7,7 @@ mod random;
 mod static_members;
 mod stored;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::time::{Duration, Instant};
 
 use bytes::{BufMut, Bytes};
@@ -17,7 +17,8 @@ use super::GroupError::*;
 use super::record::Record;
 use super::*;
 use crate::config::GroupsConfig;
-use crate::coordinator::{Machine, Now, Stored, Ticket};
+use crate::coordinator::{Job, Machine, Now, Stored, Ticket};
+use crate::metadata::{Image, Whereabouts};
 use crate::types::{Offset, PartitionIndex, Timestamp, TopicId};
 
 const GROUP: &str = "g";
@@ -29,6 +30,9 @@ const RETENTION: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 
 struct Scenario {
     groups: Groups,
+    site: Image,
+    /// They run only when a story says so.
+    jobs: VecDeque<Job<Groups>>,
     now: Now,
     log: Vec<Record>,
     clients: BTreeMap<String, Client>,
@@ -53,8 +57,11 @@ impl Scenario {
             offset_retention: RETENTION,
             min_session_timeout: 6 * SECOND,
             max_session_timeout: 1800 * SECOND,
+            ..GroupsConfig::default()
         };
         Self {
+            site: Image::default(),
+            jobs: VecDeque::new(),
             groups: Groups::new(settings),
             now: Now { instant: Instant::now(), wall: Timestamp(1_700_000_000_000) },
             log: Vec::new(),
@@ -87,14 +94,27 @@ impl Scenario {
     }
 
     fn run<T>(&mut self, operation: impl FnOnce(&mut Groups, &mut Step) -> T) -> T {
-        let mut step = Step::at(self.now);
+        let mut step = Step::at(self.now, &self.site);
         let outcome = operation(&mut self.groups, &mut step);
-        self.log.extend(step.records);
-        for (ticket, reply) in step.replies {
+        let Step { records, replies, jobs, .. } = step;
+        self.log.extend(records);
+        self.jobs.extend(jobs);
+        for (ticket, reply) in replies {
             let name = self.waiting.remove(&ticket).expect("a ticket is answered once");
             self.client(&name).receive(reply);
         }
         outcome
+    }
+
+    fn finish_jobs(&mut self) {
+        while let Some(job) = self.jobs.pop_front() {
+            self.run(job());
+        }
+    }
+
+    fn change_site(&mut self, change: impl FnOnce(&mut Image)) {
+        change(&mut self.site);
+        self.run(Groups::on_metadata);
     }
 
     fn client(&mut self, name: &str) -> &mut Client {
@@ -120,6 +140,7 @@ impl Scenario {
             instance_id: client.instance_id.clone(),
             client_id: name.into(),
             client_host: "/127.0.0.1".into(),
+            whereabouts: Whereabouts::default(),
             session_timeout: Some(SESSION),
             rebalance_timeout: REBALANCE,
             protocol_type: "consumer".into(),
@@ -220,6 +241,7 @@ impl Scenario {
     fn restart(&mut self) {
         self.groups = self.replayed();
         self.waiting.clear();
+        self.jobs.clear();
         self.groups.on_loaded(self.now);
     }
 

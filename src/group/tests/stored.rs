@@ -24,6 +24,7 @@ fn group_record() -> Record {
         instance_id: None,
         client_id: "i".into(),
         client_host: "h".into(),
+        whereabouts: Whereabouts::default(),
         rebalance_timeout: REBALANCE,
         session_timeout: SESSION,
     };
@@ -33,7 +34,12 @@ fn group_record() -> Record {
         protocol: Some("r".into()),
         leader: Some("m".into()),
         since: Timestamp(1000),
-        members: vec![StoredMember { profile, subscription: "s".into(), assignment: "a".into() }],
+        members: vec![StoredMember {
+            profile,
+            subscription: "s".into(),
+            assignment: "a".into(),
+            target: None,
+        }],
     };
     Record::Group { group: "g".into(), value: Some(stored) }
 }
@@ -56,8 +62,7 @@ fn records_have_kafkas_layout() {
     check(
         group_record(),
         "0002000167",
-        "00030001630000000500017200016d00000000000003e800000001\
-         00016dffff0001690001680000ea600000271000000001730000000161",
+        "00040263000000050272026d00000000000003e802026d00026902680000ea6000002710027302610000",
     );
 }
 
