@@ -2,7 +2,8 @@
 
 use super::classic::{Description, State};
 use super::record::Record;
-use super::{GroupError, Groups, Name, Step};
+use super::{GroupError, Groups, Name, Resident, Step};
+use crate::metadata::Image;
 
 pub struct Listing {
     pub id: Name,
@@ -21,6 +22,12 @@ impl Groups {
 
     pub fn describe(&self, id: &str) -> Result<Description, GroupError> {
         Ok(self.groups.get(id).ok_or(GroupError::GroupNotFound)?.membership.describe())
+    }
+
+    /// The members of each group that has an assignment, with their homes.
+    pub fn residents(&self, image: &Image) -> impl Iterator<Item = (&Name, Vec<Resident>)> {
+        let all = self.groups.values().map(|group| (group.id(), group.membership.residents(image)));
+        all.filter(|(_, residents)| !residents.is_empty())
     }
 
     /// Deletes a group that has no members, with its offsets.

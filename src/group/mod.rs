@@ -27,6 +27,7 @@ pub use classic::{
 };
 pub use commit::{Commit, PartitionCommit};
 pub use error::GroupError;
+pub use locality::Resident;
 pub use offsets::Committed;
 pub use shard::Groups;
 

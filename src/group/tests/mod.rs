@@ -5,6 +5,7 @@ mod membership;
 mod offsets;
 mod random;
 mod static_members;
+mod steering;
 mod stored;
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
