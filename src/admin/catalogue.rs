@@ -3,7 +3,7 @@
 //! A name that ends in `_total` is a counter, one in `_seconds` a histogram, and any other a gauge.
 
 /// Each metric's name, labels and meaning. A label's values are fixed words or names from the
-/// config file, never a client's text.
+/// config file; only [`super::locality`] has clients' text in them.
 #[rustfmt::skip]
 const METRICS: &[(&str, &str, &str)] = &[
     ("sluicegate_build_info", "version", "Always 1."),
@@ -51,6 +51,9 @@ const METRICS: &[(&str, &str, &str)] = &[
     ("sluicegate_group_members_expired_total", "", "Members removed for missing a timeout."),
     ("sluicegate_group_offsets_committed_total", "", "Offsets committed, counted by partition."),
     ("sluicegate_group_offsets_expired_total", "", "Offsets removed by retention."),
+    ("sluicegate_group_local_share", "group", "The part of a group's assigned partitions whose owner is at their member's home, from 0 to 1."),
+    ("sluicegate_group_member_home", "group, member, client_id, home, reason", "1 for each member of an assigned group. The reason is client_rack, router, host or none."),
+    ("sluicegate_group_locality_left_out", "", "Groups missing from those two, for an id of over 255 bytes, or to keep within 20,000 series."),
     ("sluicegate_group_limit_refusals_total", "request", "Requests refused at a limit on group state."),
     ("sluicegate_fanout_state", "fanout, state", "1 for the present state: connecting until the primary first answers, then live while any of its instances does, or else lost."),
     ("sluicegate_link_topics", "link, state", "Selected topics that are mirroring, stalled, gone, in conflict or diverged."),

@@ -3,12 +3,13 @@
 
 mod catalogue;
 mod connections;
+mod locality;
 mod order;
 mod recorder;
 mod site;
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use axum::Router;
 use axum::extract::State;
@@ -20,16 +21,24 @@ use tokio::net::TcpListener;
 pub use recorder::{Metrics, install_metrics};
 pub use site::Joined;
 
+use crate::coordinator::Coordinator;
+use crate::group::Groups;
+use crate::types::blocking;
+
+/// Empty until the instance has joined its site.
+pub type Coordinating = Arc<OnceLock<Arc<Coordinator<Groups>>>>;
+
 /// Serves until the future is dropped.
 pub async fn serve(
     listener: TcpListener,
     metrics: Metrics,
     healthy: Arc<AtomicBool>,
     site: Joined,
+    groups: Coordinating,
 ) {
     let routes = Router::new()
         .route("/health", get(health).with_state(healthy))
-        .route("/metrics", get(scrape).with_state((metrics.clone(), site.clone())))
+        .route("/metrics", get(scrape).with_state((metrics.clone(), site.clone(), groups)))
         .merge(site::routes(site));
     tokio::join!(connections::accept(listener, routes), metrics.keep_up());
 }
@@ -42,9 +51,13 @@ async fn health(State(healthy): State<Arc<AtomicBool>>) -> impl IntoResponse {
     }
 }
 
-async fn scrape(State((metrics, site)): State<(Metrics, Joined)>) -> impl IntoResponse {
+async fn scrape(
+    State((metrics, site, groups)): State<(Metrics, Joined, Coordinating)>,
+) -> impl IntoResponse {
     if let Some(operations) = site.get() {
         operations.measure();
     }
-    ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], metrics.render())
+    let locality = blocking(move || groups.get().map(|groups| locality::render(groups))).await;
+    let page = metrics.render() + &locality.unwrap_or_default();
+    ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], page)
 }

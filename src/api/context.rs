@@ -25,7 +25,7 @@ pub struct Services {
     pub(super) config: Arc<Config>,
     pub(super) metadata: Arc<Metadata>,
     pub(super) partitions: Arc<Partitions>,
-    pub(super) groups: Coordinator<Groups>,
+    pub(super) groups: Arc<Coordinator<Groups>>,
     pub(super) fetch_sessions: Sessions,
     pub(super) waiting_room: WaitingRoom,
     pub(super) producer_ids: ProducerIds,
@@ -38,7 +38,7 @@ impl Services {
         config: Arc<Config>,
         metadata: Arc<Metadata>,
         partitions: Arc<Partitions>,
-        groups: Coordinator<Groups>,
+        groups: Arc<Coordinator<Groups>>,
     ) -> Self {
         Self {
             config,

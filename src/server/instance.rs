@@ -44,6 +44,7 @@ pub struct Ports {
 /// Dropping it stops its tasks.
 pub struct Instance {
     pub services: Arc<Services>,
+    pub groups: Arc<Coordinator<Groups>>,
     pub storage: Storage,
     config: Arc<Config>,
     metadata: Arc<Metadata>,
@@ -105,11 +106,13 @@ impl Instance {
 
         let offsets = partitions.topic(OFFSETS_TOPIC).expect("joining the site made it");
         let settings = config.groups.clone();
-        let groups = Coordinator::start(&offsets, &metadata, move || Groups::new(settings.clone()));
-        let services = Services::new(config.clone(), metadata.clone(), partitions, groups);
+        let blank = move || Groups::new(settings.clone());
+        let groups = Arc::new(Coordinator::start(&offsets, &metadata, blank));
+        let services = Services::new(config.clone(), metadata.clone(), partitions, groups.clone());
         let (services, storage) = (Arc::new(services), Storage { logs: store, dir });
         Ok(Self {
             services,
+            groups,
             storage,
             config,
             metadata,

@@ -100,12 +100,13 @@ async fn serve(config: Arc<Config>) -> Result<Option<Storage>, ServerError> {
     ports.hosts = hosts::find(sockets.flat_map(TcpListener::local_addr).map(|bound| bound.ip()));
     let admin_port = bind(&config.admin.bind, "--admin").await?;
     let (admin_address, healthy) = (admin_port.local_addr()?, Arc::new(AtomicBool::new(false)));
-    let joined = admin::Joined::default();
+    let (joined, coordinating) = (admin::Joined::default(), admin::Coordinating::default());
     tokio::spawn(admin::serve(
         admin_port,
         admin::install_metrics(),
         healthy.clone(),
         joined.clone(),
+        coordinating.clone(),
     ));
 
     let files = process::share_out_files();
@@ -114,6 +115,7 @@ async fn serve(config: Arc<Config>) -> Result<Option<Storage>, ServerError> {
         () = stop() => return Ok(None),
     };
     joined.get_or_init(|| instance.operations());
+    coordinating.get_or_init(|| instance.groups.clone());
     let budget = net::Budget::new(config.flow.memory);
     for (listener, socket) in listeners {
         tracing::info!("{:?} is listening on {}", listener.name, socket.local_addr()?);

@@ -6,6 +6,7 @@ mod cli;
 mod damage;
 mod groups;
 mod links;
+mod locality;
 mod mutation;
 mod produce;
 mod restart;
