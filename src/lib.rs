@@ -18,6 +18,7 @@ mod net;
 mod partition;
 mod protocol;
 mod replication;
+mod router;
 mod security;
 mod server;
 mod site;

@@ -6,6 +6,7 @@ mod connections;
 mod locality;
 mod order;
 mod recorder;
+mod route;
 mod site;
 
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -19,6 +20,7 @@ use axum::routing::get;
 use tokio::net::TcpListener;
 
 pub use recorder::{Metrics, install_metrics};
+pub use route::Routers;
 pub use site::Joined;
 
 use crate::coordinator::Coordinator;
@@ -35,10 +37,15 @@ pub async fn serve(
     healthy: Arc<AtomicBool>,
     site: Joined,
     groups: Coordinating,
+    routers: Routers,
 ) {
     let routes = Router::new()
         .route("/health", get(health).with_state(healthy))
-        .route("/metrics", get(scrape).with_state((metrics.clone(), site.clone(), groups)))
+        .route(
+            "/metrics",
+            get(scrape).with_state((metrics.clone(), site.clone(), groups, routers.clone())),
+        )
+        .merge(route::routes(routers))
         .merge(site::routes(site));
     tokio::join!(connections::accept(listener, routes), metrics.keep_up());
 }
@@ -52,11 +59,12 @@ async fn health(State(healthy): State<Arc<AtomicBool>>) -> impl IntoResponse {
 }
 
 async fn scrape(
-    State((metrics, site, groups)): State<(Metrics, Joined, Coordinating)>,
+    State((metrics, site, groups, routers)): State<(Metrics, Joined, Coordinating, Routers)>,
 ) -> impl IntoResponse {
     if let Some(operations) = site.get() {
         operations.measure();
     }
+    routers.get().into_iter().flatten().for_each(|router| router.measure());
     let locality = blocking(move || groups.get().map(|groups| locality::render(groups))).await;
     let page = metrics.render() + &locality.unwrap_or_default();
     ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], page)

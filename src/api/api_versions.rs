@@ -36,6 +36,20 @@ impl Handler for ApiVersionsRequest {
     }
 }
 
+/// What a redirected client may use. Its requests are relayed as they are, and some clients take
+/// the first broker's word for all the others.
+pub fn shared_with(target: &ApiVersionsResponse) -> ApiVersionsResponse {
+    let shared = TABLE.iter().map(advertise).filter_map(|own| {
+        let theirs = target.api_keys.iter().find(|it| it.api_key == own.api_key)?;
+        let min = own.min_version.max(theirs.min_version);
+        let max = own.max_version.min(theirs.max_version);
+        (min <= max).then(|| own.with_min_version(min).with_max_version(max))
+    });
+    let mut shared: Vec<_> = shared.collect();
+    shared.sort_by_key(|request| request.api_key);
+    target.clone().with_api_keys(shared)
+}
+
 /// Tells a client that is too new which versions to ask with (KIP-511).
 pub fn unsupported() -> ApiVersionsResponse {
     let own = TABLE.iter().filter(|row| row.key == ApiKey::ApiVersions as i16);

@@ -6,7 +6,7 @@ use kafka_protocol::messages::BrokerId;
 use kafka_protocol::protocol::StrBytes;
 
 use super::Context;
-use super::wire::text;
+use super::context::Endpoint;
 use crate::metadata::Placement;
 use crate::types::InstanceId;
 
@@ -29,10 +29,9 @@ pub struct Broker {
 impl Brokers {
     pub fn of(context: &Context) -> Self {
         let (image, here) = (context.metadata.image(), context.metadata.here());
-        let reachable = image.instances().iter().filter_map(|(&id, instance)| {
-            let address = context.address_of(&image, id)?;
-            let (host, port, rack) =
-                (text(&address.host), address.port.into(), text(&instance.rack));
+        let reachable = image.instances().keys().filter_map(|&id| {
+            let Endpoint { address, rack } = context.endpoint(&image, id)?;
+            let (host, port, rack) = (address.host.into(), address.port.into(), rack.into());
             let is_up = id == here || image.serves(id);
             Some((id, Broker { id: BrokerId(id.0), host, port, rack, is_up }))
         });

@@ -94,6 +94,11 @@ pub struct Context {
     pub correlation_id: i32,
 }
 
+pub struct Endpoint {
+    pub address: Address,
+    pub rack: String,
+}
+
 pub struct Redirection {
     pub owner: InstanceId,
     pub epoch: LeaderEpoch,
@@ -135,13 +140,17 @@ impl Context {
         image.instances().get(&id)?.listeners.get(&self.caller.listener.name).cloned()
     }
 
+    /// What this caller is told of an instance. None if that lacks its listener.
+    pub fn endpoint(&self, image: &Image, id: InstanceId) -> Option<Endpoint> {
+        Some(Endpoint { address: self.address_of(image, id)?, rack: image.rack_of(id)?.to_owned() })
+    }
+
     /// The owner to send a client to, which saves it a Metadata request (KIP-951).
     pub fn redirection(&self, key: PartitionKey) -> Option<Redirection> {
         let image = self.metadata.image();
         let placement = image.topic_by_id(key.topic)?.placement(key.index)?;
         let (owner, epoch) = (placement.owner?, placement.epoch);
-        let (address, rack) =
-            (self.address_of(&image, owner)?, image.instances().get(&owner)?.rack.clone());
+        let Endpoint { address, rack } = self.endpoint(&image, owner)?;
         Some(Redirection { owner, epoch, address, rack })
     }
 

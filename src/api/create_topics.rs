@@ -58,7 +58,8 @@ async fn create(
         overrides
             .insert(config.name.to_string(), config.value.as_ref().ok_or_else(null)?.to_string());
     }
-    let new = NewTopic { name, layout: layout(asked)?, overrides, mirror: None };
+    let anchor = context.caller.routed;
+    let new = NewTopic { layout: layout(asked)?, overrides, anchor, ..NewTopic::named(name) };
     Ok(context.metadata.create_topic(&new, dry_run).await?)
 }
 

@@ -121,7 +121,9 @@ async fn by_name(
             creations -= 1;
             error = ResponseError::LeaderNotAvailable;
             if !store_is_away {
-                match context.metadata.create_topic(&NewTopic::named(name.as_str()), false).await {
+                let new =
+                    NewTopic { anchor: context.caller.routed, ..NewTopic::named(name.as_str()) };
+                match context.metadata.create_topic(&new, false).await {
                     Ok(_) | Err(MetadataError::Refused(Refused::Exists)) => {}
                     Err(refused @ MetadataError::Refused(_)) => {
                         error = Failure::from(refused).error

@@ -24,6 +24,7 @@ mod failure;
 mod fetch;
 mod find_coordinator;
 mod freshness;
+mod gate;
 mod groups;
 mod heartbeat;
 mod incremental_alter_configs;
@@ -35,6 +36,7 @@ mod list_offsets;
 mod list_partition_reassignments;
 mod metadata;
 mod meters;
+mod misdirected;
 mod offset_commit;
 mod offset_delete;
 mod offset_fetch;
@@ -47,6 +49,7 @@ mod throttles;
 mod wire;
 
 pub use context::Services;
+pub use gate::Gate;
 pub use session::ClientSession;
 
 use self::context::Context;

@@ -1,10 +1,13 @@
 //! Every request that is served. Dispatch and the ApiVersions answer both come from here.
+//!
+//! A row also says what becomes of its request on a connection that a router has redirected.
 
 use bytes::Bytes;
 use kafka_protocol::messages::*;
 use kafka_protocol::protocol::{HeaderVersion, Request, VersionRange};
 
 use super::context::Context;
+use super::misdirected::Misdirected;
 use super::{Handler, fetch, produce};
 use crate::net::Step;
 use crate::protocol::{DecodeError, decode};
@@ -12,38 +15,38 @@ use crate::protocol::{DecodeError, decode};
 pub static TABLE: &[Row] = &[
     Row::starting::<ProduceRequest>(|body, it| Ok(produce::start(decode(body, it.version)?, it))),
     Row::starting::<FetchRequest>(|body, it| Ok(fetch::start(decode(body, it.version)?, it))),
-    Row::of::<ListOffsetsRequest>(),
-    Row::of::<MetadataRequest>(),
-    Row::of::<OffsetCommitRequest>(),
-    Row::of::<OffsetFetchRequest>(),
-    Row::of::<FindCoordinatorRequest>(),
-    Row::of::<JoinGroupRequest>(),
-    Row::of::<HeartbeatRequest>(),
-    Row::of::<LeaveGroupRequest>(),
-    Row::of::<SyncGroupRequest>(),
-    Row::of::<DescribeGroupsRequest>(),
-    Row::of::<ListGroupsRequest>(),
-    Row::of::<ApiVersionsRequest>(),
-    Row::of::<CreateTopicsRequest>(),
-    Row::of::<DeleteTopicsRequest>(),
-    Row::of::<DeleteRecordsRequest>(),
-    Row::of::<InitProducerIdRequest>(),
-    Row::of::<OffsetForLeaderEpochRequest>(),
-    Row::of::<DescribeConfigsRequest>(),
-    Row::of::<AlterConfigsRequest>(),
-    Row::of::<DescribeLogDirsRequest>(),
-    Row::of::<CreatePartitionsRequest>(),
-    Row::of::<DeleteGroupsRequest>(),
-    Row::of::<ElectLeadersRequest>(),
-    Row::of::<IncrementalAlterConfigsRequest>(),
-    Row::of::<AlterPartitionReassignmentsRequest>(),
-    Row::of::<ListPartitionReassignmentsRequest>(),
-    Row::of::<OffsetDeleteRequest>(),
-    Row::of::<DescribeClusterRequest>(),
-    Row::of::<DescribeTopicPartitionsRequest>(),
+    Row::refused::<ListOffsetsRequest>(),
+    Row::relayed::<MetadataRequest>(),
+    Row::refused::<OffsetCommitRequest>(),
+    Row::refused::<OffsetFetchRequest>(),
+    Row::relayed::<FindCoordinatorRequest>(),
+    Row::refused::<JoinGroupRequest>(),
+    Row::refused::<HeartbeatRequest>(),
+    Row::refused::<LeaveGroupRequest>(),
+    Row::refused::<SyncGroupRequest>(),
+    Row::refused::<DescribeGroupsRequest>(),
+    Row::relayed::<ListGroupsRequest>(),
+    Row::new::<ApiVersionsRequest>(handle::<ApiVersionsRequest>, Redirected::Negotiated),
+    Row::relayed::<CreateTopicsRequest>(),
+    Row::relayed::<DeleteTopicsRequest>(),
+    Row::refused::<DeleteRecordsRequest>(),
+    Row::relayed::<InitProducerIdRequest>(),
+    Row::refused::<OffsetForLeaderEpochRequest>(),
+    Row::relayed::<DescribeConfigsRequest>(),
+    Row::relayed::<AlterConfigsRequest>(),
+    Row::relayed::<DescribeLogDirsRequest>(),
+    Row::relayed::<CreatePartitionsRequest>(),
+    Row::refused::<DeleteGroupsRequest>(),
+    Row::relayed::<ElectLeadersRequest>(),
+    Row::relayed::<IncrementalAlterConfigsRequest>(),
+    Row::relayed::<AlterPartitionReassignmentsRequest>(),
+    Row::relayed::<ListPartitionReassignmentsRequest>(),
+    Row::refused::<OffsetDeleteRequest>(),
+    Row::relayed::<DescribeClusterRequest>(),
+    Row::relayed::<DescribeTopicPartitionsRequest>(),
 ];
 
-type Start = fn(&mut Bytes, Context) -> Result<Step, DecodeError>;
+pub type Start = fn(&mut Bytes, Context) -> Result<Step, DecodeError>;
 
 pub struct Row {
     pub key: i16,
@@ -51,23 +54,54 @@ pub struct Row {
     pub header_version: fn(i16) -> i16,
     /// Bytes after the request's last field are ignored: librdkafka sends some.
     pub start: Start,
+    pub redirected: Redirected,
+}
+
+#[derive(Clone, Copy)]
+pub enum Redirected {
+    /// It is answered here, with what both this instance and the target serve.
+    Negotiated,
+    Relayed,
+    /// It is answered with the error that has its client look for the right broker.
+    Refused(Start),
 }
 
 impl Row {
-    const fn of<R: Handler>() -> Self {
-        Self::starting::<R>(|body, context| {
-            let request: R = decode(body, context.version)?;
-            let answer = async move { context.answer(&request.handle(&context).await) };
-            Ok(Step::Working(Box::pin(answer)))
-        })
+    /// A request that any broker may answer.
+    const fn relayed<R: Handler>() -> Self {
+        Self::new::<R>(handle::<R>, Redirected::Relayed)
     }
 
-    const fn starting<R: Request>(start: Start) -> Self {
+    /// A request for a partition's owner or a group's coordinator.
+    const fn refused<R: Handler + Misdirected>() -> Self {
+        Self::starting::<R>(handle::<R>)
+    }
+
+    /// Likewise, for one that is no [`Handler`].
+    const fn starting<R: Misdirected>(start: Start) -> Self {
+        Self::new::<R>(start, Redirected::Refused(refuse::<R>))
+    }
+
+    const fn new<R: Request>(start: Start, redirected: Redirected) -> Self {
         let header_version = <R as HeaderVersion>::header_version;
-        Self { key: R::KEY, versions: R::VERSIONS, header_version, start }
+        Self { key: R::KEY, versions: R::VERSIONS, header_version, start, redirected }
+    }
+
+    pub fn api_key(&self) -> ApiKey {
+        ApiKey::try_from(self.key).expect("the key is a request type's")
     }
 
     pub fn name(&self) -> String {
-        format!("{:?}", ApiKey::try_from(self.key).expect("the key is a request type's"))
+        format!("{:?}", self.api_key())
     }
+}
+
+fn handle<R: Handler>(body: &mut Bytes, context: Context) -> Result<Step, DecodeError> {
+    let request: R = decode(body, context.version)?;
+    Ok(Step::Working(Box::pin(async move { context.answer(&request.handle(&context).await) })))
+}
+
+fn refuse<R: Misdirected>(body: &mut Bytes, context: Context) -> Result<Step, DecodeError> {
+    let refusal = decode::<R>(body, context.version)?.refuse(context.version);
+    Ok(refusal.map_or(Step::Dismiss, |response| context.answer(&response)))
 }

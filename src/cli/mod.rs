@@ -1,6 +1,7 @@
 //! The command line. A command that fails prints one line that names the cause, and exits with 1.
 
 mod client;
+mod route;
 mod serve;
 mod site;
 
@@ -54,7 +55,17 @@ fn check(file: &Path) -> anyhow::Result<()> {
     writeln!(out, "The file is valid.")?;
     writeln!(out, "instance {}, data in {:?}", config.instance.id, config.instance.data_dir)?;
     for listener in &config.listeners {
-        writeln!(out, "listener {} on {}", listener.name, listener.bind)?;
+        let router = listener.router.as_ref().map(|name| format!(", with router {name}"));
+        writeln!(
+            out,
+            "listener {} on {}{}",
+            listener.name,
+            listener.bind,
+            router.unwrap_or_default()
+        )?;
+    }
+    for router in &config.routers {
+        writeln!(out, "router {}: {}", router.name, route::summary(router))?;
     }
     if config.site.has_etcd() {
         let etcd: Vec<_> = config.site.etcd.iter().map(ToString::to_string).collect();

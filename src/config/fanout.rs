@@ -5,30 +5,47 @@ use std::time::Duration;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
-use super::value;
+use super::connection::with_connection_keys;
+use super::{ConnectionConfig, value};
 use crate::types::{Address, Selector};
 
 #[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a [[fanout]] section")]
+#[serde(from = "Written")]
 pub struct FanoutConfig {
-    #[serde(deserialize_with = "value::name")]
     pub name: String,
     /// Never empty.
-    #[serde(deserialize_with = "value::addresses")]
     pub url: Vec<Address>,
-    #[serde(default = "seconds::<1>", deserialize_with = "value::period")]
     pub poll_interval: Duration,
-    #[serde(default = "client_id", deserialize_with = "value::label")]
-    pub client_id: String,
-    #[serde(default = "seconds::<1>", deserialize_with = "value::period")]
-    pub retry_delay: Duration,
-    #[serde(default = "seconds::<2>", deserialize_with = "value::period")]
-    pub connection_timeout: Duration,
-    #[serde(default = "seconds::<30>", deserialize_with = "value::period")]
-    pub idle_timeout: Duration,
+    pub connection: ConnectionConfig,
     /// Never empty.
-    #[serde(default, rename = "link")]
     pub links: Vec<LinkConfig>,
+}
+
+with_connection_keys! {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields, expecting = "a [[fanout]] section")]
+    struct Written {
+        #[serde(deserialize_with = "value::name")]
+        name: String,
+        #[serde(deserialize_with = "value::addresses")]
+        url: Vec<Address>,
+        #[serde(default, deserialize_with = "value::optional_period")]
+        poll_interval: Option<Duration>,
+        #[serde(default)]
+        link: Vec<LinkConfig>,
+    }
+}
+
+impl From<Written> for FanoutConfig {
+    fn from(mut written: Written) -> Self {
+        Self {
+            connection: written.take_connection(),
+            name: written.name,
+            url: written.url,
+            poll_interval: written.poll_interval.unwrap_or(Duration::from_secs(1)),
+            links: written.link,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -65,12 +82,4 @@ fn filter<'de, D: Deserializer<'de>>(source: D) -> Result<Option<Selector>, D::E
 
 fn selector<'de, D: Deserializer<'de>>(source: D) -> Result<Option<Selector>, D::Error> {
     Selector::from_selector(&String::deserialize(source)?).map(Some).map_err(D::Error::custom)
-}
-
-fn seconds<const N: u64>() -> Duration {
-    Duration::from_secs(N)
-}
-
-fn client_id() -> String {
-    "sluicegate".into()
 }

@@ -2,12 +2,15 @@
 //!
 //! A [`Config`] that was parsed or loaded is valid as a whole, so no other layer checks it again.
 
+mod connection;
 mod document;
 mod error;
 mod fanout;
 mod load;
+mod pattern;
 #[cfg(test)]
 mod reference;
+mod router;
 mod secret;
 mod settings;
 mod site;
@@ -20,9 +23,14 @@ mod topic;
 mod validate;
 mod value;
 
+pub use connection::ConnectionConfig;
 pub use error::ConfigError;
 pub use fanout::FanoutConfig;
 pub use load::{Override, read_text};
+pub use pattern::Pattern;
+pub use router::{
+    CacheConfig, KeyType, MAX_TARGETS, Policy, PoolConfig, RemotePool, RouterConfig, Targets,
+};
 pub use secret::Secret;
 pub use settings::{
     ClassicAssignment, Config, GroupsConfig, ListenerConfig, LogFormat, MAX_PARTITIONS, SyncMode,

@@ -52,6 +52,7 @@ const SECTIONS: &[(&str, &[Key])] = &[
         ("name", Value("clients"), "Unique among the listeners."),
         ("bind", Value("127.0.0.1:9092"), "Where Kafka clients connect."),
         ("advertise", Means("the address that the connection arrived on"), "The address given to clients. Set it behind NAT or a published container port. Required with `site.etcd` when `bind` is a wildcard."),
+        ("router", Means("none"), "The name of the [router](routers.md) that decides where its connections belong."),
         ("max_request_size", Value("100MiB"), "A larger request closes its connection. At most half of `flow.memory`."),
         ("max_connections", Value("50000"), "The most open connections."),
     ]),
@@ -88,6 +89,33 @@ const SECTIONS: &[(&str, &[Key])] = &[
     ]),
     ("[flow]", &[
         ("memory", Value("256MiB"), "The most request and response bytes in flight."),
+    ]),
+    ("[[router]]", &[
+        ("name", Required, "Unique among the routers, and named by a listener."),
+        ("key_type", Value("client_id"), "`client_id` or `source_ip`."),
+        ("key_filter", Means("the whole value"), "A regular expression. Its first match in the value is the key; with none, the key is `NULL`."),
+        ("local_target_filter", Means("none"), "A regular expression. A key that it matches whole belongs here."),
+        ("pool", Means("a key that is not local is refused"), "`static`, `dns` or `site`."),
+        ("host", Means("none"), "For `dns`: a `HOST:PORT`, each of whose addresses is a target."),
+        ("policy", Value("consistent_hash"), "Or `first_element`, `round_robin`, `least_connections`, `consistent_hash_modulo`."),
+        ("modulo", Means("none"), "For `consistent_hash_modulo`: the key becomes a number below this."),
+        ("check_period", Value("5s"), "How often each target is checked, and `host` looked up. From here on, the keys are for `static` and `dns`."),
+        ("quorum_size", Value("1"), "The policy picks only while this many targets are healthy."),
+        ("quorum_timeout", Value("3s"), "How long a connection waits for that, or for the target that its key is pinned to."),
+        ("local_target_enabled", Value("false"), "Whether this site is a target too, and the first."),
+        ("client_id", Value("sluicegate"), "The client id of checks. A relay has its client's."),
+        ("retry_delay", Value("1s"), "How soon a target that is down is checked again, if that is sooner than `check_period`."),
+        ("connection_timeout", Value("2s"), "The longest wait for a TCP connection."),
+        ("idle_timeout", Value("30s"), "A target that owes an answer and is silent for this long has failed."),
+    ]),
+    ("[[router.targets]]", &[
+        ("address", Required, "For `static`: the `HOST:PORT` of another site, or of Apache Kafka."),
+        ("filter", Means("none"), "A regular expression. A key that it matches whole is pinned to this target."),
+    ]),
+    ("[router.cache]", &[
+        ("persisted", Value("false"), "Whether the keys of a `static` or `dns` pool keep their targets across a restart."),
+        ("timeout", Value("0s"), "How long a key with no connection keeps its target. `0s` is for ever."),
+        ("size", Value("100000"), "How many keys are kept; at most 1000000."),
     ]),
     ("[[fanout]]", &[
         ("name", Required, "Unique among the fan-outs."),
@@ -154,8 +182,9 @@ fn the_page_is_current() {
     }
 }
 
-const WITH_A_LINK: &str =
-    "[[fanout]]\nname = 'f'\nurl = 'h:1'\n[[fanout.link]]\nname = 'l'\nfilter = 'a'";
+const WITH_LISTS: &str = "[[listener]]\nrouter = 'r'\n\
+    [[router]]\nname = 'r'\npool = 'static'\ntargets = [{ address = 'h:1' }]\n\
+    [[fanout]]\nname = 'f'\nurl = 'h:1'\n[[fanout.link]]\nname = 'l'\nfilter = 'a'";
 
 fn setting(header: &str, name: &str, value: &str) -> [Override; 1] {
     let key = format!("{}.{name}", header.trim_matches(['[', ']']));
@@ -164,11 +193,11 @@ fn setting(header: &str, name: &str, value: &str) -> [Override; 1] {
 
 #[test]
 fn each_stated_default_is_the_real_one() {
-    let defaults = format!("{:?}", Config::parse(WITH_A_LINK).unwrap());
+    let defaults = format!("{:?}", Config::parse(WITH_LISTS).unwrap());
     for (header, keys) in SECTIONS {
         for (name, absent, _) in *keys {
             if let Value(value) = absent {
-                let stated = Config::assemble("", WITH_A_LINK, &setting(header, name, value));
+                let stated = Config::assemble("", WITH_LISTS, &setting(header, name, value));
                 assert_eq!(format!("{:?}", stated.unwrap()), defaults, "{header} {name}");
             }
         }
@@ -179,7 +208,7 @@ fn each_stated_default_is_the_real_one() {
 fn keys_in_the_code(section: &str) -> Vec<String> {
     let prefix = if section.is_empty() { String::new() } else { format!("{section}.") };
     let unknown = [Override { source: "test".into(), key: format!("{prefix}_"), value: "".into() }];
-    let document = Document::new("", WITH_A_LINK, &unknown).unwrap();
+    let document = Document::new("", WITH_LISTS, &unknown).unwrap();
     let (_, message) = document.deserialize().unwrap_err();
     message.split('`').skip(3).step_by(2).map(|name| format!("{prefix}{name}")).collect()
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::{FanoutConfig, PeerConfig, SiteConfig, TopicOverrides, value};
+use super::{FanoutConfig, PeerConfig, RouterConfig, SiteConfig, TopicOverrides, value};
 use crate::types::{Address, InstanceId};
 
 /// The most partitions in one topic.
@@ -26,6 +26,8 @@ pub struct Config {
     pub topics: TopicsConfig,
     pub groups: GroupsConfig,
     pub flow: FlowConfig,
+    #[serde(rename = "router")]
+    pub routers: Vec<RouterConfig>,
     #[serde(rename = "fanout")]
     pub fanouts: Vec<FanoutConfig>,
     pub log: LogConfig,
@@ -51,6 +53,9 @@ pub struct ListenerConfig {
     pub bind: Address,
     /// `None` advertises the address that each connection arrived on.
     pub advertise: Option<Address>,
+    /// The name of one of the routers.
+    #[serde(deserialize_with = "value::optional_name")]
+    pub router: Option<String>,
     #[serde(deserialize_with = "value::size")]
     pub max_request_size: usize,
     #[serde(deserialize_with = "value::number::<_, _, 1, 10_000_000>")]
@@ -167,6 +172,7 @@ impl Default for Config {
             topics: TopicsConfig::default(),
             groups: GroupsConfig::default(),
             flow: FlowConfig::default(),
+            routers: Vec::new(),
             fanouts: Vec::new(),
             log: LogConfig::default(),
         }
@@ -188,6 +194,7 @@ impl Default for ListenerConfig {
             name: "clients".into(),
             bind: loopback(9092),
             advertise: None,
+            router: None,
             max_request_size: 100 * MIB,
             max_connections: 50_000,
         }

@@ -52,7 +52,7 @@ fn a_file_is_read_into_types() {
     assert_eq!(config.topics.config["retention.ms"], "5");
     let fanout = &config.fanouts[0];
     assert_eq!(fanout.url, ["a:1", "[::1]:2"].map(|address| address.parse().unwrap()));
-    assert_eq!(fanout.retry_delay, Duration::from_millis(250));
+    assert_eq!(fanout.connection.retry_delay, Duration::from_millis(250));
     assert!(fanout.links[0].selector.selects("prices.eu"));
 }
 

@@ -7,7 +7,8 @@ use bytesize::ByteSize;
 
 use super::error::unknown_key;
 use super::{
-    Config, ListenerConfig, SiteConfig, TOPIC_KEYS, TopicConfig, TopicConfigError, TopicOverrides,
+    Config, ListenerConfig, RouterConfig, SiteConfig, TOPIC_KEYS, TopicConfig, TopicConfigError,
+    TopicOverrides,
 };
 use crate::types::Address;
 
@@ -35,6 +36,7 @@ pub fn check(config: &Config) -> Result<(), Fault> {
     listeners(config)?;
     peer(config)?;
     topic_defaults(&config.topics.config)?;
+    routers(config)?;
     fanouts(config)
 }
 
@@ -160,6 +162,28 @@ fn topic_defaults(defaults: &TopicOverrides) -> Result<(), Fault> {
         }
         Err(conflict) => fault("topics.config", conflict.to_string()),
     }
+}
+
+fn routers(config: &Config) -> Result<(), Fault> {
+    for (index, listener) in config.listeners.iter().enumerate() {
+        if let Some(name) = &listener.router
+            && !config.routers.iter().any(|router| router.name == *name)
+        {
+            let problem = format!("no [[router]] is named {name:?}");
+            return fault(format!("listener[{index}].router"), problem);
+        }
+    }
+    let mut names = HashSet::new();
+    for (index, RouterConfig { name, .. }) in config.routers.iter().enumerate() {
+        let path = format!("router[{index}].name");
+        if !names.insert(name) {
+            return fault(path, format!("{name:?} is already in use"));
+        }
+        if !config.listeners.iter().any(|listener| listener.router.as_ref() == Some(name)) {
+            return fault(path, format!("no listener uses it; give one router = {name:?}"));
+        }
+    }
+    Ok(())
 }
 
 /// Fan-outs and links are each known by their name alone, throughout the site.

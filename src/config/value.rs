@@ -33,6 +33,16 @@ where
     })
 }
 
+pub fn optional_number<'de, D, T, const MIN: i64, const MAX: i64>(
+    source: D,
+) -> Result<Option<T>, D::Error>
+where
+    D: Deserializer<'de>,
+    T: TryFrom<i64>,
+{
+    number::<_, _, MIN, MAX>(source).map(Some)
+}
+
 pub fn instance_id<'de, D: Deserializer<'de>>(source: D) -> Result<InstanceId, D::Error> {
     number::<_, _, 0, { i32::MAX as i64 }>(source).map(InstanceId)
 }
@@ -41,15 +51,31 @@ pub fn boolean<'de, D: Deserializer<'de>>(source: D) -> Result<bool, D::Error> {
     read(source, "true or false", |text| text.to_lowercase().parse().ok())
 }
 
+pub fn optional_boolean<'de, D: Deserializer<'de>>(source: D) -> Result<Option<bool>, D::Error> {
+    boolean(source).map(Some)
+}
+
 /// One of an enum's words, in any case.
 pub fn word<'de, D: Deserializer<'de>, T: Deserialize<'de>>(source: D) -> Result<T, D::Error> {
     T::deserialize(String::deserialize(source)?.trim().to_lowercase().into_deserializer())
+}
+
+pub fn optional_word<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    source: D,
+) -> Result<Option<T>, D::Error> {
+    word(source).map(Some)
 }
 
 pub fn duration<'de, D: Deserializer<'de>>(source: D) -> Result<Duration, D::Error> {
     read(source, r#"a time with a unit, such as "500ms" or "7d", below 100 years"#, |text| {
         humantime::parse_duration(text).ok().filter(|time| *time < MAX_DURATION)
     })
+}
+
+pub fn optional_duration<'de, D: Deserializer<'de>>(
+    source: D,
+) -> Result<Option<Duration>, D::Error> {
+    duration(source).map(Some)
 }
 
 /// A time between repeats, or a timeout: zero would spin, or never succeed.
@@ -59,6 +85,10 @@ pub fn period<'de, D: Deserializer<'de>>(source: D) -> Result<Duration, D::Error
         return Err(D::Error::custom("it must be at least 1ms"));
     }
     Ok(time)
+}
+
+pub fn optional_period<'de, D: Deserializer<'de>>(source: D) -> Result<Option<Duration>, D::Error> {
+    period(source).map(Some)
 }
 
 pub fn size<'de, D: Deserializer<'de>>(source: D) -> Result<usize, D::Error> {
@@ -73,6 +103,10 @@ pub fn name<'de, D: Deserializer<'de>>(source: D) -> Result<String, D::Error> {
     read(source, "a name of ASCII letters, digits, '.', '_' and '-'", |text| {
         crate::types::check_topic_name(text).is_ok().then(|| text.to_owned())
     })
+}
+
+pub fn optional_name<'de, D: Deserializer<'de>>(source: D) -> Result<Option<String>, D::Error> {
+    name(source).map(Some)
 }
 
 /// Text that is sent in a Kafka string.

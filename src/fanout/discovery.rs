@@ -60,7 +60,7 @@ impl Discovery {
             self.note(&outcome);
             self.report();
             if outcome.is_err() {
-                sleep(self.fanout.config.retry_delay).await;
+                sleep(self.fanout.config.connection.retry_delay).await;
             } else if self.topics.values().all(|it| it.described_in.is_some() || !it.is_listed()) {
                 self.wait_for_next_poll().await;
             }

@@ -125,7 +125,7 @@ impl Feed {
     }
 
     pub fn on_trouble(&self, trouble: &Trouble) {
-        let retry_at = Instant::now() + self.fanout.config.retry_delay;
+        let retry_at = Instant::now() + self.fanout.config.connection.retry_delay;
         self.cursor.lock().on_trouble(trouble, retry_at);
     }
 

@@ -45,7 +45,7 @@ pub async fn run(
     while fetcher.refresh_queue() {
         if let Err(error) = fetcher.fetch_until_failure().await {
             fetcher.on_failure(&error);
-            sleep(fetcher.fanout.config.retry_delay).await;
+            sleep(fetcher.fanout.config.connection.retry_delay).await;
         }
     }
 }

@@ -34,11 +34,7 @@ struct Fanout {
 
 /// Keeps one fan-out's mirrors until the future is dropped.
 pub async fn run(config: FanoutConfig, metadata: Arc<Metadata>, partitions: Arc<Partitions>) {
-    let client = ClientSettings {
-        client_id: config.client_id.clone(),
-        connection_timeout: config.connection_timeout,
-        idle_timeout: config.idle_timeout,
-    };
+    let client = ClientSettings::from(&config.connection);
     let fanout = Fanout { config, client, metadata, partitions, stale: Default::default() };
     discovery::Discovery::new(Arc::new(fanout)).run().await;
 }

@@ -128,6 +128,7 @@ impl SelectedTopic {
             name: self.source.name.clone(),
             layout: Layout::Counts { partitions: Some(self.partition_count()), replicas: None },
             overrides: from.configs.clone(),
+            anchor: None,
             mirror: Some(Mirror {
                 link: self.link.name.clone(),
                 origin: from.origin.clone(),

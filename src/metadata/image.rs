@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::instance::{Instance, Presence, Stage};
 use super::placement::Placement;
+use super::routes::{Route, Routes};
 use super::store::Revision;
 use crate::config::{TopicConfig, TopicOverrides};
 use crate::types::{
@@ -24,12 +25,13 @@ pub struct Image {
     topics: BTreeMap<Arc<str>, Arc<Topic>>,
     by_id: HashMap<TopicId, Arc<Topic>>,
     deleted: BTreeMap<TopicId, Deleted>,
+    routes: BTreeMap<String, Routes>,
     partition_count: usize,
     /// When each key but a topic's was last written.
     pub(super) revisions: BTreeMap<String, Revision>,
     /// The latest commit that it shows.
     pub revision: Revision,
-    /// The latest but for those that only moved a mark.
+    /// The latest but for those that only moved a mark or a route, which guard no record.
     pub changed_at: Revision,
     /// Whether it may be missing changes, because the store does not answer.
     pub out_of_touch: bool,
@@ -56,6 +58,8 @@ pub struct Topic {
     pub mirror: Option<Mirror>,
     /// How many replicas each partition is to gain as instances join. None leaves them as they are.
     pub wanted_replicas: Option<usize>,
+    /// The preferred owner of its partitions, if a site router picked one for its creator.
+    pub anchor: Option<InstanceId>,
     pub partitions: Vec<Placement>,
     /// When it last changed in the store; None until it is there.
     pub(super) revision: Option<Revision>,
@@ -96,7 +100,9 @@ pub(super) struct Update {
     pub present: Vec<(InstanceId, Option<Presence>)>,
     pub controller: Option<Option<InstanceId>>,
     pub marks: Vec<(InstanceId, Option<Revision>)>,
-    pub only_marks: bool,
+    pub is_minor: bool,
+    pub turns: Vec<(String, Option<u64>)>,
+    pub routes: Vec<(String, u64, Option<Route>)>,
     pub topics: Vec<Arc<Topic>>,
     pub removed_topics: Vec<Arc<Topic>>,
     pub deleted: Vec<(TopicId, Option<Deleted>)>,
@@ -199,13 +205,18 @@ impl Image {
         &self.deleted
     }
 
+    pub fn routes(&self, router: &str) -> &Routes {
+        static NONE: Routes = Routes::new();
+        self.routes.get(router).unwrap_or(&NONE)
+    }
+
     pub fn partition_count(&self) -> usize {
         self.partition_count
     }
 
     pub(super) fn apply(&mut self, update: Update) {
         self.revision = update.revision;
-        self.changed_at = if update.only_marks { self.changed_at } else { update.revision };
+        self.changed_at = if update.is_minor { self.changed_at } else { update.revision };
         update_map(&mut self.marks, update.marks);
         self.site = update.site.or(self.site.take());
         self.controller = update.controller.unwrap_or(self.controller);
@@ -213,6 +224,12 @@ impl Image {
         update_map(&mut self.present, update.present);
         update_map(&mut self.instances, update.instances);
         update_map(&mut self.deleted, update.deleted);
+        for (router, turn) in update.turns {
+            self.routes.entry(router).or_default().turn = turn.unwrap_or(0);
+        }
+        for (router, slot, route) in update.routes {
+            self.routes.entry(router).or_default().set(slot, route);
+        }
         for topic in update.removed_topics.iter().chain(&update.topics) {
             if let Some(old) = self.topics.remove(&topic.name) {
                 self.by_id.remove(&old.id);

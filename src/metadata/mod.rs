@@ -14,6 +14,7 @@ mod moves;
 mod placement;
 mod plan;
 mod removal;
+mod routes;
 mod schema;
 mod store;
 #[cfg(test)]
@@ -36,6 +37,7 @@ pub use self::instance::{Instance, Orders, Stage};
 pub use self::moves::{Declined, Election, Outcomes};
 pub use self::placement::{Holdings, Placement};
 pub use self::plan::{Layout, NewTopic};
+pub use self::routes::{Route, Routes};
 use self::store::Event;
 pub use self::store::{EmbeddedStore, EtcdStore, Revision, Store};
 pub use self::traffic::{Distance, Traffic};

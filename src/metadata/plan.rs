@@ -21,6 +21,8 @@ pub struct NewTopic {
     pub layout: Layout,
     pub overrides: TopicOverrides,
     pub mirror: Option<Mirror>,
+    /// The preferred owner of every partition, unless the layout is explicit.
+    pub anchor: Option<InstanceId>,
 }
 
 #[derive(Clone, Debug)]
@@ -35,7 +37,13 @@ impl NewTopic {
     /// A topic with the site's defaults.
     pub fn named(name: impl Into<String>) -> Self {
         let layout = Layout::Counts { partitions: None, replicas: None };
-        Self { name: name.into(), layout, overrides: TopicOverrides::new(), mirror: None }
+        Self {
+            name: name.into(),
+            layout,
+            overrides: TopicOverrides::new(),
+            mirror: None,
+            anchor: None,
+        }
     }
 }
 
@@ -51,6 +59,7 @@ pub fn create(image: &Image, site: &TopicsConfig, new: &NewTopic) -> Result<Topi
         config: TopicConfig::default(),
         mirror: new.mirror.clone(),
         wanted_replicas: None,
+        anchor: new.anchor.filter(|_| matches!(new.layout, Layout::Counts { .. })),
         partitions: Vec::new(),
         revision: None,
     };

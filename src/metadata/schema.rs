@@ -11,6 +11,8 @@
 //! | `topics/NAME` | [`Head`], rewritten with every change to the topic |
 //! | `topics/NAME/N` | the placements of the Nth run of partitions |
 //! | `deleted/UUID` | [`Deleted`] |
+//! | `routes/ROUTER` | how many picks its policy has made |
+//! | `routes/ROUTER/SLOT` | [`Route`] |
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -22,6 +24,7 @@ use super::error::MetadataError;
 use super::image::{Deleted, Image, Mirror, Site, Topic, Update};
 use super::instance::{Instance, Presence};
 use super::placement::Placement;
+use super::routes::Route;
 use super::store::{Change, Item, Revision, Transaction};
 use crate::config::{TopicConfig, TopicOverrides};
 use crate::types::{InstanceId, TopicId};
@@ -44,6 +47,7 @@ struct Head {
     overrides: TopicOverrides,
     mirror: Option<Mirror>,
     wanted_replicas: Option<usize>,
+    anchor: Option<InstanceId>,
 }
 
 impl Transaction {
@@ -69,6 +73,14 @@ impl Transaction {
         self.replace(image, format!("marks/{id}"), Some(seen));
     }
 
+    pub(super) fn put_turn(&mut self, image: &Image, router: &str, turn: u64) {
+        self.replace(image, format!("routes/{router}"), Some(turn));
+    }
+
+    pub(super) fn put_route(&mut self, image: &Image, router: &str, slot: u64, route: Route) {
+        self.replace(image, format!("routes/{router}/{slot}"), Some(route));
+    }
+
     /// One that no instance holds any more is removed.
     pub(super) fn put_deleted(&mut self, image: &Image, id: TopicId, deleted: &Deleted) {
         let held = Some(deleted).filter(|it| !it.holders.is_empty());
@@ -90,6 +102,7 @@ impl Transaction {
             overrides: topic.overrides.clone(),
             mirror: topic.mirror.clone(),
             wanted_replicas: topic.wanted_replicas,
+            anchor: topic.anchor,
         };
         self.put(key, head);
     }
@@ -140,7 +153,8 @@ fn encode(value: impl Serialize) -> Vec<u8> {
 /// What `change` does to `image`.
 pub(super) fn read(image: &Image, change: &Change) -> Result<Update, MetadataError> {
     let mut update = Update { revision: change.revision, ..Update::default() };
-    update.only_marks = change.items.iter().all(|item| item.key.starts_with("marks/"));
+    let is_minor = |item: &Item| item.key.starts_with("marks/") || item.key.starts_with("routes/");
+    update.is_minor = change.items.iter().all(is_minor);
     let mut heads = Vec::new();
     let mut runs: BTreeMap<&str, BTreeMap<usize, Vec<Placement>>> = BTreeMap::new();
     for item in &change.items {
@@ -153,6 +167,10 @@ pub(super) fn read(image: &Image, change: &Change) -> Result<Update, MetadataErr
             }
             ["marks", id] => update.marks.push((InstanceId(item.parse(id)?), item.value()?)),
             ["deleted", id] => update.deleted.push((TopicId(item.parse(id)?), item.value()?)),
+            ["routes", router] => update.turns.push((router.into(), item.value()?)),
+            ["routes", router, slot] => {
+                update.routes.push((router.into(), item.parse(slot)?, item.value()?))
+            }
             ["topics", name] => heads.push((name, item)),
             ["topics", name, number] => {
                 if let Some(run) = item.value()? {
@@ -170,7 +188,7 @@ pub(super) fn read(image: &Image, change: &Change) -> Result<Update, MetadataErr
         // After a time out of touch, one change may both delete a topic and create its namesake.
         let replaced = old.take_if(|old| head.as_ref().is_none_or(|head| head.id != old.id));
         update.removed_topics.extend(replaced.cloned());
-        let Some(Head { id, defaults, overrides, mirror, wanted_replicas }) = head else {
+        let Some(Head { id, defaults, overrides, mirror, wanted_replicas, anchor }) = head else {
             continue;
         };
         let mut partitions = old.map_or(Vec::new(), |old| old.partitions.clone());
@@ -191,6 +209,7 @@ pub(super) fn read(image: &Image, change: &Change) -> Result<Update, MetadataErr
             config,
             mirror,
             wanted_replicas,
+            anchor,
             partitions,
             revision,
         };

@@ -41,6 +41,7 @@ pub struct Budget {
 }
 
 /// A share of the budget, given back when it is dropped.
+#[derive(Debug)]
 pub struct Lease {
     permit: OwnedSemaphorePermit,
     _large: Option<OwnedSemaphorePermit>,

@@ -3,17 +3,22 @@
 //! The other side is trusted no more than a client is. After any error the connection is in an
 //! unknown state, and must be dropped.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use bytes::{Buf, BufMut, Bytes};
-use kafka_protocol::messages::{ApiKey, ApiVersionsRequest, RequestHeader, ResponseHeader};
+use kafka_protocol::messages::{
+    ApiKey, ApiVersionsRequest, ApiVersionsResponse, RequestHeader, ResponseHeader,
+};
 use kafka_protocol::protocol::{Encodable, HeaderVersion, Request, StrBytes};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
-use super::Transport;
+use super::budget::Pace;
+use super::outgoing::UNLEASED;
+use super::{Budget, Fault, Outgoing, Transport};
+use crate::config::ConnectionConfig;
 use crate::protocol::{DecodeError, decode};
 use crate::types::Address;
 
@@ -28,6 +33,16 @@ pub struct ClientSettings {
     pub idle_timeout: Duration,
 }
 
+impl From<&ConnectionConfig> for ClientSettings {
+    fn from(config: &ConnectionConfig) -> Self {
+        let &ConnectionConfig { connection_timeout, idle_timeout, .. } = config;
+        Self { client_id: config.client_id.clone(), connection_timeout, idle_timeout }
+    }
+}
+
+/// Tagged fields for a request's header. A server skips those that it does not know (KIP-482).
+pub type Tags = BTreeMap<i32, Bytes>;
+
 #[derive(Debug, thiserror::Error)]
 pub enum ClientError {
     #[error("no connection within {0:?}")]
@@ -36,6 +51,10 @@ pub enum ClientError {
     Silent(Duration),
     #[error("the connection was closed")]
     Closed,
+    #[error("the connection was closed at its first request, as a router does to refuse a client")]
+    Dismissed,
+    #[error("its answer comes too slowly for the memory that it holds")]
+    Stalled,
     #[error("{0}")]
     Io(#[from] io::Error),
     #[error("its answer claims {0} bytes, and the limit is {MAX_RESPONSE}; is it a Kafka port?")]
@@ -57,6 +76,25 @@ pub struct Client {
 
 impl Client {
     pub async fn connect(to: &Address, settings: &ClientSettings) -> Result<Self, ClientError> {
+        // Every server answers version 0, so there is no second attempt to make (KIP-511).
+        Ok(Self::greet(to, settings, 0, Tags::new()).await?.0)
+    }
+
+    /// Puts `tags` on the first request, and gives its answer too. It needs Kafka 2.4 or later.
+    pub async fn connect_with(
+        to: &Address,
+        settings: &ClientSettings,
+        tags: Tags,
+    ) -> Result<(Self, ApiVersionsResponse), ClientError> {
+        Self::greet(to, settings, 3, tags).await
+    }
+
+    async fn greet(
+        to: &Address,
+        settings: &ClientSettings,
+        version: i16,
+        tags: Tags,
+    ) -> Result<(Self, ApiVersionsResponse), ClientError> {
         let limit = settings.connection_timeout;
         let transport = timeout(limit, Transport::connect(to))
             .await
@@ -67,11 +105,16 @@ impl Client {
             served: HashMap::new(),
             correlation_id: 0,
         };
-        // Every server answers version 0, so there is no second attempt to make (KIP-511).
-        let table = client.exchange(&ApiVersionsRequest::default(), 0, Duration::ZERO).await?;
+        let request = ApiVersionsRequest::default()
+            .with_client_software_name(env!("CARGO_PKG_NAME").into())
+            .with_client_software_version(env!("CARGO_PKG_VERSION").into());
+        let table = match client.exchange(&request, version, tags, Duration::ZERO).await {
+            Err(ClientError::Closed) => return Err(ClientError::Dismissed),
+            table => table?,
+        };
         let rows = table.api_keys.iter();
         client.served = rows.map(|row| (row.api_key, row.min_version..=row.max_version)).collect();
-        Ok(client)
+        Ok((client, table))
     }
 
     /// Sends `request` at the newest of `versions` that the server has. `wait` is how long the
@@ -84,7 +127,7 @@ impl Client {
     ) -> Result<R::Response, ClientError> {
         let served = self.served.get(&R::KEY);
         match served.and_then(|served| versions.clone().rfind(|v| served.contains(v))) {
-            Some(version) => self.exchange(request, version, wait).await,
+            Some(version) => self.exchange(request, version, Tags::new(), wait).await,
             None => {
                 let key = ApiKey::try_from(R::KEY).expect("a request has a key");
                 Err(ClientError::Unsupported(key, versions))
@@ -92,20 +135,63 @@ impl Client {
         }
     }
 
+    /// Sends another client's request as it came, and gives the answer likewise, ready to send.
+    /// A large answer waits for its share of `budget` before it is read.
+    pub async fn forward(
+        &mut self,
+        key: ApiKey,
+        frame: Bytes,
+        budget: &Budget,
+    ) -> Result<Outgoing, ClientError> {
+        let mut header = &frame[2..8];
+        let (version, correlation_id) = (header.get_i16(), header.get_i32());
+        if !self.served.get(&(key as i16)).is_some_and(|served| served.contains(&version)) {
+            return Err(ClientError::Unsupported(key, version..=version));
+        }
+        let patience = self.settings.idle_timeout;
+        self.write(&(frame.len() as u32).to_be_bytes(), patience).await?;
+        self.write(&frame, patience).await?;
+        // Waiting for a second share could leave every relay waiting for the others.
+        drop(frame);
+
+        let (length, since) = (self.read_length(patience).await?, Instant::now());
+        let lease = if length > UNLEASED { Some(budget.lease(length).await) } else { None };
+        let mut pace = Pace::start(lease.is_some(), since);
+        let mut answer = Vec::with_capacity(4 + length).limit(4 + length);
+        answer.put_u32(length as u32);
+        while answer.has_remaining_mut() {
+            let read = async {
+                loop {
+                    match pace.watch(budget, self.transport.read(&mut answer)).await {
+                        Ok(None) => {}
+                        Ok(Some(moved)) => return Ok(moved),
+                        Err(Fault::Io(error)) => return Err(error.into()),
+                        Err(_) => return Err(ClientError::Stalled),
+                    }
+                }
+            };
+            progress::<ClientError>(patience, read).await?;
+        }
+        match answer.into_inner() {
+            answer if answer[4..].starts_with(&correlation_id.to_be_bytes()) => {
+                Ok(Outgoing::leased(answer, lease))
+            }
+            _ => Err(ClientError::OutOfOrder),
+        }
+    }
+
     async fn exchange<R: Request>(
         &mut self,
         request: &R,
         version: i16,
+        tags: Tags,
         wait: Duration,
     ) -> Result<R::Response, ClientError> {
         let patience = self.settings.idle_timeout + wait;
         self.correlation_id = self.correlation_id.wrapping_add(1);
-        let frame = self.frame(request, version);
+        let frame = self.frame(request, version, tags);
         self.write(&frame, patience).await?;
-        let length = self.read(4, patience).await?.get_u32() as usize;
-        if length > MAX_RESPONSE {
-            return Err(ClientError::Oversized(length));
-        }
+        let length = self.read_length(patience).await?;
         let mut answer = self.read(length, patience).await?;
         let header: ResponseHeader = decode(&mut answer, R::Response::header_version(version))?;
         if header.correlation_id != self.correlation_id {
@@ -114,11 +200,12 @@ impl Client {
         Ok(decode(&mut answer, version)?)
     }
 
-    fn frame<R: Request>(&self, request: &R, version: i16) -> Vec<u8> {
+    fn frame<R: Request>(&self, request: &R, version: i16, tags: Tags) -> Vec<u8> {
         let header = RequestHeader::default()
             .with_request_api_key(R::KEY)
             .with_request_api_version(version)
             .with_correlation_id(self.correlation_id)
+            .with_unknown_tagged_fields(tags)
             .with_client_id(Some(StrBytes::from_string(self.settings.client_id.clone())));
         let mut frame = vec![0; 4];
         header
@@ -140,6 +227,11 @@ impl Client {
             .map_err(|_| ClientError::Silent(patience))??)
     }
 
+    async fn read_length(&mut self, patience: Duration) -> Result<usize, ClientError> {
+        let length = self.read(4, patience).await?.get_u32() as usize;
+        if length > MAX_RESPONSE { Err(ClientError::Oversized(length)) } else { Ok(length) }
+    }
+
     async fn read(&mut self, length: usize, patience: Duration) -> Result<Bytes, ClientError> {
         let mut bytes = Vec::with_capacity(length).limit(length);
         while bytes.has_remaining_mut() {
@@ -150,10 +242,13 @@ impl Client {
 }
 
 /// Waits for a read or a write to move at least one byte.
-async fn progress(
+async fn progress<E>(
     patience: Duration,
-    step: impl Future<Output = io::Result<usize>>,
-) -> Result<usize, ClientError> {
+    step: impl Future<Output = Result<usize, E>>,
+) -> Result<usize, ClientError>
+where
+    ClientError: From<E>,
+{
     match timeout(patience, step).await.map_err(|_| ClientError::Silent(patience))?? {
         0 => Err(ClientError::Closed),
         moved => Ok(moved),

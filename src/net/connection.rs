@@ -45,6 +45,8 @@ pub enum Step {
     NoAnswer,
     /// Closes the connection, once the requests before it are answered.
     Close(String),
+    /// Likewise, for no fault of the client's.
+    Dismiss,
     /// It has yet to take effect, so no later request may start.
     Working(Later),
     /// It has taken effect, and only its answer is to come.
@@ -57,7 +59,7 @@ struct Queue(VecDeque<Step>);
 impl Queue {
     fn has_room(&self) -> bool {
         self.0.len() < MAX_OVERLAP
-            && !matches!(self.0.back(), Some(Step::Working(_) | Step::Close(_)))
+            && !matches!(self.0.back(), Some(Step::Working(_) | Step::Close(_) | Step::Dismiss))
     }
 
     fn admits(&self, session: &impl Session, frame: &[u8]) -> bool {
@@ -81,7 +83,8 @@ impl Queue {
                     Poll::Ready(next) => *first = next,
                     Poll::Pending => break,
                 },
-                Step::Close(_) if changed => break,
+                Step::Close(_) | Step::Dismiss if changed => break,
+                Step::Dismiss => return Poll::Ready(Err(Fault::Dismissed)),
                 Step::Close(why) => return Poll::Ready(Err(Fault::Refused(std::mem::take(why)))),
                 Step::Answer(_) | Step::NoAnswer => match (self.0.pop_front(), &mut due) {
                     (Some(Step::Answer(answer)), Some(due)) => due.append(answer),

@@ -59,7 +59,7 @@ pub async fn serve<S: Session>(
         let served = connection::run(transport, session, budget.clone(), limits.max_request_size);
         connections.spawn(async move {
             if let Err(fault) = served.await
-                && !matches!(fault, Fault::Io(_))
+                && !matches!(fault, Fault::Io(_) | Fault::Dismissed)
             {
                 tracing::warn!("closing connection from {peer}: {fault}");
                 metrics::counter!("sluicegate_connections_faulted_total").increment(1);

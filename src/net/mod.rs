@@ -14,7 +14,7 @@ mod spares;
 mod transport;
 
 pub use budget::Budget;
-pub use client::{Client, ClientError, ClientSettings};
+pub use client::{Client, ClientError, ClientSettings, Tags};
 pub use connection::{Session, Step};
 pub use listener::{Limits, serve};
 pub use outgoing::Outgoing;
@@ -34,6 +34,9 @@ enum Fault {
     NoMemory(usize),
     #[error("{0}")]
     Refused(String),
+    /// The session has said why, if that is worth saying.
+    #[error("the client belongs elsewhere")]
+    Dismissed,
     /// The network's doing, and as ordinary as a client going away.
     #[error(transparent)]
     Io(#[from] std::io::Error),

@@ -7,18 +7,20 @@ use std::sync::Arc;
 use tokio::time::Instant;
 
 use super::Fault;
-use super::budget::{Budget, Pace};
+use super::budget::{Budget, Lease, Pace};
 use super::transport::Transport;
 use crate::disk::{DiskError, File};
 use crate::log::SegmentFile;
 
 /// Up to this size a response is within what any connection may hold, and needs no lease.
-const UNLEASED: usize = 64 << 10;
+pub(super) const UNLEASED: usize = 64 << 10;
 
 #[derive(Debug, Default)]
 pub struct Outgoing {
     pub bytes: Vec<u8>,
     holes: Vec<Hole>,
+    /// Set if the bytes had their share of the budget before they were there.
+    lease: Option<Lease>,
 }
 
 #[derive(Debug)]
@@ -32,11 +34,15 @@ struct Hole {
 
 impl From<Vec<u8>> for Outgoing {
     fn from(bytes: Vec<u8>) -> Self {
-        Self { bytes, holes: Vec::new() }
+        Self { bytes, ..Self::default() }
     }
 }
 
 impl Outgoing {
+    pub(super) fn leased(bytes: Vec<u8>, lease: Option<Lease>) -> Self {
+        Self { bytes, lease, ..Self::default() }
+    }
+
     /// Adds a range of a file after the bytes so far.
     pub fn push_file(&mut self, file: SegmentFile, position: u64, len: u64) {
         if len > 0 {
@@ -53,20 +59,21 @@ impl Outgoing {
         self.holes
             .extend(other.holes.into_iter().map(|hole| Hole { after: hole.after + shift, ..hole }));
         self.bytes.extend(other.bytes);
+        self.lease = self.lease.take().or(other.lease);
     }
 
     /// `leased` says that the connection may hold a lease already, for a request still to start.
     pub(super) async fn send(
-        self,
+        mut self,
         transport: &mut Transport,
         budget: &Budget,
         leased: bool,
     ) -> Result<(), Fault> {
         let (held, since) = (self.bytes.len(), Instant::now());
-        let mut lease = None;
+        let mut lease = self.lease.take();
         if held > UNLEASED {
             // Waiting for a second lease could leave every connection waiting for the others.
-            if !leased {
+            if !leased && lease.is_none() {
                 lease = Some(budget.lease_afterwards(held).await?);
             }
             // It took a while to build, and this connection may have many more such requests.
@@ -93,7 +100,7 @@ pub(super) struct Sending<'a> {
 
 impl<'a> Sending<'a> {
     /// `head` goes first, in the same write as the bytes that follow it.
-    pub fn new(head: &'a [u8], Outgoing { bytes, holes }: Outgoing) -> Self {
+    pub fn new(head: &'a [u8], Outgoing { bytes, holes, .. }: Outgoing) -> Self {
         Self { head, bytes, sent: 0, holes: holes.into(), file: None }
     }
 

@@ -21,6 +21,7 @@ use crate::log::LogStore;
 use crate::metadata::{self, Metadata};
 use crate::net::Credentials;
 use crate::partition::{self, Partitions};
+use crate::router::{self, Router};
 use crate::site::operations::Operations;
 use crate::types::{Address, Incarnation, OFFSETS_TOPIC};
 use crate::{fanout, replication, site};
@@ -45,6 +46,7 @@ pub struct Ports {
 pub struct Instance {
     pub services: Arc<Services>,
     pub groups: Arc<Coordinator<Groups>>,
+    pub routers: Vec<Arc<Router>>,
     pub storage: Storage,
     config: Arc<Config>,
     metadata: Arc<Metadata>,
@@ -75,6 +77,7 @@ impl Instance {
         let record = metadata::Instance {
             rack: config.instance.rack(),
             listeners: ports.listeners,
+            filters: router::site_filters(&config),
             peer: ports.peer.as_ref().map(|(address, _)| address.clone()),
             hosts: ports.hosts,
             ..Default::default()
@@ -104,6 +107,8 @@ impl Instance {
             tasks.spawn(witness::keep(dir.clone(), metadata.clone()));
         }
 
+        let routers = Router::start_all(&config, &metadata, &dir.disk, &mut tasks)?;
+
         let offsets = partitions.topic(OFFSETS_TOPIC).expect("joining the site made it");
         let settings = config.groups.clone();
         let blank = move || Groups::new(settings.clone());
@@ -112,6 +117,7 @@ impl Instance {
         let (services, storage) = (Arc::new(services), Storage { logs: store, dir });
         Ok(Self {
             services,
+            routers,
             groups,
             storage,
             config,

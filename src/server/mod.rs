@@ -18,11 +18,12 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use self::data_dir::DataDirError;
 use self::instance::{Instance, Ports, Storage};
-use crate::api::ClientSession;
+use crate::api::{ClientSession, Gate};
 use crate::config::Config;
 use crate::disk::OsDisk;
 use crate::log::StoreError;
 use crate::metadata::MetadataError;
+use crate::router::{CacheError, Router};
 use crate::security::tls::{self, TlsError};
 use crate::site::MembershipError;
 use crate::types::Address;
@@ -53,6 +54,8 @@ pub enum ServerError {
     Membership(#[from] MembershipError),
     #[error(transparent)]
     Tls(#[from] TlsError),
+    #[error(transparent)]
+    Cache(#[from] CacheError),
     #[error("cannot start: {0}")]
     System(#[from] std::io::Error),
 }
@@ -101,12 +104,14 @@ async fn serve(config: Arc<Config>) -> Result<Option<Storage>, ServerError> {
     let admin_port = bind(&config.admin.bind, "--admin").await?;
     let (admin_address, healthy) = (admin_port.local_addr()?, Arc::new(AtomicBool::new(false)));
     let (joined, coordinating) = (admin::Joined::default(), admin::Coordinating::default());
+    let routers = admin::Routers::default();
     tokio::spawn(admin::serve(
         admin_port,
         admin::install_metrics(),
         healthy.clone(),
         joined.clone(),
         coordinating.clone(),
+        routers.clone(),
     ));
 
     let files = process::share_out_files();
@@ -116,15 +121,24 @@ async fn serve(config: Arc<Config>) -> Result<Option<Storage>, ServerError> {
     };
     joined.get_or_init(|| instance.operations());
     coordinating.get_or_init(|| instance.groups.clone());
+    routers.get_or_init(|| instance.routers.clone());
     let budget = net::Budget::new(config.flow.memory);
     for (listener, socket) in listeners {
         tracing::info!("{:?} is listening on {}", listener.name, socket.local_addr()?);
+        let named = |it: &&Arc<Router>| Some(&it.config.name) == listener.router.as_ref();
+        let router = instance.routers.iter().find(named).cloned();
+        // A redirected connection takes a second descriptor, for its relay.
+        let each =
+            1 + usize::from(router.as_ref().is_some_and(|it| it.config.remote_pool().is_some()));
         let max_connections =
-            listener.max_connections.min(files.connections / config.listeners.len());
+            listener.max_connections.min(files.connections / config.listeners.len() / each);
         let limits = net::Limits { max_request_size: listener.max_request_size, max_connections };
         let (name, services) = (listener.name.clone(), instance.services.clone());
-        let session =
-            move |local, peer| ClientSession::new(services.clone(), listener.clone(), local, peer);
+        let relays_budget = budget.clone();
+        let session = move |local, peer| {
+            let gate = router.clone().map(|router| Gate::new(router, relays_budget.clone()));
+            ClientSession::new(services.clone(), listener.clone(), local, peer).behind(gate)
+        };
         tokio::spawn(net::serve(name, socket, limits, budget.clone(), session));
     }
     tracing::info!("admin on {admin_address}");

@@ -70,8 +70,8 @@ impl Drop for Run {
 #[test]
 fn every_example_passes_config_check() {
     let list = |dir| fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(dir)).unwrap();
-    let entries = list("config").chain(list("config/site")).map(|entry| entry.unwrap().path());
-    let examples: Vec<_> = entries.filter(|path| !path.ends_with("site")).collect();
+    let entries = ["config", "config/site", "config/symmetric"].into_iter().flat_map(list);
+    let examples: Vec<_> = entries.map(|it| it.unwrap().path()).filter(|it| it.is_file()).collect();
     assert!(!examples.is_empty());
     for example in examples {
         let mut check = Run::new("", &["config", "check", example.to_str().unwrap()], &[]);

@@ -10,6 +10,7 @@ mod locality;
 mod mutation;
 mod produce;
 mod restart;
+mod router;
 mod site;
 mod site_commands;
 mod site_requests;

@@ -17,11 +17,20 @@ use super::{Batch, PATIENCE, Topic, requests, text};
 
 /// A whole request frame, with its length in front.
 pub fn frame<R: Request>(request: &R, version: i16, correlation_id: i32) -> Vec<u8> {
+    frame_as("test", request, version, correlation_id)
+}
+
+fn frame_as<R: Request>(
+    client_id: &str,
+    request: &R,
+    version: i16,
+    correlation_id: i32,
+) -> Vec<u8> {
     let header = RequestHeader::default()
         .with_request_api_key(R::KEY)
         .with_request_api_version(version)
         .with_correlation_id(correlation_id)
-        .with_client_id(Some(text("test")));
+        .with_client_id(Some(text(client_id)));
     let mut frame = vec![0; 4];
     header.encode(&mut frame, R::header_version(version)).unwrap();
     if let Err(error) = request.encode(&mut frame, version) {
@@ -45,6 +54,7 @@ pub fn decode_response<R: Request>(mut frame: Bytes, version: i16) -> (i32, R::R
 /// One connection.
 pub struct Client {
     stream: TcpStream,
+    client_id: String,
     next_id: i32,
     unanswered: VecDeque<i32>,
 }
@@ -67,7 +77,12 @@ impl Client {
         stream.set_nodelay(true).unwrap();
         stream.set_read_timeout(Some(PATIENCE)).unwrap();
         stream.set_write_timeout(Some(PATIENCE)).unwrap();
-        Self { stream, next_id: 1, unanswered: VecDeque::new() }
+        Self { stream, client_id: "test".into(), next_id: 1, unanswered: VecDeque::new() }
+    }
+
+    /// Goes by this client id from now on.
+    pub fn named(self, client_id: &str) -> Self {
+        Self { client_id: client_id.into(), ..self }
     }
 
     /// Sends a request at its newest version and returns the answer.
@@ -90,7 +105,7 @@ impl Client {
 
     /// Sends a request that must never be answered.
     pub fn send_only<R: Request>(&mut self, request: &R, version: i16) {
-        self.send_bytes(&frame(request, version, self.next_id));
+        self.send_bytes(&frame_as(&self.client_id, request, version, self.next_id));
         self.next_id += 1;
     }
 

@@ -6,6 +6,8 @@ pub struct Draft<'a> {
     pub roster: &'a Roster,
     /// The partitions that may change. Others are only counted.
     pub rows: Vec<Row>,
+    /// The seat that gives up none of the topic, unless it drains.
+    pub anchor: Option<Seat>,
     topic: Load,
     /// By rack: what its open seats have of the topic, less their even part rounded down.
     racks: Load,
@@ -32,7 +34,7 @@ impl<'a> Draft<'a> {
                 racks.add(share, roster.rack[*seat], -((total / roster.open.len()) as i64));
             }
         }
-        Self { roster, rows: Vec::new(), topic: Load::none(roster), racks, site }
+        Self { roster, rows: Vec::new(), anchor: None, topic: Load::none(roster), racks, site }
     }
 
     /// Counts a partition that is to stay as it is.
@@ -73,7 +75,12 @@ impl<'a> Draft<'a> {
         let (roster, replicas) = (self.roster, &self.rows[row].replicas);
         let worst = replicas.iter().copied().max_by_key(|&seat| {
             let crowding = roster.in_rack_of(seat, replicas);
-            (roster.standing[seat], crowding, self.burden(Share::Replicas, seat))
+            (
+                Some(seat) != self.anchor,
+                roster.standing[seat],
+                crowding,
+                self.burden(Share::Replicas, seat),
+            )
         });
         self.edit(row, |replicas| replicas.retain(|seat| Some(*seat) != worst));
     }
@@ -91,6 +98,16 @@ impl<'a> Draft<'a> {
         }
     }
 
+    /// Makes the anchor a row's preferred owner, if it serves.
+    pub fn return_to_anchor(&mut self, row: usize) {
+        let Some(anchor) = self.anchor.filter(|seat| self.roster.is_open(*seat)) else { return };
+        if !self.rows[row].replicas.contains(&anchor) {
+            self.edit(row, |replicas| replicas.push(anchor));
+            self.drop_replica(row);
+        }
+        self.promote(row, anchor, 0);
+    }
+
     /// Moves a row's replicas out of racks that have two more of them than another could have.
     pub fn spread_over_racks(&mut self, row: usize) {
         let roster = self.roster;
@@ -99,6 +116,7 @@ impl<'a> Draft<'a> {
             let crowding = |seat| roster.in_rack_of(seat, replicas);
             let crowded = (replicas.iter().copied())
                 .filter(|&seat| roster.is_open(seat) && crowding(seat) > crowding(spare) + 1)
+                .filter(|&seat| Some(seat) != self.anchor)
                 .max_by_key(|&seat| (crowding(seat), self.burden(Share::Replicas, seat)));
             let Some(crowded) = crowded else { return };
             self.replace(row, crowded, spare);

@@ -109,6 +109,7 @@ impl Leveller<'_, '_> {
     fn can_pass(&self, Row { replicas, pinned, .. }: &Row, from: Seat, to: Seat) -> bool {
         let roster = self.draft.roster;
         match self.share {
+            _ if Some(from) == self.draft.anchor => false,
             Share::Owners => replicas[0] == from && replicas.contains(&to),
             Share::Replicas => {
                 replicas.iter().skip(*pinned).any(|seat| *seat == from)

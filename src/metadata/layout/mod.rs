@@ -3,10 +3,11 @@
 //! What matters, most first:
 //!
 //! 1. Replicas go to instances that serve and are not draining.
-//! 2. A partition's replicas lie in as many racks as there are.
-//! 3. A topic's replicas, and its preferred owners, are even over instances and then over racks.
-//! 4. An instance's partitions have their second replicas evenly on the others, which take over.
-//! 5. What a topic leaves uneven goes where the site has least.
+//! 2. A topic's anchor, if it has one, is the preferred owner of all of it.
+//! 3. A partition's replicas lie in as many racks as there are.
+//! 4. A topic's replicas, and its preferred owners, are even over instances and then over racks.
+//! 5. An instance's partitions have their second replicas evenly on the others, which take over.
+//! 6. What a topic leaves uneven goes where the site has least.
 
 mod draft;
 mod level;
@@ -25,7 +26,7 @@ use crate::types::InstanceId;
 /// What the site's own topics want, whatever the default: with fewer, one failure stops its groups.
 pub const INTERNAL_REPLICAS: usize = 3;
 
-/// The replicas of `count` more partitions of `topic`. The first of each serves, if any does.
+/// The replicas of `count` more partitions of `topic`. One of each serves, if any does.
 pub fn extend(image: &Image, topic: &Topic, count: usize, replicas: usize) -> Vec<Vec<InstanceId>> {
     let roster = Roster::of(image);
     let (mut site, total) = (Load::of_site(&roster, image), topic.partitions.len() + count);
@@ -36,9 +37,17 @@ pub fn extend(image: &Image, topic: &Topic, count: usize, replicas: usize) -> Ve
     let all: Vec<Seat> = (0..roster.size()).collect();
     let mut serving = all.clone();
     serving.retain(|seat| image.serves(roster.id(*seat)));
+    // An anchor that is stopped needs another replica to stand in for it.
+    draft.anchor = anchor(&roster, topic).filter(|seat| replicas > 1 || serving.contains(seat));
+    let anchored = Vec::from_iter(draft.anchor);
+    let stand_in = usize::from(anchored.iter().any(|seat| !serving.contains(seat)));
     for slot in 0..replicas {
-        (0..count)
-            .for_each(|row| _ = draft.add_replica(row, if slot == 0 { &serving } else { &all }));
+        let seats = match slot {
+            0 if !anchored.is_empty() => &anchored,
+            _ if slot == stand_in => &serving,
+            _ => &all,
+        };
+        (0..count).for_each(|row| _ = draft.add_replica(row, seats));
     }
     // Second replicas are disturbed only if the later ones cannot make it even.
     for pinned in [2, 1] {
@@ -65,6 +74,7 @@ pub fn complete(image: &Image, topic: &Topic) -> Option<Topic> {
     let mut site = Load::drawn_for(&roster, &topic.name);
     let replicas = topic.partitions.iter().map(|it| it.target().len().max(wanted)).sum();
     let mut draft = Draft::new(&roster, &mut site, topic.partitions.len(), replicas);
+    draft.anchor = anchor(&roster, topic);
     for (partition, placement) in topic.partitions.iter().enumerate() {
         if is_due(placement) {
             draft.take(partition, target(&roster, placement));
@@ -121,6 +131,10 @@ fn order(draft: &mut Draft, site_level: i64) -> bool {
         draft.edit(row, |replicas| replicas.sort_by_key(|seat| roster.is_draining(*seat)));
     }
     level(draft, Share::Owners, site_level) | draft.even_out_heirs()
+}
+
+fn anchor(roster: &Roster, topic: &Topic) -> Option<Seat> {
+    roster.seats(topic.anchor.as_slice()).find(|seat| !roster.is_draining(*seat))
 }
 
 fn target(roster: &Roster, placement: &Placement) -> Vec<Seat> {

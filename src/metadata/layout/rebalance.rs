@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::draft::Draft;
 use super::level::{SITE_TOO, TOPIC_ONLY, level};
 use super::roster::{Load, Roster, Seat, Share};
-use super::{INTERNAL_REPLICAS, order, target};
+use super::{INTERNAL_REPLICAS, anchor, order, target};
 use crate::metadata::{Image, Refused, Topic};
 use crate::types::InstanceId;
 
@@ -103,6 +103,7 @@ impl<'a> Work<'a> {
     fn even_out(&mut self, roster: &Roster, site: &mut Load, [replicas, owners]: [i64; 2]) -> bool {
         let total = self.rows.iter().map(|row| self.replicas.unwrap_or(row.len())).sum();
         let mut draft = Draft::new(roster, site, self.rows.len(), total);
+        draft.anchor = anchor(roster, self.topic);
         for (partition, row) in self.rows.iter_mut().enumerate() {
             match self.topic.partitions[partition].owner {
                 Some(_) if !row.is_empty() => _ = draft.take(partition, std::mem::take(row)),
@@ -114,6 +115,7 @@ impl<'a> Work<'a> {
             (count..draft.rows[row].replicas.len()).for_each(|_| draft.drop_replica(row));
             while draft.rows[row].replicas.len() < count && draft.add_replica(row, &roster.open) {}
             draft.drain(row);
+            draft.return_to_anchor(row);
             draft.spread_over_racks(row);
             draft.rows[row].pinned = 0;
         }

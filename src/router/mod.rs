@@ -1,0 +1,265 @@
+//! Routers: where a listener's connections belong.
+//!
+//! [`key`], [`rule`] and [`cache`] decide, and are pure. A [`Router`] holds what they decide on,
+//! and its tasks keep that current: [`checks`] for a pool of other sites, and [`site`] for this
+//! site's instances. What becomes of a connection's requests is the `api` layer's affair.
+
+mod cache;
+mod cache_file;
+mod checks;
+pub mod explain;
+mod introduction;
+mod key;
+mod meters;
+mod remote;
+mod rule;
+mod site;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use parking_lot::Mutex;
+use tokio::sync::{Notify, watch};
+use tokio::task::JoinSet;
+
+use self::cache::Cache;
+pub use self::cache_file::CacheError;
+use self::cache_file::CacheFile;
+pub use self::introduction::{Introduction, Origin};
+use self::key::Key;
+pub use self::key::Known;
+use self::meters::Meters;
+pub use self::remote::Relay;
+pub use self::rule::Destination;
+use self::rule::{Health, Name, Obstacle, Target};
+use crate::config::{Config, PoolConfig, RouterConfig};
+use crate::disk::Disk;
+use crate::metadata::Metadata;
+use crate::types::{Address, Seldom, Timestamp};
+
+/// A request that has been relayed this often is not relayed again.
+const MAX_HOPS: usize = 8;
+
+pub struct Router {
+    pub config: RouterConfig,
+    /// Marks the relays that have passed through it.
+    id: u64,
+    /// This site's cluster id.
+    site: Name,
+    /// Where clients reach the listeners that use it.
+    addresses: Vec<Address>,
+    metadata: Arc<Metadata>,
+    /// Taken after the image, where both are needed.
+    state: Mutex<State>,
+    /// Ticks after each change to the pool.
+    changed: watch::Sender<()>,
+    /// Rises when the routes given so far are to be decided again.
+    generation: AtomicU64,
+    /// Has the targets checked early.
+    doubts: Notify,
+    file: Option<CacheFile>,
+    /// Held while a pick is stored. It counts the edits that the file has.
+    storing: tokio::sync::Mutex<u64>,
+    meters: Meters,
+    warnings: Warnings,
+}
+
+struct State {
+    pool: Vec<Target>,
+    /// In a site pool it only counts the live keys.
+    cache: Cache,
+    /// Counts the changes to the cache.
+    edits: u64,
+    /// The latest of them that gave a key a target.
+    last_pick: u64,
+}
+
+/// One for each kind, so that a common one hides no other.
+#[derive(Default)]
+struct Warnings {
+    refusal: Seldom,
+    outage: Seldom,
+    circle: Seldom,
+    relay: Seldom,
+    save: Seldom,
+}
+
+/// Where one connection belongs. Its key counts as live until this is dropped.
+pub struct Route {
+    pub destination: Destination,
+    router: Arc<Router>,
+    generation: u64,
+    live: Option<u64>,
+}
+
+/// What an instance publishes of its routers.
+pub fn site_filters(config: &Config) -> BTreeMap<String, String> {
+    let routers = config.routers.iter().filter(|router| router.has_site_pool());
+    let filter =
+        |it: &RouterConfig| Some((it.name.clone(), it.local_target_filter.as_ref()?.to_string()));
+    routers.filter_map(filter).collect()
+}
+
+impl Router {
+    /// Starts the instance's routers, which work for as long as `tasks` do.
+    pub fn start_all(
+        config: &Config,
+        metadata: &Arc<Metadata>,
+        disk: &Arc<dyn Disk>,
+        tasks: &mut JoinSet<()>,
+    ) -> Result<Vec<Arc<Self>>, CacheError> {
+        let start = |own: &RouterConfig| {
+            let file = || CacheFile::new(disk.clone(), &config.instance.data_dir, &own.name);
+            let router = Self::new(own, config, metadata, own.cache.persisted.then(file))?;
+            Ok(router.spawn(tasks))
+        };
+        config.routers.iter().map(start).collect()
+    }
+
+    fn new(
+        config: &RouterConfig,
+        all: &Config,
+        metadata: &Arc<Metadata>,
+        file: Option<CacheFile>,
+    ) -> Result<Self, CacheError> {
+        let kept = file.as_ref().map(CacheFile::read).transpose()?.unwrap_or_default();
+        let cache = Cache::new(config.cache.clone(), kept, Timestamp::now());
+        let image = metadata.image();
+        let site = Name::from(image.cluster_id().0.as_str());
+        let pool = match &config.pool {
+            None => Vec::new(),
+            Some(PoolConfig::Site) => site::pool(&site::roll(&image, &config.name), &config.name),
+            Some(PoolConfig::Remote(pool)) => checks::first_pool(pool, site.clone()),
+        };
+        let listeners = all.listeners.iter().filter(|it| it.router.as_ref() == Some(&config.name));
+        let published = |name| image.instances().get(&metadata.here())?.listeners.get(name);
+        Ok(Self {
+            config: config.clone(),
+            id: fastrand::u64(..),
+            site,
+            addresses: listeners.filter_map(|it| published(&it.name).cloned()).collect(),
+            metadata: metadata.clone(),
+            state: Mutex::new(State { pool, cache, edits: 0, last_pick: 0 }),
+            changed: watch::Sender::new(()),
+            generation: AtomicU64::new(0),
+            doubts: Notify::new(),
+            file,
+            storing: Default::default(),
+            meters: Meters::new(&config.name),
+            warnings: Warnings::default(),
+        })
+    }
+
+    fn spawn(self, tasks: &mut JoinSet<()>) -> Arc<Self> {
+        let router = Arc::new(self);
+        if let Some(pool) = router.config.remote_pool() {
+            tasks.spawn(checks::run(router.clone(), pool.clone()));
+        } else if router.config.has_site_pool() {
+            tasks.spawn(site::follow(router.clone()));
+            if let Some(expiry) = router.config.cache.timeout {
+                tasks.spawn(site::renew(router.clone(), expiry));
+            }
+        }
+        if router.file.is_some() {
+            tasks.spawn(remote::keep_saved(router.clone()));
+        }
+        router
+    }
+
+    /// None refuses the connection. `trail` has the routers that have relayed it here, and `who`
+    /// names it in the log.
+    pub async fn route(
+        self: &Arc<Self>,
+        known: &Known<'_>,
+        trail: &[u64],
+        who: &(impl fmt::Display + Sync),
+    ) -> Option<Route> {
+        let (key, meters) = (Key::of(&self.config, known), &self.meters);
+        if trail.contains(&self.id) || trail.len() > MAX_HOPS {
+            meters.returned.increment(1);
+            let what = match trail.contains(&self.id) {
+                true => "has come back".to_owned(),
+                false => format!("has passed more than {MAX_HOPS} routers"),
+            };
+            let cure = "give its targets no router, or the same rule";
+            self.warn(|it| &it.circle, format_args!("a relay for {who} {what}; {cure}"));
+            return None;
+        }
+        let (generation, router) = (self.generation.load(Relaxed), self.clone());
+        let found = match self.config.has_site_pool() {
+            true => Ok(self.home(&key).await),
+            false => self.target(&key).await,
+        };
+        let (destination, live) = found.map_err(|obstacle| self.refuse(who, &obstacle)).ok()?;
+        let route = Route { destination, router, generation, live };
+        if live.is_some() {
+            let last_pick = self.state.lock().last_pick;
+            self.save(last_pick).await;
+        }
+        match route.destination {
+            Destination::Here => meters.local.increment(1),
+            Destination::Instance(_) => meters.homed.increment(1),
+            Destination::Remote(_) => meters.redirected.increment(1),
+        }
+        Some(route)
+    }
+
+    /// Brings the gauges up to date.
+    pub fn measure(&self) {
+        let (image, mut state) = (self.metadata.image(), self.state.lock());
+        self.trim(&mut state);
+        let healthy = state.pool.iter().filter(|it| matches!(it.health, Health::Up(_))).count();
+        self.meters.healthy.set(healthy as f64);
+        self.meters.unhealthy.set((state.pool.len() - healthy) as f64);
+        self.meters.keys.set(match self.config.has_site_pool() {
+            true => image.routes(&self.config.name).count(),
+            false => state.cache.count(),
+        } as f64);
+    }
+
+    fn refuse(&self, who: &impl fmt::Display, obstacle: &Obstacle) {
+        if *obstacle != Obstacle::NoPool {
+            self.meters.unavailable.increment(1);
+            return self.warn(|it| &it.outage, format_args!("refusing {who}: {obstacle}"));
+        }
+        self.meters.refused.increment(1);
+        if self.warnings.refusal.is_due() {
+            tracing::info!("router {}: refusing {who}: {obstacle}", self.config.name);
+        }
+    }
+
+    fn warn(&self, kind: fn(&Warnings) -> &Seldom, what: fmt::Arguments) {
+        if kind(&self.warnings).is_due() {
+            tracing::warn!("router {}: {what}", self.config.name);
+        }
+    }
+
+    fn change_pool(&self, change: impl FnOnce(&mut Vec<Target>)) {
+        change(&mut self.state.lock().pool);
+        self.changed.send_replace(());
+    }
+
+    fn outdate_routes(&self) {
+        self.generation.fetch_add(1, Relaxed);
+    }
+}
+
+impl Route {
+    /// False once its connection is to be routed again.
+    pub fn is_current(&self) -> bool {
+        self.generation == self.router.generation.load(Relaxed)
+    }
+}
+
+impl Drop for Route {
+    fn drop(&mut self) {
+        if let Some(key) = self.live {
+            let mut state = self.router.state.lock();
+            state.cache.close(key, Timestamp::now());
+            state.edits += 1;
+            self.router.trim(&mut state);
+        }
+    }
+}
