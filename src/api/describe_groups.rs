@@ -7,6 +7,7 @@ use kafka_protocol::messages::describe_groups_response::{DescribedGroup, Describ
 use kafka_protocol::messages::{DescribeGroupsRequest, DescribeGroupsResponse};
 
 use super::groups::{settle, state_name};
+use super::home_tag::{self, Tags};
 use super::wire::{bits, operations_if, text};
 use super::{Context, Handler};
 use crate::group::Description;
@@ -23,7 +24,7 @@ impl Handler for DescribeGroupsRequest {
             context.groups.run_each(&self.groups, |id| id, |id, groups, _| groups.describe(id));
         let groups = found.await.into_iter().zip(self.groups).map(|(found, id)| {
             let group = match settle(found) {
-                Ok(description) => described(description),
+                Ok(description) => described(description, context, &self.unknown_tagged_fields),
                 Err(ResponseError::GroupIdNotFound) => missing(context.version),
                 Err(error) => DescribedGroup::default().with_error_code(error.code()),
             };
@@ -36,7 +37,7 @@ impl Handler for DescribeGroupsRequest {
     }
 }
 
-fn described(group: Description) -> DescribedGroup {
+fn described(group: Description, context: &Context, asked: &Tags) -> DescribedGroup {
     let members = group.members.into_iter().map(|member| {
         DescribedGroupMember::default()
             .with_member_id(text(&member.profile.id))
@@ -45,6 +46,7 @@ fn described(group: Description) -> DescribedGroup {
             .with_client_host(text(&member.profile.client_host))
             .with_member_metadata(member.subscription)
             .with_member_assignment(member.assignment)
+            .with_unknown_tagged_fields(home_tag::tell(context, asked, &member.profile.whereabouts))
     });
     DescribedGroup::default()
         .with_group_state(state_name(group.state).into())

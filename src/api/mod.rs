@@ -27,6 +27,7 @@ mod freshness;
 mod gate;
 mod groups;
 mod heartbeat;
+pub mod home_tag;
 mod incremental_alter_configs;
 mod init_producer_id;
 mod join_group;

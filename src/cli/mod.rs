@@ -1,6 +1,9 @@
 //! The command line. A command that fails prints one line that names the cause, and exits with 1.
 
 mod client;
+mod group;
+mod kafka;
+mod output;
 mod route;
 mod serve;
 mod site;
@@ -22,6 +25,8 @@ enum Command {
     /// Work with config files
     #[command(subcommand)]
     Config(ConfigCommand),
+    /// Show consumer groups
+    Group(group::Flags),
     /// Show or change a running site
     Site(site::Flags),
 }
@@ -36,6 +41,7 @@ pub fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Serve(flags) => serve::run(flags),
         Command::Config(ConfigCommand::Check { file }) => check(&file),
+        Command::Group(flags) => group::run(flags),
         Command::Site(flags) => site::run(flags),
     };
     match outcome {

@@ -4,6 +4,7 @@ mod bad_input;
 mod cleanup;
 mod cli;
 mod damage;
+mod group_commands;
 mod groups;
 mod links;
 mod locality;

@@ -37,6 +37,11 @@ impl Etcd {
     }
 
     pub fn resume(&mut self) {
+        self.resume_with(&[]);
+    }
+
+    /// These flags replace the usual ones of the same name.
+    pub fn resume_with(&mut self, flags: &[String]) {
         let program = std::env::var_os("ETCD").unwrap_or(BUILT.into());
         let process = Command::new(program)
             .arg("--data-dir")
@@ -44,6 +49,7 @@ impl Etcd {
             .args(["--listen-client-urls", &self.url(), "--advertise-client-urls", &self.url()])
             .args(["--listen-peer-urls", &format!("http://{}", self.peers)])
             .args(["--heartbeat-interval=20", "--election-timeout=200"])
+            .args(flags)
             .stderr(Stdio::null())
             .spawn();
         self.process = Some(process.expect("no etcd; set ETCD, or run scripts/test"));

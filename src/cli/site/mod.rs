@@ -3,7 +3,6 @@
 mod show;
 
 use std::collections::HashSet;
-use std::io::{self, Write};
 use std::time::Duration;
 
 use anyhow::{anyhow, ensure};
@@ -11,6 +10,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
 use super::client::Client;
+use super::output;
 use crate::site::operations::{DrainOrder, RebalanceOrder, Rebalanced, RemoveOrder};
 use crate::site::status::{Etcd, Status};
 use crate::types::{Address, InstanceId};
@@ -109,7 +109,7 @@ impl Session {
             !wait || instance.stranded == 0,
             "instance {id} still holds {} with no owner to copy from; start the stopped \
              instances, and the drain goes on",
-            show::count(instance.stranded, "partition"),
+            output::count(instance.stranded, "partition"),
         );
         self.print(instance, show::drained)
     }
@@ -161,11 +161,6 @@ impl Session {
         value: &T,
         text: impl FnOnce(&T) -> String,
     ) -> anyhow::Result<()> {
-        let text = if self.json { serde_json::to_string_pretty(value)? } else { text(value) };
-        match writeln!(io::stdout(), "{text}") {
-            // As under `| head`.
-            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-            written => Ok(written?),
-        }
+        output::print(value, self.json, text)
     }
 }

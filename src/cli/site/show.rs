@@ -1,7 +1,6 @@
 //! The `site` commands' answers as text.
 
-use comfy_table::{Table, presets};
-
+use crate::cli::output::{count, table};
 use crate::site::operations::{Rebalanced, Removed};
 use crate::site::status::{Concerns, Etcd, InstanceStatus, State, Status, TopicStatus};
 
@@ -124,16 +123,4 @@ pub fn removed(&Removed { instance, replicas, lost }: &Removed) -> String {
         );
     }
     text
-}
-
-pub fn count(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
-fn table<const N: usize>(heading: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
-    let mut table = Table::new();
-    let as_text = |row: [String; N]| row.map(|cell| cell.replace(char::is_control, "?"));
-    table.load_style(presets::NOTHING).set_header(heading).add_rows(rows.map(as_text));
-    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
-    table.trim_fmt()
 }

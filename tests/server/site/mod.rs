@@ -1,6 +1,7 @@
 //! Several instances on a real etcd. `scripts/test` builds one and runs these.
 
 mod growing;
+mod guarded;
 mod homes;
 mod membership;
 mod replication;

@@ -1,0 +1,69 @@
+//! How far a group has come in each partition, and where those end.
+
+use std::collections::{BTreeMap, HashMap};
+
+use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
+use kafka_protocol::messages::{
+    BrokerId, GroupId, ListOffsetsRequest, OffsetFetchRequest, TopicName,
+};
+
+use crate::cli::kafka::{Kafka, KafkaError, Layout, check, text};
+use crate::cli::output::plain;
+use crate::types::Address;
+
+const CONSUMER: BrokerId = BrokerId(-1);
+const LATEST: i64 = -1;
+
+/// By topic and partition.
+pub type Offsets = HashMap<(String, i32), i64>;
+
+pub fn committed(kafka: &mut Kafka, at: &Address, group: &str) -> Result<Offsets, KafkaError> {
+    const READING: &str = "read the group's offsets";
+    let request =
+        OffsetFetchRequest::default().with_group_id(GroupId(text(group))).with_topics(None);
+    let answer = kafka.ask(at, &request, 2..=7)?;
+    check(answer.error_code, READING)?;
+    let mut offsets = Offsets::new();
+    for topic in &answer.topics {
+        for it in &topic.partitions {
+            check(it.error_code, READING)?;
+            if it.committed_offset >= 0 {
+                offsets.insert((topic.name.to_string(), it.partition_index), it.committed_offset);
+            }
+        }
+    }
+    Ok(offsets)
+}
+
+/// The high watermarks that the owners give. The rest of a description is worth having without
+/// them, and never more so than while an owner is down.
+pub fn ends<'a>(
+    kafka: &mut Kafka,
+    layout: &Layout,
+    partitions: impl Iterator<Item = &'a (String, i32)>,
+) -> Offsets {
+    let mut by_owner = BTreeMap::<&Address, BTreeMap<&str, Vec<_>>>::new();
+    for key @ (topic, index) in partitions {
+        if let Some(owner) = layout.owners.get(key).and_then(|id| layout.instances.get(id)) {
+            let latest =
+                ListOffsetsPartition::default().with_partition_index(*index).with_timestamp(LATEST);
+            by_owner.entry(&owner.address).or_default().entry(topic).or_default().push(latest);
+        }
+    }
+    let mut ends = Offsets::new();
+    for (owner, topics) in by_owner {
+        let topics = topics.into_iter().map(|(name, partitions)| {
+            ListOffsetsTopic::default().with_name(TopicName(text(name))).with_partitions(partitions)
+        });
+        let request =
+            ListOffsetsRequest::default().with_replica_id(CONSUMER).with_topics(topics.collect());
+        match kafka.ask(owner, &request, 1..=7) {
+            Ok(answer) => ends.extend(answer.topics.iter().flat_map(|topic| {
+                let found = topic.partitions.iter().filter(|it| it.error_code == 0);
+                found.map(|it| ((topic.name.to_string(), it.partition_index), it.offset))
+            })),
+            Err(error) => eprintln!("warning: {}", plain(&error.to_string())),
+        }
+    }
+    ends
+}

@@ -1,0 +1,67 @@
+//! Prints a command's answer, as text or JSON. Clients choose some of the words in it, and none of
+//! them may steer a terminal.
+
+use std::io::{self, Write};
+
+use comfy_table::{Table, presets};
+use serde::Serialize;
+
+pub fn print<T: Serialize>(
+    value: &T,
+    json: bool,
+    text: impl FnOnce(&T) -> String,
+) -> anyhow::Result<()> {
+    let text = if json { to_json(value)? } else { text(value) };
+    match writeln!(io::stdout(), "{text}") {
+        // As under `| head`.
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => Ok(written?),
+    }
+}
+
+/// JSON need only escape the controls of ASCII. Any line end that is left is the layout's.
+fn to_json(value: &impl Serialize) -> serde_json::Result<String> {
+    let mut escaped = String::new();
+    for c in serde_json::to_string_pretty(value)?.chars() {
+        if c != '\n' && steers(c) {
+            escaped += &format!("\\u{:04x}", u32::from(c));
+        } else {
+            escaped.push(c);
+        }
+    }
+    Ok(escaped)
+}
+
+/// Controls, and what breaks a line or turns its direction.
+fn steers(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+pub fn plain(text: &str) -> String {
+    text.replace(steers, "?")
+}
+
+pub fn count(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+pub fn table<const N: usize>(
+    heading: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> String {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING).set_header(heading);
+    table.add_rows(rows.map(|row| row.map(|cell| abridged(plain(&cell)))));
+    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    table.trim_fmt()
+}
+
+/// Every row is as wide as the widest. Any topic's name fits.
+fn abridged(cell: String) -> String {
+    const MAX_CHARS: usize = 250;
+    match cell.char_indices().nth(MAX_CHARS) {
+        Some((end, _)) => format!("{}...", &cell[..end]),
+        None => cell,
+    }
+}
