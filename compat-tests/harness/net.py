@@ -53,7 +53,8 @@ def http_get(address: Address, path: str) -> str | None:
 class Relay:
     """Passes connections on to a server, which must advertise the relay's address."""
 
-    def __init__(self, address: Address, server: Address) -> None:
+    def __init__(self, address: Address, server: Address, source: str = LOOPBACK) -> None:
+        self._source = Address(source, 0)
         self._server = server
         self._listener = socket.create_server(address)
         self._clients: list[socket.socket] = []
@@ -79,7 +80,11 @@ class Relay:
                 threading.Thread(target=self._serve, args=(client,), daemon=True).start()
 
     def _serve(self, client: socket.socket) -> None:
-        with client, suppress(OSError), socket.create_connection(self._server) as server:
+        with (
+            client,
+            suppress(OSError),
+            socket.create_connection(self._server, source_address=self._source) as server,
+        ):
             threading.Thread(target=self._copy, args=(client, server), daemon=True).start()
             self._copy(server, client)
 

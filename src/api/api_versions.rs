@@ -1,5 +1,7 @@
 //! ApiVersions: what the table serves.
 
+use std::time::Instant;
+
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::api_versions_response::{
     ApiVersion, FinalizedFeatureKey, SupportedFeatureKey,
@@ -19,6 +21,7 @@ impl Handler for ApiVersionsRequest {
         if context.version >= 3 && !software.into_iter().all(|text| is_plain(text)) {
             return response.with_error_code(ResponseError::InvalidRequest.code());
         }
+        context.caller.referrals.introduce(software[0], software[1], Instant::now());
         let mut requests: Vec<_> = TABLE.iter().map(advertise).collect();
         requests.sort_by_key(|request| request.api_key);
         let (name, level) = METADATA_VERSION;

@@ -229,6 +229,9 @@ fn a_dead_instance_is_removed_and_its_replicas_are_made_again() {
     site.add(4);
     site.await_in_sync("topic", &[1, 2, 4]);
     site.await_in_sync(OFFSETS, &[1, 2, 4]);
+    site.await_partitions("topic", "the owners to settle", |it| {
+        it.leader_id == it.replica_nodes[0]
+    });
     assert_intact(&site, &topic, 3);
 }
 

@@ -2,24 +2,19 @@
 //! follower that is (KIP-392).
 //!
 //! An answer that names a follower has no records. A reader that names its rack has asked for such
-//! answers. One whose home was worked out has not, and may ignore them, so it gets few.
+//! answers. One whose home was worked out has not, and gets only what its `Referrals` allow.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use kafka_protocol::messages::FetchRequest;
-use parking_lot::Mutex;
 
 use crate::api::context::Context;
 use crate::metadata::{Clue, Distance};
 use crate::partition::Source;
 use crate::types::InstanceId;
 
-/// Version 11 can name a follower too. But there kafka-go ignores it, and KafkaJS keeps to it for
-/// five minutes even if it is down.
+/// Version 11 can name a follower too, but the clients that stop there are too old to be sent.
 const FIRST_VERSION_TO_SEND_UNASKED: i16 = 12;
-
-/// The least time between two answers that send a connection's reader away unasked.
-const REFERRAL_PAUSE: Duration = Duration::from_secs(10);
 
 /// Where a reader stands, as this instance sees it.
 pub struct Located {
@@ -27,23 +22,6 @@ pub struct Located {
     pub source: Source,
     /// The instances to send it to, for the partitions that they follow.
     pub nearby: Vec<InstanceId>,
-}
-
-/// When a connection's reader may next be sent away unasked.
-#[derive(Default)]
-pub struct Referrals(Mutex<Option<Instant>>);
-
-impl Referrals {
-    /// Never on the first fetch, so even a reader that connects anew for each one gets records.
-    fn take_turn(&self, now: Instant) -> bool {
-        let mut next = self.0.lock();
-        let due = next.is_some_and(|next| next <= now);
-        if due {
-            *next = Some(now + REFERRAL_PAUSE);
-        }
-        next.get_or_insert(now);
-        due
-    }
 }
 
 pub fn locate(request: &FetchRequest, context: &Context) -> Located {
@@ -70,16 +48,4 @@ pub fn locate(request: &FetchRequest, context: &Context) -> Located {
         at_home.map(|(id, _)| *id).filter(reachable).collect()
     });
     Located { distance, source, nearby }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_reader_that_stays_is_sent_away_on_its_second_fetch_and_then_seldom() {
-        let (referrals, start) = (Referrals::default(), Instant::now());
-        let sent = |second: &u64| referrals.take_turn(start + Duration::from_secs(*second));
-        assert_eq!((0..25).filter(sent).collect::<Vec<_>>(), [1, 11, 21]);
-    }
 }

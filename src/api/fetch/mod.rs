@@ -5,6 +5,7 @@
 mod encode;
 mod gather;
 mod locate;
+mod referrals;
 mod sessions;
 
 use std::sync::Arc;
@@ -15,8 +16,8 @@ use tokio::sync::{Notify, Semaphore};
 use tokio::time::{Instant, timeout_at};
 
 use self::gather::{Outcome, Plan};
-pub use self::locate::Referrals;
 use self::locate::{Located, locate};
+pub use self::referrals::Referrals;
 pub use self::sessions::Sessions;
 use super::context::Context;
 use crate::net::Step;

@@ -60,20 +60,23 @@ fn a_consumer_is_sent_to_the_replica_in_its_rack_which_never_calls_an_offset_wro
 fn a_reader_that_names_no_rack_is_sent_home_and_is_served_if_it_stays() {
     let (site, topic) = two_racks();
     let request = requests::fetch(&topic, 0, 0);
-    let sent_to = |from, request: &FetchRequest, version| {
+    let as_software = |software, from, request: &FetchRequest, version| {
         let mut client = Client::connect_from(from, site[1].address());
-        [(); 3].map(|()| {
+        client.ask(&requests::api_versions().with_client_software_name(text(software)));
+        [(); 2].map(|()| {
             let answer = fetch(&mut client, request, version);
             assert_eq!(answer.records.unwrap().is_empty(), answer.preferred_read_replica != -1);
             answer.preferred_read_replica.0
         })
     };
-    assert_eq!(sent_to(host(3), &request, 12), [-1, 3, -1]);
-    assert_eq!(sent_to(host(3), &request.clone().with_rack_id(text("none")), 17), [-1, 3, -1]);
-    assert_eq!(sent_to(host(3), &request, 11), [-1; 3]);
-    assert_eq!(sent_to(host(3), &request.clone().with_replica_id(BrokerId(-2)), 12), [-1; 3]);
+    let sent_to = |from, request: &_, version| as_software("librdkafka", from, request, version);
+    assert_eq!(sent_to(host(3), &request, 12), [3, -1]);
+    assert_eq!(sent_to(host(3), &request.clone().with_rack_id(text("none")), 17), [3, -1]);
+    assert_eq!(sent_to(host(3), &request, 11), [-1; 2]);
+    assert_eq!(sent_to(host(3), &request.clone().with_replica_id(BrokerId(-2)), 12), [-1; 2]);
+    assert_eq!(as_software("unheard-of", host(3), &request, 12), [-1; 2]);
     for at_the_owners_or_nowhere in [host(1), host(2), host(4), Ipv4Addr::LOCALHOST] {
-        assert_eq!(sent_to(at_the_owners_or_nowhere, &request, 12), [-1; 3]);
+        assert_eq!(sent_to(at_the_owners_or_nowhere, &request, 12), [-1; 2]);
     }
 
     for as_the_follower_sees_it in [host(3), host(1), host(4)] {
