@@ -7,10 +7,10 @@ use kafka_protocol::messages::describe_groups_response::{DescribedGroup, Describ
 use kafka_protocol::messages::{DescribeGroupsRequest, DescribeGroupsResponse};
 
 use super::groups::{settle, state_name};
-use super::home_tag::{self, Tags};
 use super::wire::{bits, operations_if, text};
-use super::{Context, Handler};
+use super::{Context, Handler, home_tag};
 use crate::group::Description;
+use crate::net::Tags;
 
 /// Read, delete and describe, and describe and alter its configs: all that can be done to a group.
 const GROUP_OPERATIONS: i32 = bits(&[3, 6, 8, 10, 11]);

@@ -4,18 +4,15 @@
 //! It is a tagged field of the member (KIP-482), sent only if the request has the same tag, since
 //! some clients fail on a tag that they do not know. Its value is JSON: a [`ToldHome`], or `null`.
 
-use std::collections::BTreeMap;
-
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::Context;
 use crate::metadata::Whereabouts;
+use crate::net::Tags;
 
 /// Kafka counts its tags from 0, and other servers theirs from 10,000.
 const TAG: i32 = 16_000;
-
-pub type Tags = BTreeMap<i32, Bytes>;
 
 #[derive(Serialize, Deserialize)]
 pub struct ToldHome {

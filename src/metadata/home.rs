@@ -33,8 +33,6 @@ pub enum Clue {
 }
 
 impl Clue {
-    pub const ALL: [Self; 3] = [Self::ClientRack, Self::Router, Self::Host];
-
     /// The word for it in metrics and on the command line.
     pub fn name(self) -> &'static str {
         match self {

@@ -31,7 +31,7 @@ use uuid::Uuid;
 
 pub use self::decide::Fence;
 pub use self::error::{MetadataError, Refused};
-pub use self::home::{Clue, Home, Whereabouts};
+pub use self::home::{Clue, Whereabouts};
 pub use self::image::{Image, Mirror, Origin, Site, Topic};
 pub use self::instance::{Instance, Orders, Stage};
 pub use self::moves::{Declined, Election, Outcomes};

@@ -8,10 +8,11 @@ use kafka_protocol::messages::{
 use kafka_protocol::protocol::StrBytes;
 use serde::Serialize;
 
-use crate::api::home_tag::{self, Tags, ToldHome};
+use crate::api::home_tag::{self, ToldHome};
 use crate::cli::kafka::{Kafka, KafkaError, check, text};
 use crate::group::{Share, Subscription};
 use crate::metadata::Clue;
+use crate::net::Tags;
 use crate::types::Address;
 
 const CONSUMER: &str = "consumer";
