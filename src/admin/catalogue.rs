@@ -55,6 +55,8 @@ const METRICS: &[(&str, &str, &str)] = &[
     ("sluicegate_group_state_bytes", "", "The size of those groups, as their limits count it."),
     ("sluicegate_group_rebalances_total", "", "Rebalances that ended with an assignment."),
     ("sluicegate_group_members_expired_total", "", "Members removed for missing a timeout."),
+    ("sluicegate_group_members_fenced_total", "", "Heartbeats of the consumer protocol refused for their member epoch."),
+    ("sluicegate_group_conversions_total", "to", "Groups with members that moved to the `consumer` or the `classic` protocol."),
     ("sluicegate_group_offsets_committed_total", "", "Offsets committed, counted by partition."),
     ("sluicegate_group_offsets_expired_total", "", "Offsets removed by retention."),
     ("sluicegate_group_local_share", "group", "The part of a group's assigned partitions whose owner is at their member's home, from 0 to 1."),

@@ -11,8 +11,9 @@ use kafka_protocol::messages::{ApiKey, ApiVersionsRequest, ApiVersionsResponse};
 use super::table::{Row, TABLE};
 use super::{Context, Handler};
 
-/// Kafka's tools and UIs read the release from this feature. Level 27 is 4.1.
-const METADATA_VERSION: (&str, i16) = ("metadata.version", 27);
+/// Kafka's tools and UIs read the release from the first, where level 27 is 4.1, and from the second
+/// that groups can follow the consumer protocol.
+const FEATURES: [(&str, i16); 2] = [("metadata.version", 27), ("group.version", 1)];
 
 impl Handler for ApiVersionsRequest {
     async fn handle(self, context: &Context) -> ApiVersionsResponse {
@@ -24,17 +25,18 @@ impl Handler for ApiVersionsRequest {
         context.caller.referrals.introduce(software[0], software[1], Instant::now());
         let mut requests: Vec<_> = TABLE.iter().map(advertise).collect();
         requests.sort_by_key(|request| request.api_key);
-        let (name, level) = METADATA_VERSION;
-        let supported = SupportedFeatureKey::default().with_name(name.into());
-        let finalized = FinalizedFeatureKey::default().with_name(name.into());
+        let supported = FEATURES.map(|(name, level)| {
+            let feature = SupportedFeatureKey::default().with_name(name.into());
+            feature.with_min_version(level).with_max_version(level)
+        });
+        let finalized = FEATURES.map(|(name, level)| {
+            let feature = FinalizedFeatureKey::default().with_name(name.into());
+            feature.with_min_version_level(level).with_max_version_level(level)
+        });
         response
             .with_api_keys(requests)
-            .with_supported_features(vec![
-                supported.with_min_version(level).with_max_version(level),
-            ])
-            .with_finalized_features(vec![
-                finalized.with_min_version_level(level).with_max_version_level(level),
-            ])
+            .with_supported_features(supported.into())
+            .with_finalized_features(finalized.into())
             .with_finalized_features_epoch(0)
     }
 }

@@ -6,14 +6,11 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::describe_groups_response::{DescribedGroup, DescribedGroupMember};
 use kafka_protocol::messages::{DescribeGroupsRequest, DescribeGroupsResponse};
 
-use super::groups::{settle, state_name};
-use super::wire::{bits, operations_if, text};
+use super::groups::{GROUP_OPERATIONS, settle, state_name};
+use super::wire::{operations_if, text};
 use super::{Context, Handler, home_tag};
 use crate::group::Description;
 use crate::net::Tags;
-
-/// Read, delete and describe, and describe and alter its configs: all that can be done to a group.
-const GROUP_OPERATIONS: i32 = bits(&[3, 6, 8, 10, 11]);
 
 impl Handler for DescribeGroupsRequest {
     async fn handle(mut self, context: &Context) -> DescribeGroupsResponse {
@@ -62,5 +59,5 @@ fn missing(version: i16) -> DescribedGroup {
         return dead;
     }
     dead.with_error_code(ResponseError::GroupIdNotFound.code())
-        .with_error_message(Some("the group does not exist".into()))
+        .with_error_message(Some("no group of the classic protocol has this id".into()))
 }

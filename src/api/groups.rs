@@ -7,10 +7,16 @@ use kafka_protocol::messages::TopicName;
 use kafka_protocol::protocol::StrBytes;
 
 use super::Context;
+use super::failure::Failure;
+use super::wire::bits;
 use crate::coordinator::CoordinatorError;
-use crate::group::{Claim, GroupError, State};
+use crate::group::consumer::ConsumerState;
+use crate::group::{Claim, GroupError, Name, State};
 use crate::metadata::Topic;
 use crate::types::PartitionIndex;
+
+/// Read, delete and describe, and describe and alter its configs: all that can be done to a group.
+pub const GROUP_OPERATIONS: i32 = bits(&[3, 6, 8, 10, 11]);
 
 impl From<GroupError> for ResponseError {
     fn from(error: GroupError) -> Self {
@@ -24,7 +30,11 @@ impl From<GroupError> for ResponseError {
             GroupError::IllegalGeneration => Self::IllegalGeneration,
             GroupError::InconsistentProtocol => Self::InconsistentGroupProtocol,
             GroupError::RebalanceInProgress => Self::RebalanceInProgress,
-            GroupError::GroupNotFound => Self::GroupIdNotFound,
+            GroupError::FencedMemberEpoch => Self::FencedMemberEpoch,
+            GroupError::StaleMemberEpoch => Self::StaleMemberEpoch,
+            GroupError::UnreleasedInstance => Self::UnreleasedInstanceId,
+            GroupError::RequestTooOld => Self::UnsupportedVersion,
+            GroupError::GroupNotFound | GroupError::NotUpgradable => Self::GroupIdNotFound,
             GroupError::GroupNotEmpty => Self::NonEmptyGroup,
             GroupError::SubscribedToTopic => Self::GroupSubscribedToTopic,
             GroupError::GroupFull => Self::GroupMaxSizeReached,
@@ -32,6 +42,30 @@ impl From<GroupError> for ResponseError {
             GroupError::CommitTooLarge => Self::InvalidCommitOffsetSize,
             GroupError::OffsetMetadataTooLarge => Self::OffsetMetadataTooLarge,
         }
+    }
+}
+
+/// For the requests of the consumer protocol, whose clients show the message.
+impl From<GroupError> for Failure {
+    fn from(error: GroupError) -> Self {
+        let message = match error {
+            GroupError::NameTooLong => "the member id or the instance id is too long",
+            GroupError::GroupNotFound => "no group of the consumer protocol has this id",
+            GroupError::NotUpgradable => {
+                "the group is a classic one whose members are not consumers, or whose assignor \
+                 keeps data of its own in assignments"
+            }
+            GroupError::GroupFull => "the group or its coordinator has no room for the member",
+            GroupError::UnreleasedInstance => "a running member has this instance id",
+            _ => return ResponseError::from(error).into(),
+        };
+        Self::new(error.into(), message)
+    }
+}
+
+impl From<CoordinatorError> for Failure {
+    fn from(error: CoordinatorError) -> Self {
+        ResponseError::from(error).into()
     }
 }
 
@@ -58,6 +92,20 @@ pub fn error_code(outcome: Result<(), impl Into<ResponseError>>) -> i16 {
 
 pub fn claim<'a>(member_id: &'a StrBytes, instance_id: &'a Option<StrBytes>) -> Claim<'a> {
     Claim { member_id, instance_id: instance_id.as_deref() }
+}
+
+/// As Java prints an address, which is what Kafka's tools show.
+pub fn client_host(context: &Context) -> Name {
+    format!("/{}", context.caller.peer.ip().to_canonical()).into()
+}
+
+pub fn consumer_state_name(state: ConsumerState) -> &'static str {
+    match state {
+        ConsumerState::Empty => "Empty",
+        ConsumerState::Assigning => "Assigning",
+        ConsumerState::Reconciling => "Reconciling",
+        ConsumerState::Stable => "Stable",
+    }
 }
 
 pub fn state_name(state: State) -> &'static str {

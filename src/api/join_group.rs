@@ -9,6 +9,7 @@ use kafka_protocol::messages::join_group_response::JoinGroupResponseMember;
 use kafka_protocol::messages::{JoinGroupRequest, JoinGroupResponse};
 use uuid::Uuid;
 
+use super::groups::client_host;
 use super::wire::text;
 use super::{Context, Handler};
 use crate::group::{Join, JoinRefused, Joined, Name, Offer, Reply, Subscription};
@@ -24,7 +25,7 @@ impl Handler for JoinGroupRequest {
             Ok(Reply::Join(Err(JoinRefused { error, member_id }))) => {
                 refused(error.into(), context.version).with_member_id(text(&member_id))
             }
-            Ok(Reply::Sync(_)) => unreachable!("a join is answered as one"),
+            Ok(_) => unreachable!("a join is answered as one"),
             Err(error) => refused(error.into(), context.version),
         }
     }
@@ -47,8 +48,7 @@ fn read(request: JoinGroupRequest, context: &Context) -> (Name, Join) {
         member_id: request.member_id.as_str().into(),
         instance_id: request.group_instance_id.as_deref().map(Name::from),
         client_id: context.caller.client_id.as_str().into(),
-        // As Java prints an address, which is what Kafka's tools show.
-        client_host: format!("/{}", context.caller.peer.ip().to_canonical()).into(),
+        client_host: client_host(context),
         whereabouts: context.whereabouts(rack.as_deref()),
         session_timeout: millis(request.session_timeout_ms),
         rebalance_timeout: millis(rebalance_timeout_ms).unwrap_or_default(),

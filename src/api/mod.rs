@@ -8,6 +8,8 @@ mod alter_partition_reassignments;
 mod api_versions;
 mod brokers;
 mod configs;
+mod consumer_group_describe;
+mod consumer_group_heartbeat;
 mod context;
 mod create_partitions;
 mod create_topics;

@@ -64,6 +64,7 @@ async fn commit(
     let commit = Commit {
         claim: claim(&request.member_id, &request.group_instance_id),
         generation: (generation >= 0).then_some(Generation(generation)),
+        knows_member_epochs: context.version >= 9,
         retention: (retention != SITE_RETENTION)
             .then(|| Duration::from_millis(retention.try_into().unwrap_or(0))),
         partitions,

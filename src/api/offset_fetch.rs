@@ -14,9 +14,10 @@ use kafka_protocol::messages::offset_fetch_response::{
 };
 use kafka_protocol::messages::{OffsetFetchRequest, OffsetFetchResponse};
 
+use super::groups::settle;
 use super::wire::{text, topic_name};
 use super::{Context, Handler};
-use crate::group::{Committed, Groups};
+use crate::group::{Committed, Generation, Groups};
 use crate::metadata::Image;
 use crate::types::{LeaderEpoch, PartitionIndex};
 
@@ -31,17 +32,19 @@ impl Handler for OffsetFetchRequest {
             |group| &group.group_id,
             |group, groups, step| {
                 let (id, image) = (group.group_id.as_str(), step.image);
-                match &group.topics {
+                let epoch = (group.member_epoch >= 0).then_some(Generation(group.member_epoch));
+                groups.admit_fetch(id, group.member_id.as_deref(), epoch)?;
+                Ok(match &group.topics {
                     Some(topics) => named(topics, |topic, index| {
                         groups.offset(id, topic, index).filter(|it| is_current(it, image))
                     }),
                     None => all(groups, id, image),
-                }
+                })
             },
         );
         let mut groups = found.await.into_iter().zip(&wanted).map(|(found, group)| {
             let answer = OffsetFetchResponseGroup::default().with_group_id(group.group_id.clone());
-            match found.map_err(ResponseError::from) {
+            match settle(found) {
                 Ok(topics) => answer.with_topics(topics),
                 Err(error) if context.version >= 2 => answer.with_error_code(error.code()),
                 Err(error) => answer.with_topics(refuse_each_partition(group, error)),

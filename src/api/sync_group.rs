@@ -33,7 +33,7 @@ async fn sync(request: SyncGroupRequest, context: &Context) -> Result<Assigned, 
     });
     match reply.await? {
         Reply::Sync(assigned) => Ok(assigned?),
-        Reply::Join(_) => unreachable!("a sync is answered as one"),
+        _ => unreachable!("a sync is answered as one"),
     }
 }
 

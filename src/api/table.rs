@@ -43,6 +43,8 @@ pub static TABLE: &[Row] = &[
     Row::relayed::<ListPartitionReassignmentsRequest>(),
     Row::refused::<OffsetDeleteRequest>(),
     Row::relayed::<DescribeClusterRequest>(),
+    Row::refused::<ConsumerGroupHeartbeatRequest>(),
+    Row::refused::<ConsumerGroupDescribeRequest>(),
     Row::relayed::<DescribeTopicPartitionsRequest>(),
 ];
 

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use metrics::counter;
 
-use super::classic::{Claim, ClassicGroup, Generation, State};
+use super::classic::{Claim, Generation};
+use super::entry::Group;
 use super::metrics::{OFFSETS_COMMITTED, at_limit};
 use super::offsets::weight;
 use super::record::Record;
@@ -16,6 +17,8 @@ pub struct Commit<'a> {
     pub claim: Claim<'a>,
     /// `None` from a consumer that assigns its own partitions, or from a tool.
     pub generation: Option<Generation>,
+    /// The client can give a member's epoch as the generation (KIP-848).
+    pub knows_member_epochs: bool,
     /// Replaces the site's retention for these offsets.
     pub retention: Option<Duration>,
     pub partitions: Vec<PartitionCommit<'a>>,
@@ -49,10 +52,12 @@ impl Groups {
         if id.len() > limits::NAME_BYTES {
             return Err(GroupError::InvalidGroupId);
         }
-        let admit = |group: &mut ClassicGroup| {
-            group.admit_commit(commit.claim, commit.generation, step.now)
+        let Commit { claim, generation, knows_member_epochs, .. } = *commit;
+        let admit = |group: &mut Group| match group.consumer() {
+            Some(group) => group.admit_commit(claim.member_id, generation, knows_member_epochs),
+            None => group.classic.admit_commit(claim, generation, step.now),
         };
-        match self.edit(id, |group| admit(&mut group.membership)) {
+        match self.edit(id, admit) {
             Some(admitted) => admitted?,
             None if commit.generation.is_some() => return Err(GroupError::GroupNotFound),
             None => {}
@@ -97,6 +102,20 @@ impl Groups {
         Ok(())
     }
 
+    /// Anyone may read offsets. A member of the consumer protocol names itself and its epoch, so that
+    /// it learns if the partitions that it is about to read are no longer its own.
+    pub fn admit_fetch(
+        &self,
+        id: &str,
+        member_id: Option<&str>,
+        epoch: Option<Generation>,
+    ) -> Result<(), GroupError> {
+        match self.consumer(id).filter(|_| member_id.is_some() || epoch.is_some()) {
+            Some(group) => group.check_epoch(member_id.unwrap_or_default(), epoch),
+            None => Ok(()),
+        }
+    }
+
     /// The caller compares the topic id, since a topic's offsets outlive it by a moment.
     pub fn offset(&self, id: &str, topic: &str, partition: PartitionIndex) -> Option<&Committed> {
         self.groups.get(id)?.offsets.get(topic, partition)
@@ -115,11 +134,11 @@ impl Groups {
         step: &mut Step,
     ) -> Result<Vec<Result<(), GroupError>>, GroupError> {
         check_id(id)?;
-        let membership = &self.groups.get(id).ok_or(GroupError::GroupNotFound)?.membership;
-        if membership.state() != State::Empty && !membership.is_of_consumers() {
+        let group = self.groups.get(id).ok_or(GroupError::GroupNotFound)?;
+        if !group.is_empty() && group.consumer().is_none() && !group.classic.is_of_consumers() {
             return Err(GroupError::GroupNotEmpty);
         }
-        let (group, subscribed) = (membership.id().clone(), membership.subscribed_topics());
+        let (group, subscribed) = (group.id().clone(), group.subscribed_topics());
         let outcomes = partitions.iter().map(|&(topic, partition)| {
             if subscribed.as_ref().is_none_or(|topics| topics.contains(topic.as_bytes())) {
                 return Err(GroupError::SubscribedToTopic);

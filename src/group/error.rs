@@ -14,6 +14,16 @@ pub enum GroupError {
     IllegalGeneration,
     InconsistentProtocol,
     RebalanceInProgress,
+    /// The member must give up its partitions, and join again.
+    FencedMemberEpoch,
+    /// An offset request came in another epoch than the member's.
+    StaleMemberEpoch,
+    /// Another member has the instance id, and has not left.
+    UnreleasedInstance,
+    /// The request's version cannot carry a member's epoch.
+    RequestTooOld,
+    /// A classic group has members that the consumer protocol cannot take over.
+    NotUpgradable,
     GroupNotFound,
     GroupNotEmpty,
     SubscribedToTopic,

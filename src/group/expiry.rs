@@ -7,10 +7,9 @@ use std::time::{Duration, Instant};
 
 use metrics::counter;
 
-use super::classic::{ClassicGroup, State};
+use super::classic::State;
+use super::entry::Group;
 use super::metrics::OFFSETS_EXPIRED;
-use super::record::Record;
-use super::shard::Group;
 use super::{Committed, Groups, Name, Step};
 use crate::coordinator::Now;
 use crate::types::{Timestamp, TopicId};
@@ -40,8 +39,8 @@ impl Groups {
         if group.review_at.is_none_or(|at| at > now.instant) {
             return;
         }
-        let expiry = expiry_rule(&group.membership, self.settings.offset_retention);
-        let unused = group.membership.is_unused();
+        let expiry = expiry_rule(group, self.settings.offset_retention);
+        let unused = group.is_empty() && group.classic.is_unused();
         let expired = self.delete_offsets_where(id, step, |topic, committed| {
             expiry(topic, committed).is_some_and(|at| at <= now.wall)
         });
@@ -50,7 +49,7 @@ impl Groups {
             tracing::info!(group = ?id, offsets = expired, "offsets expired");
         }
         if unused && self.offsets(id).next().is_none() {
-            return self.write(Record::Group { group: id.clone(), value: None }, step);
+            return self.erase(id, step);
         }
         let next = self.offsets(id).filter_map(|(topic, _, offset)| expiry(topic, offset)).min();
         let next = next.map(|at| now.instant + at.since(now.wall).min(LONGEST_SLEEP));
@@ -80,10 +79,10 @@ impl Groups {
 
 /// When each offset expires, if the group stays as it is; `None` for one that is in use.
 fn expiry_rule(
-    group: &ClassicGroup,
+    group: &Group,
     retention: Duration,
 ) -> impl Fn(&str, &Committed) -> Option<Timestamp> + use<> {
-    let settled = matches!(group.state(), State::Empty | State::Stable);
+    let settled = matches!(group.classic.state(), State::Empty | State::Stable);
     let subscribed = settled.then(|| group.subscribed_topics()).flatten();
     let empty_since = group.empty_since();
     move |topic, committed| {

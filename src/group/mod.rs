@@ -1,13 +1,16 @@
 //! Consumer groups and their committed offsets, as a pure state machine.
 //!
 //! [`Groups`] holds the groups of one partition of the offsets topic, and `coordinator` drives it.
-//! A group is a membership ([`classic`]) and a table of offsets ([`offsets`]). Behaviour and errors
-//! follow Apache Kafka's group coordinator; `docs/groups.md` lists the limits and the differences.
+//! A group is a membership ([`classic`] or [`consumer`]) and a table of offsets ([`offsets`]).
+//! Behaviour and errors follow Apache Kafka's group coordinator; `docs/groups.md` lists the limits
+//! and the differences.
 
 mod admin;
 pub mod assignor;
 mod classic;
 mod commit;
+pub mod consumer;
+mod entry;
 mod error;
 mod expiry;
 mod limits;
@@ -15,20 +18,23 @@ mod locality;
 mod metrics;
 mod offsets;
 mod record;
+mod requests;
 mod shard;
 #[cfg(test)]
 mod tests;
 
 use std::sync::Arc;
 
+pub use admin::Status;
 pub use classic::{
-    Assigned, Claim, Description, Generation, Join, JoinRefused, Joined, Offer, Reply, Share,
-    State, Subscription, Sync,
+    Assigned, Claim, Description, Generation, Join, JoinRefused, Joined, Offer, Share, State,
+    Subscription, Sync,
 };
 pub use commit::{Commit, PartitionCommit};
 pub use error::GroupError;
 pub use locality::Resident;
 pub use offsets::Committed;
+pub use requests::Reply;
 pub use shard::Groups;
 
 /// An id or a name that a client chose, shared between the tables and records that hold it.

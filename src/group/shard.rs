@@ -7,13 +7,15 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::time::Instant;
 
-use super::classic::{Claim, ClassicGroup, Generation, Join, JoinRefused, Reply, Sync};
-use super::metrics::{Tally, Usage, at_limit};
+use super::classic::ClassicGroup;
+use super::consumer::{Catalogue, ConsumerGroup};
+use super::entry::Group;
+use super::metrics::{Tally, Usage};
 use super::offsets::Offsets;
 use super::record::Record;
-use super::{GroupError, Name, Step, limits};
+use super::{GroupError, Name, Reply, Step, limits};
 use crate::config::GroupsConfig;
-use crate::coordinator::{Machine, Now, Ticket};
+use crate::coordinator::{Machine, Now};
 use crate::types::TopicId;
 
 pub struct Groups {
@@ -22,35 +24,9 @@ pub struct Groups {
     /// Every topic that has an offset here, and perhaps some that no longer do. It tells cheaply
     /// whether a change of metadata concerns this shard.
     pub(super) topics: HashSet<TopicId>,
+    pub(super) catalogue: Catalogue,
     timers: BTreeSet<(Instant, Name)>,
     tally: Tally,
-}
-
-pub(super) struct Group {
-    pub membership: ClassicGroup,
-    pub offsets: Offsets,
-    /// When next to look for expired offsets.
-    pub review_at: Option<Instant>,
-}
-
-impl Group {
-    pub fn id(&self) -> &Name {
-        self.membership.id()
-    }
-
-    fn deadline(&self) -> Option<Instant> {
-        self.membership.next_deadline().into_iter().chain(self.review_at).min()
-    }
-
-    fn usage(&self) -> Usage {
-        let own = limits::GROUP_COST + self.id().len();
-        Usage {
-            groups: 1,
-            members: self.membership.member_count(),
-            offsets: self.offsets.count(),
-            bytes: own + self.membership.bytes() + self.offsets.bytes(),
-        }
-    }
 }
 
 impl Groups {
@@ -59,67 +35,10 @@ impl Groups {
             settings,
             groups: HashMap::new(),
             topics: HashSet::new(),
+            catalogue: Catalogue::default(),
             timers: BTreeSet::new(),
             tally: Tally::default(),
         }
-    }
-
-    /// Answers `ticket` with a [`Reply::Join`], now or when the rebalance has gathered its members.
-    pub fn join(&mut self, id: &str, join: Join, ticket: Ticket, step: &mut Step) {
-        let member_id = join.member_id.clone();
-        let outcome = self.check_join(id, &join).and_then(|room| {
-            let delay = self.settings.initial_rebalance_delay;
-            self.create(id);
-            self.operate(id, step, |group, step| group.join(join, ticket, room, delay, step))?
-        });
-        if let Err(error) = outcome {
-            step.replies.push((ticket, Reply::Join(Err(JoinRefused { error, member_id }))));
-        }
-    }
-
-    /// Returns the bytes that the join may add.
-    fn check_join(&self, id: &str, join: &Join) -> Result<usize, GroupError> {
-        check_id(id)?;
-        let allowed = self.settings.min_session_timeout..=self.settings.max_session_timeout;
-        if !join.session_timeout.is_some_and(|timeout| allowed.contains(&timeout)) {
-            return Err(GroupError::InvalidSessionTimeout);
-        }
-        if !self.groups.contains_key(id) && !join.member_id.is_empty() {
-            return Err(GroupError::UnknownMember);
-        }
-        join.check()?;
-        self.room_for(id).ok_or_else(|| at_limit("join", GroupError::GroupFull))
-    }
-
-    /// Answers `ticket` with a [`Reply::Sync`], now or when the leader has sent the assignment.
-    pub fn sync(&mut self, id: &str, sync: &Sync, ticket: Ticket, step: &mut Step) {
-        let room = self.room_for(id).unwrap_or(0);
-        let outcome = self.operate(id, step, |group, step| group.sync(sync, ticket, room, step));
-        if let Err(error) = outcome.flatten() {
-            step.replies.push((ticket, Reply::Sync(Err(error))));
-        }
-    }
-
-    pub fn heartbeat(
-        &mut self,
-        id: &str,
-        claim: Claim,
-        generation: Generation,
-        step: &mut Step,
-    ) -> Result<(), GroupError> {
-        self.operate(id, step, |group, step| group.heartbeat(claim, generation, step.now))?
-    }
-
-    /// Returns an outcome for each of `members`.
-    pub fn leave(
-        &mut self,
-        id: &str,
-        members: &[Claim],
-        step: &mut Step,
-    ) -> Result<Vec<Result<(), GroupError>>, GroupError> {
-        check_id(id)?;
-        let outcomes = self.operate(id, step, |group, step| group.leave(members, step));
-        Ok(outcomes.unwrap_or_else(|error| vec![Err(error); members.len()]))
     }
 
     /// The bytes by which a group may grow; `None` if it is new and there is no room for it.
@@ -153,7 +72,7 @@ impl Groups {
         Some(outcome)
     }
 
-    /// Runs a member's request. Whatever it changes may let offsets expire, or the group itself.
+    /// Runs a classic member's request. Whatever it changes may let offsets expire, or the group itself.
     pub(super) fn operate<T>(
         &mut self,
         id: &str,
@@ -164,18 +83,28 @@ impl Groups {
         let review_at = self.next_review(step.now);
         self.edit(id, |group| {
             group.review_by(review_at);
-            operation(&mut group.membership, step)
+            operation(&mut group.classic, step)
         })
         .ok_or(GroupError::UnknownMember)
     }
 
-    fn create(&mut self, id: &str) {
+    pub(super) fn create(&mut self, id: &str) {
         if !self.groups.contains_key(id) {
-            let membership = ClassicGroup::new(id.into(), &self.settings);
-            let group = Group { membership, offsets: Offsets::default(), review_at: None };
+            let classic = ClassicGroup::new(id.into(), &self.settings);
+            let group =
+                Group { classic, consumer: None, offsets: Offsets::default(), review_at: None };
             self.tally.replace(Usage::default(), group.usage());
             self.groups.insert(group.id().clone(), group);
         }
+    }
+
+    fn forget_classic(&mut self, id: &Name) {
+        let blank = ClassicGroup::new(id.clone(), &self.settings);
+        self.edit(id, |group| group.classic = blank);
+    }
+
+    fn ids_where(&self, wanted: impl Fn(&Group) -> bool) -> Vec<Name> {
+        self.groups.values().filter(|group| wanted(group)).map(|it| it.id().clone()).collect()
     }
 
     fn remove(&mut self, id: &str) {
@@ -206,19 +135,44 @@ impl Machine for Groups {
             }
             Record::Group { group: id, value: Some(stored) } => {
                 self.create(id);
-                self.edit(id, |group| group.membership.apply(stored));
+                self.edit(id, |group| group.classic.apply(stored));
             }
-            Record::Group { group: id, value: None } => self.remove(id),
+            Record::Group { group: id, value: None } => {
+                self.forget_classic(id);
+                // It also marks a change of protocol, which keeps the offsets.
+                let is_vacant = |it: &Group| it.consumer.is_none() && it.offsets.count() == 0;
+                if self.groups.get(id).is_some_and(is_vacant) {
+                    self.remove(id);
+                }
+            }
+            Record::Consumer { group: id, change } => {
+                self.create(id);
+                let blank = ConsumerGroup::new(id.clone(), &self.settings);
+                self.edit(id, |group| {
+                    group.consumer.get_or_insert_with(|| Box::new(blank)).apply(change);
+                    group.consumer.take_if(|consumer| !consumer.has_records());
+                });
+            }
         }
     }
 
     fn on_loaded(&mut self, now: Now) {
+        // A crash in the middle of a conversion leaves both.
+        for id in self.ids_where(|group| group.consumer().is_some()) {
+            self.forget_classic(&id);
+        }
         let review_at = self.next_review(now);
-        for id in self.groups.keys().cloned().collect::<Vec<_>>() {
+        for id in self.ids_where(|_| true) {
+            let terms = self.terms(&id);
             self.edit(&id, |group| {
-                group.membership.renew_sessions(now);
-                group.membership.review_locality_later(now);
                 group.review_by(review_at);
+                if let Some(consumer) = group.consumer_mut() {
+                    consumer.start_sessions(&terms, now);
+                    consumer.review_locality_later(now);
+                } else {
+                    group.classic.renew_sessions(now);
+                    group.classic.review_locality_later(now);
+                }
             });
         }
     }
@@ -226,9 +180,14 @@ impl Machine for Groups {
     fn on_metadata(&mut self, step: &mut Step) {
         let image = step.image;
         self.forget_deleted_topics(|id| image.topic_by_id(id).is_some(), step);
-        let behind = self.groups.values().filter(|group| group.membership.is_behind(image));
-        for id in behind.map(|group| group.id().clone()).collect::<Vec<_>>() {
-            self.edit(&id, |group| group.membership.on_metadata(step));
+        for id in self.ids_where(|it| it.classic.is_behind(image) || it.classic.lacks_leader()) {
+            self.edit(&id, |group| {
+                group.classic.find_leader(step);
+                group.classic.on_metadata(step);
+            });
+        }
+        for id in self.ids_where(|group| group.consumer().is_some_and(|it| it.is_behind(image))) {
+            self.operate_consumer(&id, step, |group, _, step| group.on_metadata(step));
         }
     }
 
@@ -241,9 +200,13 @@ impl Machine for Groups {
         let due = self.timers.iter().take_while(|(at, _)| *at <= now.instant);
         let review_at = self.next_review(now);
         for id in due.map(|(_, id)| id.clone()).collect::<Vec<_>>() {
+            let is_due = |at| at <= now.instant;
+            if self.consumer(&id).and_then(ConsumerGroup::next_deadline).is_some_and(is_due) {
+                self.operate_consumer(&id, step, |group, _, step| group.on_deadline(step));
+            }
             self.edit(&id, |group| {
-                if group.membership.next_deadline().is_some_and(|at| at <= now.instant) {
-                    group.membership.on_deadline(step);
+                if group.classic.next_deadline().is_some_and(is_due) {
+                    group.classic.on_deadline(step);
                     group.review_by(review_at);
                 }
             });

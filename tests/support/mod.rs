@@ -8,6 +8,7 @@ mod admin;
 pub mod batch;
 pub mod broken;
 mod client;
+pub mod consumers;
 mod etcd;
 pub mod requests;
 pub mod samples;

@@ -313,6 +313,16 @@ pub fn protocol(name: &str, topics: &[&str]) -> JoinGroupRequestProtocol {
     JoinGroupRequestProtocol::default().with_name(text(name)).with_metadata(metadata.into())
 }
 
+pub fn assignment(topic: &str, partitions: &[i32]) -> Bytes {
+    let topic = consumer_protocol_assignment::TopicPartition::default()
+        .with_topic(text(topic))
+        .with_partitions(partitions.to_vec());
+    let mut bytes = vec![0, 0];
+    let assignment = ConsumerProtocolAssignment::default().with_assigned_partitions(vec![topic]);
+    assignment.encode(&mut bytes, 0).unwrap();
+    bytes.into()
+}
+
 pub fn join_group(group: &str, member: &str, topics: &[&str]) -> JoinGroupRequest {
     JoinGroupRequest::default()
         .with_group_id(text(group))

@@ -10,7 +10,7 @@ use kafka_protocol::protocol::Request;
 
 use super::client::decode_response;
 use super::requests::{self, LATEST, SET, TOPIC};
-use super::{Batch, Client, Topic, frame};
+use super::{Batch, Client, Topic, consumers, frame};
 
 /// Every version of a request that Apache Kafka 4.1 serves.
 pub fn versions<R: Request>() -> RangeInclusive<i16> {
@@ -110,5 +110,8 @@ fn add_groups(samples: &mut Samples, topic: &str, group: &str) {
     samples.add(|_| requests::offset_delete(group, topic, 0));
     samples.add(|_| ListGroupsRequest::default());
     samples.add(|_| requests::describe_groups(&[group, &joined(0)]));
+    let modern = |version: i16| format!("{group}{}", " ".repeat(version as usize + 1));
+    samples.add(|version| consumers::join(&modern(version), "member", &[topic]));
+    samples.add(|_| consumers::describe(&[&modern(0)]));
     samples.add(|_| requests::delete_groups(&[group]));
 }

@@ -1,6 +1,5 @@
 //! JoinGroup: letting in new members, known ones, and static ones that have restarted.
 
-use std::collections::HashSet;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -198,19 +197,9 @@ impl ClassicGroup {
 
 impl Applicant {
     fn new(join: Join, ticket: Ticket, room: usize) -> Self {
-        let profile = Profile {
-            id: if join.member_id.is_empty() { join.new_member_id() } else { join.member_id },
-            instance_id: join.instance_id,
-            client_id: join.client_id,
-            client_host: join.client_host,
-            whereabouts: join.whereabouts,
-            rebalance_timeout: join.rebalance_timeout,
-            session_timeout: join.session_timeout.unwrap_or_default(),
-        };
-        let (mut offers, mut seen) = (join.offers, HashSet::new());
-        offers.retain(|offer| seen.insert(offer.protocol.clone()));
-        offers.shrink_to_fit();
-        Self { profile, offers, protocol_type: join.protocol_type, ticket, room }
+        let protocol_type = join.protocol_type.clone();
+        let (profile, offers) = join.into_profile();
+        Self { profile, offers, protocol_type, ticket, room }
     }
 
     fn bytes(&self) -> usize {

@@ -78,8 +78,7 @@ pub fn weight(profile: &Profile, offers: &[Offer]) -> usize {
         .chain(&profile.instance_id)
         .chain(&profile.whereabouts.rack)
         .map(|name| name.len());
-    let offers =
-        offers.iter().map(|offer| limits::ENTRY_COST + offer.protocol.len() + offer.metadata.len());
+    let offers = offers.iter().map(Offer::bytes);
     limits::MEMBER_COST + names.chain(offers).sum::<usize>()
 }
 

@@ -1,5 +1,6 @@
 //! What members ask, what they are told, and what is stored of them.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -9,6 +10,9 @@ use uuid::fmt::Hyphenated;
 use crate::group::{GroupError, Name, limits};
 use crate::metadata::Whereabouts;
 use crate::types::Timestamp;
+
+/// The protocol type of consumers. The metadata of others, such as Kafka Connect, is opaque.
+pub const CONSUMERS: &str = "consumer";
 
 /// Counts a group's rebalances.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,11 +28,6 @@ pub enum State {
     Stable,
 }
 
-impl State {
-    pub const ALL: [Self; 4] =
-        [Self::Empty, Self::PreparingRebalance, Self::CompletingRebalance, Self::Stable];
-}
-
 /// Who a request says that it comes from.
 #[derive(Clone, Copy, Debug)]
 pub struct Claim<'a> {
@@ -42,6 +41,13 @@ pub struct Claim<'a> {
 pub struct Offer {
     pub protocol: Name,
     pub metadata: Bytes,
+}
+
+impl Offer {
+    /// What it counts against the limits.
+    pub fn bytes(&self) -> usize {
+        limits::ENTRY_COST + self.protocol.len() + self.metadata.len()
+    }
 }
 
 pub struct Join {
@@ -73,12 +79,30 @@ impl Join {
         }
         let new_id = self.id_prefix().len() + 1 + Hyphenated::LENGTH;
         let protocols = self.offers.iter().map(|offer| offer.protocol.len());
-        let mut lengths = protocols.chain([new_id, self.client_id.len(), self.protocol_type.len()]);
+        let names = [&self.member_id, &self.client_id, &self.protocol_type];
+        let mut lengths = protocols.chain([new_id]).chain(names.map(|name| name.len()));
         let fits = lengths.all(|length| length <= limits::NAME_BYTES);
         fits.then_some(()).ok_or(GroupError::NameTooLong)
     }
 
-    pub(super) fn new_member_id(&self) -> Name {
+    /// Gives a new member its id, and drops any second offer of a protocol.
+    pub(in crate::group) fn into_profile(self) -> (Profile, Vec<Offer>) {
+        let profile = Profile {
+            id: if self.member_id.is_empty() { self.new_member_id() } else { self.member_id },
+            instance_id: self.instance_id,
+            client_id: self.client_id,
+            client_host: self.client_host,
+            whereabouts: self.whereabouts,
+            rebalance_timeout: self.rebalance_timeout,
+            session_timeout: self.session_timeout.unwrap_or_default(),
+        };
+        let (mut offers, mut seen) = (self.offers, HashSet::new());
+        offers.retain(|offer| seen.insert(offer.protocol.clone()));
+        offers.shrink_to_fit();
+        (profile, offers)
+    }
+
+    fn new_member_id(&self) -> Name {
         format!("{}-{}", self.id_prefix(), self.nonce).into()
     }
 
@@ -98,12 +122,6 @@ pub struct Sync<'a> {
 }
 
 #[derive(Debug)]
-pub enum Reply {
-    Join(Result<Joined, JoinRefused>),
-    Sync(Result<Assigned, GroupError>),
-}
-
-#[derive(Debug)]
 pub struct Joined {
     pub member_id: Name,
     pub generation: Generation,
@@ -119,6 +137,14 @@ pub struct Joined {
 pub struct JoinRefused {
     pub error: GroupError,
     pub member_id: Name,
+}
+
+impl JoinRefused {
+    /// A member that is unknown is told to forget its id.
+    pub(in crate::group) fn of_member(id: &Name, error: GroupError) -> Self {
+        let is_forgotten = error == GroupError::UnknownMember;
+        Self { error, member_id: if is_forgotten { Name::default() } else { id.clone() } }
+    }
 }
 
 #[derive(Debug)]

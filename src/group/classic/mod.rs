@@ -11,6 +11,7 @@
 //!
 //! Invariants: at least one protocol is offered by every member, and every ticket is answered once.
 
+mod convert;
 mod embedded;
 mod join;
 mod members;
@@ -25,13 +26,13 @@ use std::time::Instant;
 
 use bytes::Bytes;
 
-pub use self::embedded::{Share, Subscription};
+pub use self::embedded::{Listed, Share, Subscription};
 use self::members::{Member, Members, Pending};
 pub use self::messages::*;
 use self::rebalance::InitialDelay;
 use self::steer::Steering;
 use super::record::Record;
-use super::{GroupError, Name, Step, limits};
+use super::{GroupError, Name, Reply, Step, limits};
 use crate::config::GroupsConfig;
 use crate::coordinator::Now;
 use crate::types::Timestamp;
@@ -109,9 +110,8 @@ impl ClassicGroup {
         self.state == State::Empty && self.pending.count() == 0
     }
 
-    /// The metadata of other groups, such as Kafka Connect's, is opaque.
     pub fn is_of_consumers(&self) -> bool {
-        self.protocol_type.as_deref() == Some("consumer")
+        self.protocol_type.as_deref() == Some(CONSUMERS)
     }
 
     /// The names of the topics that members read; `None` when that cannot be told.

@@ -199,9 +199,8 @@ impl Member {
     /// Answers whatever request of this member is waiting.
     pub(super) fn refuse_waiting(&mut self, error: GroupError, step: &mut Step) {
         if let Some(ticket) = self.joining.take() {
-            let forgotten = error == GroupError::UnknownMember;
-            let member_id = if forgotten { Name::default() } else { self.profile.id.clone() };
-            step.replies.push((ticket, Reply::Join(Err(JoinRefused { error, member_id }))));
+            let refusal = JoinRefused::of_member(&self.profile.id, error);
+            step.replies.push((ticket, Reply::Join(Err(refusal))));
         }
         if let Some(ticket) = self.session.syncing.take() {
             step.replies.push((ticket, Reply::Sync(Err(error))));

@@ -4,6 +4,7 @@
 //! encoding cannot fail.
 
 mod classic;
+mod consumer;
 mod fields;
 mod offset;
 
@@ -11,6 +12,7 @@ use bytes::{Buf, BufMut};
 
 use self::fields::{put_string, string};
 use super::classic::StoredGroup;
+use super::consumer::Change;
 use super::{Committed, Name};
 use crate::coordinator::{Stored, Unreadable};
 use crate::types::PartitionIndex;
@@ -23,6 +25,7 @@ const GROUP_KEY: i16 = 2;
 pub enum Record {
     Offset { group: Name, topic: Name, partition: PartitionIndex, value: Option<Committed> },
     Group { group: Name, value: Option<StoredGroup> },
+    Consumer { group: Name, change: Change },
 }
 
 impl Stored for Record {
@@ -39,6 +42,7 @@ impl Stored for Record {
                 out.put_i16(GROUP_KEY);
                 put_string(&mut out, group);
             }
+            Self::Consumer { group, change } => consumer::put_key(&mut out, group, change),
         }
         out
     }
@@ -47,6 +51,7 @@ impl Stored for Record {
         match self {
             Self::Offset { value, .. } => value.as_ref().map(offset::encode),
             Self::Group { value, .. } => value.as_ref().map(classic::encode),
+            Self::Consumer { change, .. } => consumer::encode(change),
         }
     }
 
@@ -63,7 +68,11 @@ impl Stored for Record {
                 group: string(key)?,
                 value: value.map(classic::decode).transpose()?,
             }),
-            found => Err(Unreadable::Version { what: "a key", found, known: "1 and 2" }),
+            kind if consumer::KEYS.contains(&kind) => Ok(Self::Consumer {
+                group: string(key)?,
+                change: consumer::decode(kind, key, value)?,
+            }),
+            found => Err(Unreadable::Version { what: "a key", found, known: "1 to 3 and 5 to 8" }),
         }
     }
 }

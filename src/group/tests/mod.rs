@@ -203,7 +203,11 @@ impl Scenario {
     ) -> Result<Vec<Result<(), GroupError>>, GroupError> {
         self.run_as(name, |groups, claim, generation, step| {
             let generation = Some(generation).filter(|_| !claim.member_id.is_empty());
-            groups.commit(GROUP, &Commit { claim, generation, retention, partitions }, step)
+            groups.commit(
+                GROUP,
+                &Commit { claim, generation, knows_member_epochs: true, retention, partitions },
+                step,
+            )
         })
     }
 
@@ -296,6 +300,7 @@ impl Client {
                 self.join = Some(Err(error));
             }
             Reply::Sync(answer) => self.sync = Some(answer.map(|assigned| assigned.assignment)),
+            Reply::Beat(_) => unreachable!(),
         }
     }
 }

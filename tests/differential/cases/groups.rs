@@ -33,7 +33,7 @@ fn show(side: &mut Side, case: &str, group: &str) {
     list(side, case, group, &ListGroupsRequest::default());
 }
 
-fn list(side: &mut Side, case: &str, group: &str, request: &ListGroupsRequest) {
+pub fn list(side: &mut Side, case: &str, group: &str, request: &ListGroupsRequest) {
     side.check_part(case, request, |answer| {
         answer.groups.retain(|listed| listed.group_id.as_str() == group)
     });

@@ -4,6 +4,7 @@
 mod cluster;
 mod commits;
 mod configs;
+mod consumers;
 mod fetch;
 mod groups;
 mod moves;
@@ -60,6 +61,9 @@ pub fn all() -> Vec<Scenario> {
         OffsetCommitRequest => commits::{from_outside, from_members},
         OffsetFetchRequest => commits::{fetch},
         DeleteGroupsRequest => commits::{delete},
+        ConsumerGroupHeartbeatRequest => consumers::{refused, two_members, static_members, regexes},
+        OffsetCommitRequest => consumers::{offsets},
+        JoinGroupRequest => consumers::{both_protocols},
     };
     all.into_iter().flatten().collect()
 }

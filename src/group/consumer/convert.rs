@@ -1,0 +1,105 @@
+//! A group's members, carried from one protocol to the other with what they hold.
+
+use std::sync::Arc;
+
+use super::classic::{embed, identify};
+use super::{Change, ConsumerGroup, Epoch, Head, Member, Progress, Share, Terms};
+use crate::group::classic::{self, CONSUMERS, ClassicGroup, Profile, StoredGroup, StoredMember};
+use crate::group::{Generation, GroupError, Name, State, Step};
+use crate::metadata::Image;
+
+/// A classic group, read as one of this protocol.
+pub struct Upgrade {
+    generation: Epoch,
+    was_rebalancing: bool,
+    members: Vec<(Member, Share)>,
+}
+
+impl Upgrade {
+    pub fn of(group: &ClassicGroup, image: &Image) -> Result<Self, GroupError> {
+        if group.state() == State::Empty {
+            return Ok(Self { generation: Epoch(0), was_rebalancing: false, members: Vec::new() });
+        }
+        let epoch = Epoch(group.generation().0);
+        let members = group.members_with_offers().map(|(stored, offers)| {
+            let given = classic::Share::read(&stored.assignment)?;
+            // Only an assignor on the client could keep that going.
+            if given.user_data.is_some_and(|data| !data.is_empty()) {
+                return None;
+            }
+            let (member, owned) = Member::of_classic(stored.profile, offers.to_vec(), image)?;
+            // A cooperative member reads what it listed until it has joined again without it.
+            let assigned = identify(&given.partitions, image);
+            let revoking = FromIterator::from_iter(owned.without(&assigned));
+            let mut share =
+                Share { epoch, previous_epoch: epoch, assigned, revoking, ..Share::default() };
+            if !share.revoking.is_empty() {
+                share.progress = Progress::Revoking;
+            }
+            Some((member, share))
+        });
+        let members = group.is_of_consumers().then(|| members.collect()).flatten();
+        let members = members.ok_or(GroupError::NotUpgradable)?;
+        Ok(Self { generation: epoch, was_rebalancing: group.state() != State::Stable, members })
+    }
+}
+
+impl ConsumerGroup {
+    /// The head comes last, so the classic group stands until all of this one is stored.
+    pub fn found(&mut self, upgrade: Upgrade, terms: &Terms, step: &mut Step) {
+        let Upgrade { generation, was_rebalancing, members } = upgrade;
+        for (member, share) in members {
+            let id = member.id.clone();
+            self.write(Change::Member(id.clone(), Some(Arc::new(member))), step);
+            self.write(Change::Target(id.clone(), Some(share.assigned.clone())), step);
+            self.write(Change::Share(id, Some(share)), step);
+        }
+        self.write(Change::TargetEpoch(Some(generation)), step);
+        let epoch = if was_rebalancing { generation.next() } else { generation };
+        self.write(Change::Head(Some(Head { epoch, since: step.now.wall })), step);
+        self.start_sessions(terms, step.now);
+    }
+
+    pub fn has_only_classic_members(&self) -> bool {
+        self.members.count() > 0 && self.members.are_all_classic()
+    }
+
+    /// The classic group that its members make. It has no leader, and so must rebalance.
+    pub fn as_classic(&self, step: &Step) -> StoredGroup {
+        let mut offers = self.members.iter().take(1).flat_map(|(member, _)| member.offers());
+        let protocol = offers.find(|offer| self.members.all_classic_offer(&offer.protocol));
+        let protocol = protocol.map(|offer| &offer.protocol);
+        let members = self.members.iter().filter_map(|(member, _)| {
+            let offer = member.offers().iter().find(|offer| Some(&offer.protocol) == protocol)?;
+            let profile = Profile {
+                id: member.id.clone(),
+                instance_id: member.instance_id.clone(),
+                client_id: member.client_id.clone(),
+                client_host: member.client_host.clone(),
+                whereabouts: member.whereabouts.clone(),
+                rebalance_timeout: member.rebalance_timeout,
+                session_timeout: member.classic.as_ref()?.session_timeout,
+            };
+            let assignment = embed(&self.share(&member.id).assigned, offer, step.image);
+            let subscription = offer.metadata.clone();
+            Some(StoredMember { profile, subscription, assignment, target: None })
+        });
+        StoredGroup {
+            protocol_type: protocol.map(|_| CONSUMERS.into()),
+            // The target's epoch is the one that members have, if they have caught up.
+            generation: Generation(protocol.map_or(0, |_| self.target_epoch().0)),
+            protocol: protocol.cloned(),
+            leader: None,
+            since: self.empty_since().unwrap_or(step.now.wall),
+            members: members.collect(),
+        }
+    }
+
+    /// Deletes every record. The head goes first, so what a crash leaves of the rest means nothing.
+    pub fn dissolve(mut self, step: &mut Step) {
+        self.write(Change::Head(None), step);
+        let ids: Vec<Name> = self.members.ids_with_records().cloned().collect();
+        ids.iter().for_each(|id| self.erase(id, GroupError::RebalanceInProgress, step));
+        self.write(Change::TargetEpoch(None), step);
+    }
+}
