@@ -86,8 +86,8 @@ const SECTIONS: &[(&str, &[Key])] = &[
         ("offset_retention", Value("7d"), "How long committed offsets are kept once nobody uses them."),
         ("min_session_timeout", Value("6s"), "The shortest session timeout that a member of the classic protocol may ask for."),
         ("max_session_timeout", Value("30m"), "The longest."),
-        ("heartbeat_interval", Value("5s"), "How often members of the [consumer protocol](groups.md#the-consumer-protocol) send heartbeats."),
-        ("session_timeout", Value("45s"), "How long such a member may be silent before its partitions go to others."),
+        ("consumer_heartbeat_interval", Value("5s"), "How often members of the [consumer protocol](groups.md#the-consumer-protocol) send heartbeats."),
+        ("consumer_session_timeout", Value("45s"), "How long such a member may be silent before its partitions go to others."),
     ]),
     ("[flow]", &[
         ("memory", Value("256MiB"), "The most request and response bytes in flight."),

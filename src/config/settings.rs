@@ -117,9 +117,9 @@ pub struct GroupsConfig {
     #[serde(deserialize_with = "value::period")]
     pub max_session_timeout: Duration,
     #[serde(deserialize_with = "value::period")]
-    pub heartbeat_interval: Duration,
+    pub consumer_heartbeat_interval: Duration,
     #[serde(deserialize_with = "value::period")]
-    pub session_timeout: Duration,
+    pub consumer_session_timeout: Duration,
 }
 
 /// When the site's assignor takes the place of a classic group's leader.
@@ -234,8 +234,8 @@ impl Default for GroupsConfig {
             locality_delay: Duration::from_secs(30),
             initial_rebalance_delay: Duration::ZERO,
             offset_retention: Duration::from_hours(7 * 24),
-            heartbeat_interval: Duration::from_secs(5),
-            session_timeout: Duration::from_secs(45),
+            consumer_heartbeat_interval: Duration::from_secs(5),
+            consumer_session_timeout: Duration::from_secs(45),
             min_session_timeout: Duration::from_secs(6),
             max_session_timeout: Duration::from_mins(30),
         }

@@ -115,7 +115,10 @@ fn keys_that_contradict_each_other_are_refused() {
         "groups.min_session_timeout = '1h'",
         "1: groups.min_session_timeout: it is above",
     );
-    check_refusal("groups.heartbeat_interval = '45s'", "1: groups.heartbeat_interval: it must be");
+    check_refusal(
+        "groups.consumer_heartbeat_interval = '45s'",
+        "1: groups.consumer_heartbeat_interval: it must be",
+    );
 }
 
 #[test]

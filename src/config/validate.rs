@@ -32,8 +32,11 @@ pub fn check(config: &Config) -> Result<(), Fault> {
     if config.groups.min_session_timeout > config.groups.max_session_timeout {
         return fault("groups.min_session_timeout", "it is above groups.max_session_timeout");
     }
-    if config.groups.heartbeat_interval >= config.groups.session_timeout {
-        return fault("groups.heartbeat_interval", "it must be below groups.session_timeout");
+    if config.groups.consumer_heartbeat_interval >= config.groups.consumer_session_timeout {
+        return fault(
+            "groups.consumer_heartbeat_interval",
+            "it must be below groups.consumer_session_timeout",
+        );
     }
     etcd(&config.site)?;
     listeners(config)?;

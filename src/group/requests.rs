@@ -23,7 +23,9 @@ pub enum Reply {
 impl Groups {
     /// Answers `ticket` with a [`Reply::Join`], now or when the rebalance has gathered its members.
     pub fn join(&mut self, id: &str, join: Join, ticket: Ticket, step: &mut Step) {
-        let member_id = join.member_id.clone();
+        // Kafka repeats the id only in a classic group's refusals.
+        let is_classic = self.consumer(id).is_none();
+        let member_id = if is_classic { join.member_id.clone() } else { Name::default() };
         if let Err(error) = self.try_join(id, join, ticket, step) {
             step.replies.push((ticket, Reply::Join(Err(JoinRefused { error, member_id }))));
         }
@@ -201,8 +203,8 @@ impl Groups {
 
     pub(super) fn terms(&self, id: &str) -> Terms {
         Terms {
-            heartbeat_interval: self.settings.heartbeat_interval,
-            session_timeout: self.settings.session_timeout,
+            heartbeat_interval: self.settings.consumer_heartbeat_interval,
+            session_timeout: self.settings.consumer_session_timeout,
             room: self.room_for(id).unwrap_or(0),
         }
     }

@@ -4,7 +4,13 @@ use super::*;
 
 fn commit_to(group: &mut Scenario, id: &str, offset: PartitionCommit) -> Result<(), GroupError> {
     let claim = Claim { member_id: "", instance_id: None };
-    let commit = Commit { claim, generation: None, knows_member_epochs: true, retention: None, partitions: vec![offset] };
+    let commit = Commit {
+        claim,
+        generation: None,
+        knows_member_epochs: true,
+        retention: None,
+        partitions: vec![offset],
+    };
     group.run(|groups, step| groups.commit(id, &commit, step))?[0]
 }
 

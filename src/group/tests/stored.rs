@@ -72,8 +72,8 @@ fn a_newer_version_is_refused() {
         let (mut key, mut value) = (record.key(), record.value().unwrap());
         value[1] += 1;
         assert!(matches!(Record::decode(&key, Some(&value)), Err(Unreadable::Version { .. })));
-        key[1] = 3;
-        assert!(matches!(Record::decode(&key, None), Err(Unreadable::Version { found: 3, .. })));
+        key[1] = 99;
+        assert!(matches!(Record::decode(&key, None), Err(Unreadable::Version { found: 99, .. })));
     }
 }
 

@@ -196,7 +196,8 @@ pub fn both_protocols(side: &mut Side) {
     side.check("leave again", &beat(&group, "a", -1));
     found(side, join_group(&group, "", &[&topic.name]));
     let version = side.version_of::<OffsetFetchRequest>();
-    side.check("offsets are kept", &requests::offset_fetch(&group, None, version));
+    let fetch = requests::offset_fetch(&group, Some((&topic.name, &[0])), version);
+    side.check("offsets are kept", &fetch);
 
     let connect = side.name("connect");
     found(side, join_group(&connect, "", &[]).with_protocol_type(text("connect")));
