@@ -32,7 +32,8 @@ refused_whole!(
     SyncGroupRequest,
     HeartbeatRequest,
     LeaveGroupRequest,
-    OffsetDeleteRequest
+    OffsetDeleteRequest,
+    ConsumerGroupHeartbeatRequest
 );
 
 impl Misdirected for OffsetCommitRequest {
@@ -84,6 +85,15 @@ impl Misdirected for DescribeGroupsRequest {
             |id| DescribedGroup::default().with_group_id(id).with_error_code(ERROR.code());
         let groups = self.groups.into_iter().map(refused);
         Some(DescribeGroupsResponse::default().with_groups(groups.collect()))
+    }
+}
+
+impl Misdirected for ConsumerGroupDescribeRequest {
+    fn refuse(self, _: i16) -> Option<ConsumerGroupDescribeResponse> {
+        let blank = consumer_group_describe_response::DescribedGroup::default;
+        let refused = |id| blank().with_group_id(id).with_error_code(ERROR.code());
+        let groups = self.group_ids.into_iter().map(refused);
+        Some(ConsumerGroupDescribeResponse::default().with_groups(groups.collect()))
     }
 }
 
