@@ -12,6 +12,7 @@ mod pattern;
 mod reference;
 mod router;
 mod secret;
+mod security;
 mod settings;
 mod site;
 #[cfg(test)]
@@ -32,6 +33,7 @@ pub use router::{
     CacheConfig, KeyType, MAX_TARGETS, Policy, PoolConfig, RemotePool, RouterConfig, Targets,
 };
 pub use secret::Secret;
+pub use security::SecurityConfig;
 pub use settings::{
     ClassicAssignment, Config, GroupsConfig, ListenerConfig, LogFormat, MAX_PARTITIONS, SyncMode,
     TopicsConfig,

@@ -89,6 +89,26 @@ const SECTIONS: &[(&str, &[Key])] = &[
         ("consumer_heartbeat_interval", Value("5s"), "How often members of the [consumer protocol](groups.md#the-consumer-protocol) send heartbeats."),
         ("consumer_session_timeout", Value("45s"), "How long such a member may be silent before its partitions go to others."),
     ]),
+    ("[security]", &[
+        ("login_timeout", Value("10s"), "How long a connection has for its TLS handshake and its [login](security.md) together."),
+        ("failure_delay", Value("100ms"), "How long a failed login, or a wrong admin token, waits for its answer."),
+        ("session_lifetime", Value("0s"), "How soon a SASL client must log in again. `0s` is never, unless its token expires."),
+    ]),
+    ("[[security.user]]", &[
+        ("name", Required, "A SASL user, a token's subject or a certificate's."),
+        ("password", Means("none"), "For PLAIN and SCRAM. It outranks any stored credential of that name."),
+        ("password_file", Means("none"), "A file that holds it instead."),
+        ("roles", Means("none"), "What a router's `role_name` goes by, in this order."),
+    ]),
+    ("[security.oauthbearer]", &[
+        ("jwks", Required, "The issuer's public keys, as a file or an `https` or `http` URL."),
+        ("issuer", Required, "What a token's `iss` must be."),
+        ("audience", Required, "What its `aud` must be, or hold."),
+        ("ca", Means("the system's"), "The PEM file of the authorities to trust for an `https` URL."),
+        ("user_claim", Value("sub"), "The claim that names the user."),
+        ("clock_skew", Value("30s"), "How far the issuer's clock may be from this one."),
+        ("refresh_period", Value("5m"), "How often the keys are read again. A token with an unknown key has them read sooner."),
+    ]),
     ("[flow]", &[
         ("memory", Value("256MiB"), "The most request and response bytes in flight."),
     ]),
@@ -185,6 +205,8 @@ fn the_page_is_current() {
 }
 
 const WITH_LISTS: &str = "[[listener]]\nrouter = 'r'\n\
+    [security]\noauthbearer = { jwks = 'k', issuer = 'i', audience = 'a' }\n\
+    [[security.user]]\nname = 'u'\npassword = 'p'\n\
     [[router]]\nname = 'r'\npool = 'static'\ntargets = [{ address = 'h:1' }]\n\
     [[fanout]]\nname = 'f'\nurl = 'h:1'\n[[fanout.link]]\nname = 'l'\nfilter = 'a'";
 

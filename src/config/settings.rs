@@ -25,6 +25,7 @@ pub struct Config {
     pub storage: StorageConfig,
     pub topics: TopicsConfig,
     pub groups: GroupsConfig,
+    pub security: super::SecurityConfig,
     pub flow: FlowConfig,
     #[serde(rename = "router")]
     pub routers: Vec<RouterConfig>,
@@ -175,6 +176,7 @@ impl Default for Config {
             storage: StorageConfig::default(),
             topics: TopicsConfig::default(),
             groups: GroupsConfig::default(),
+            security: Default::default(),
             flow: FlowConfig::default(),
             routers: Vec::new(),
             fanouts: Vec::new(),
