@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use super::flow::{Cost, UNLIMITED};
-use super::seating::{MOVE, Seating};
+use super::seating::Seating;
 use super::{Assignment, Problem, Rack, Seat};
 
 /// Units with the same profile are interchangeable, and share a node.
@@ -22,8 +22,6 @@ struct Profile {
 pub fn assign(problem: &Problem, topics: &[usize], assignment: &mut Assignment) {
     let profiles = profiles(problem, topics);
     let units = profiles.values().map(Vec::len).sum();
-    let partitions: usize = topics.iter().map(|&topic| problem.topics[topic].len()).sum();
-    let remote = (partitions as Cost + 1) * MOVE;
     let team = (0..problem.members.len() as u32).map(Seat).collect();
     let (seating, mut network) = Seating::new(&problem.members, &[team], units);
     let entrances = &seating.teams[0];
@@ -31,25 +29,25 @@ pub fn assign(problem: &Problem, topics: &[usize], assignment: &mut Assignment) 
     for (Profile { racks, holders }, numbers) in profiles {
         let node = network.add_node(numbers.len() as i64);
         hands.push(numbers);
-        let cost = |home: Option<Rack>, kept: usize| {
+        let cost = |home: Option<Rack>, spared: usize| {
             let at_home = racks.partition_point(|&rack| rack <= home)
                 - racks.partition_point(|&rack| rack < home);
             let local = if home.is_some() { at_home } else { 0 };
-            (racks.len() - local) as Cost * remote + (racks.len() - kept) as Cost * MOVE
+            Cost { remote: (racks.len() - local) as u32, moved: (racks.len() - spared) as u32 }
         };
         for held in holders.chunk_by(PartialEq::eq) {
             let holder = seating.node(held[0]).expect("every member is seated");
             let home = problem.members[held[0].index()].home;
             network.add_arc(node, holder, UNLIMITED, cost(home, held.len()));
         }
-        // The way on from an entrance charges for one of the moves.
+        // The way on from an entrance charges for one of the moves, so that one is spared here.
         for rack in racks.chunk_by(PartialEq::eq).filter_map(|same| same[0]) {
             if let Ok(place) = entrances.homes.binary_search_by_key(&rack, |home| home.0) {
                 let home = entrances.homes[place].1;
-                network.add_arc(node, home, UNLIMITED, cost(Some(rack), 0) - MOVE);
+                network.add_arc(node, home, UNLIMITED, cost(Some(rack), 1));
             }
         }
-        network.add_arc(node, entrances.anyone, UNLIMITED, cost(None, 0) - MOVE);
+        network.add_arc(node, entrances.anyone, UNLIMITED, cost(None, 1));
     }
     network.deliver_all();
     let mut seats = vec![None; units];

@@ -8,10 +8,25 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 pub type Node = usize;
-pub type Cost = i64;
+type Price = i64;
 
 pub const UNLIMITED: u32 = u32::MAX;
 const UNREACHED: u32 = u32::MAX;
+/// One remote partition costs more than moving them all.
+const MOVES_PER_REMOTE: Price = 1 << 32;
+
+/// What one unit of flow costs, in partitions.
+#[derive(Clone, Copy)]
+pub struct Cost {
+    pub remote: u32,
+    pub moved: u32,
+}
+
+impl Cost {
+    pub const FREE: Self = Self { remote: 0, moved: 0 };
+    pub const REMOTE: Self = Self { remote: 1, moved: 0 };
+    pub const MOVED: Self = Self { remote: 0, moved: 1 };
+}
 
 /// One direction of an arc. The room of the backward direction is the arc's flow.
 #[derive(Clone, Copy)]
@@ -20,12 +35,14 @@ struct Arc {
     /// The place of the other direction among the arcs of `to`.
     twin: u32,
     room: u32,
-    cost: Cost,
+    /// Not part of `cost` until `count_moves`.
+    moved: u32,
+    cost: Price,
 }
 
 #[derive(Clone, Copy)]
 struct Mark {
-    price: Cost,
+    price: Price,
     /// Tight arcs from the nearest surplus, in the latest search.
     depth: u32,
 }
@@ -43,7 +60,7 @@ struct Junction {
     next_link: usize,
 }
 
-/// Arcs lead from later nodes to earlier ones, and no cost is negative.
+/// Arcs lead from later nodes to earlier ones.
 #[derive(Default)]
 pub struct Network {
     nodes: Vec<Junction>,
@@ -63,11 +80,12 @@ impl Network {
     }
 
     pub fn add_arc(&mut self, from: Node, to: Node, room: u32, cost: Cost) {
-        debug_assert!(from > to && cost >= 0);
+        debug_assert!(from > to);
+        let (cost, moved) = (Price::from(cost.remote), cost.moved);
         let forward = self.nodes[from].arcs.len() as u32;
         let backward = self.nodes[to].arcs.len() as u32;
-        self.nodes[from].arcs.push(Arc { to: to as u32, twin: backward, room, cost });
-        self.nodes[to].arcs.push(Arc { to: from as u32, twin: forward, room: 0, cost: -cost });
+        self.nodes[from].arcs.push(Arc { to: to as u32, twin: backward, room, moved, cost });
+        self.nodes[to].arcs.push(Arc { to: from as u32, twin: forward, room: 0, moved: 0, cost: -cost });
     }
 
     /// Adds an arc that is free and unlimited.
@@ -93,9 +111,44 @@ impl Network {
     }
 
     /// Delivers every surplus at the least cost. The caller knows that there is a way.
+    ///
+    /// Each different cost of a path takes a round of pricing. Settling locality first makes the
+    /// rounds for the two aims add up, where they would otherwise multiply.
     pub fn deliver_all(&mut self) {
+        self.deliver_cheapest();
+        self.count_moves();
+        self.deliver_cheapest();
+    }
+
+    fn deliver_cheapest(&mut self) {
         while !self.deliver_free() {
             self.raise_prices();
+        }
+    }
+
+    /// Adds moves to the costs. The most local flows differ from each other only on tight arcs, so
+    /// the flow on those is taken back, and links that are not tight are of no more use.
+    fn count_moves(&mut self) {
+        let (nodes, marks) = (self.nodes.as_mut_slice(), self.marks.as_mut_slice());
+        for from in 0..nodes.len() {
+            let (earlier, later) = nodes.split_at_mut(from);
+            let (node, price) = (&mut later[0], marks[from].price);
+            node.links.retain(|&to| marks[to as Node].price == price);
+            for arc in &mut node.arcs {
+                let Some(end) = earlier.get_mut(arc.to as Node) else { continue };
+                let twin = &mut end.arcs[arc.twin as usize];
+                if marks[arc.to as Node].price == price + arc.cost {
+                    let flow = std::mem::take(&mut twin.room);
+                    arc.room += flow;
+                    node.surplus += i64::from(flow);
+                    end.surplus -= i64::from(flow);
+                }
+                arc.cost = arc.cost * MOVES_PER_REMOTE + Price::from(arc.moved);
+                twin.cost = -arc.cost;
+            }
+        }
+        for mark in marks {
+            mark.price *= MOVES_PER_REMOTE;
         }
     }
 
@@ -141,7 +194,7 @@ impl Network {
             let node = &mut self.nodes[from];
             (node.next_arc, node.next_link) = (0, 0);
             wanted |= node.surplus < 0;
-            let mut reach = |to: u32, cost: Cost| {
+            let mut reach = |to: u32, cost: Price| {
                 let mark = &mut marks[to as Node];
                 if mark.depth == UNREACHED && mark.price == price + cost {
                     mark.depth = depth + 1;
@@ -188,7 +241,7 @@ impl Network {
     fn step(&mut self, from: Node) -> Option<Node> {
         let marks = self.marks.as_slice();
         let Mark { price, depth } = marks[from];
-        let leads_on = |to: u32, cost: Cost| {
+        let leads_on = |to: u32, cost: Price| {
             let mark = &marks[to as Node];
             mark.depth == depth + 1 && mark.price == price + cost
         };
@@ -204,7 +257,7 @@ impl Network {
         while node.next_link < links.len() {
             if leads_on(links[node.next_link], 0) {
                 let to = node.links.swap_remove(node.next_link) as Node;
-                self.add_arc(from, to, UNLIMITED, 0);
+                self.add_arc(from, to, UNLIMITED, Cost::FREE);
                 return Some(to);
             }
             node.next_link += 1;
@@ -235,27 +288,28 @@ impl Network {
     /// which makes every cheapest path tight. The congested nodes are those at no distance.
     fn raise_prices(&mut self) {
         let marks = self.marks.as_mut_slice();
-        let mut distances = vec![Cost::MAX; marks.len()];
+        let mut distances = vec![Price::MAX; marks.len()];
         let distances = distances.as_mut_slice();
         // Most arcs are tight, and their ends need not pass through the heap.
         let mut nearest = Vec::with_capacity(marks.len());
-        let mut farther = BinaryHeap::<Reverse<(Cost, Node)>>::new();
+        let mut farther = BinaryHeap::<Reverse<(Price, Node)>>::new();
         for (node, mark) in marks.iter().enumerate() {
             if mark.depth != UNREACHED {
                 distances[node] = 0;
                 nearest.push((0, node));
             }
         }
-        let (mut farthest, mut wanted) = (0, false);
+        let mut farthest = None;
         while let Some((distance, from)) = nearest.pop().or_else(|| Some(farther.pop()?.0)) {
             if distance > distances[from] {
                 continue;
             }
-            farthest = distance;
             let node = &self.nodes[from];
-            wanted |= node.surplus < 0;
+            if node.surplus < 0 {
+                farthest = Some(distance);
+            }
             let start = distance + marks[from].price;
-            let mut reach = |to: u32, cost: Cost| {
+            let mut reach = |to: u32, cost: Price| {
                 let to = to as Node;
                 let through = start + cost - marks[to].price;
                 if through < distances[to] {
@@ -276,7 +330,7 @@ impl Network {
                 reach(to, 0);
             }
         }
-        assert!(wanted, "a surplus has nowhere to go");
+        let farthest = farthest.expect("a surplus has somewhere to go");
         for (mark, &distance) in marks.iter_mut().zip(&*distances) {
             mark.price += distance.min(farthest);
         }

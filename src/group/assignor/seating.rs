@@ -5,13 +5,10 @@
 //! ```
 //!
 //! A member takes the mean count rounded down, and may pass one more on to the remainder. So every
-//! flow that delivers everything is fair.
+//! flow that delivers everything is fair. The arc from a home or a team to a member costs one move.
 
 use super::flow::{Cost, Network, Node, UNLIMITED};
 use super::{Member, Rack, Seat};
-
-/// The cost of reaching a member through its home. A holder is reached by an arc of its own.
-pub const MOVE: Cost = 1;
 
 const REMAINDER: Node = 0;
 
@@ -41,7 +38,7 @@ impl Seating {
         network.add_node(-((units % seats.len()) as i64));
         for _ in 0..seats.len() {
             let node = network.add_node(-((units / seats.len()) as i64));
-            network.add_arc(node, REMAINDER, 1, 0);
+            network.add_arc(node, REMAINDER, 1, Cost::FREE);
         }
         let mut seating = Self { seats, teams: Vec::with_capacity(teams.len()) };
         for team in teams {
@@ -63,15 +60,15 @@ impl Seating {
             let home = network.add_node(0);
             homes.extend(neighbours[0].0.map(|rack| (rack, home)));
             for &(_, member) in neighbours {
-                network.add_arc(home, member, UNLIMITED, MOVE);
+                network.add_arc(home, member, UNLIMITED, Cost::MOVED);
             }
         }
         let anyone = network.add_node(0);
         for &(_, member) in homeless {
-            network.add_arc(anyone, member, UNLIMITED, MOVE);
+            network.add_arc(anyone, member, UNLIMITED, Cost::MOVED);
         }
         for &(_, home) in &homes {
-            network.add_arc(anyone, home, UNLIMITED, 0);
+            network.add_arc(anyone, home, UNLIMITED, Cost::FREE);
         }
         Entrances { anyone, homes }
     }

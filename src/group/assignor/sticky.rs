@@ -7,11 +7,9 @@
 //! pool ──► the home in that rack of a team that subscribes       a move
 //! pool ──► bundle ──► a team that subscribes                     remote, and a move
 //! ```
-//!
-//! One remote partition costs more than moving them all.
 
 use super::flow::{Cost, Network, Node, UNLIMITED};
-use super::seating::{MOVE, Seating};
+use super::seating::Seating;
 use super::tiers::{self, Bundle, Tier};
 use super::{Assignment, Member, Problem, Rack, Seat};
 
@@ -39,7 +37,6 @@ pub fn assign(problem: &Problem, members: &[Member], assignment: &mut Assignment
 struct Round<'a> {
     problem: &'a Problem,
     members: &'a [Member],
-    remote: Cost,
     seating: Seating,
     network: Network,
     pools: Vec<Pool>,
@@ -47,10 +44,8 @@ struct Round<'a> {
 
 impl<'a> Round<'a> {
     fn new(problem: &'a Problem, members: &'a [Member], tier: &Tier) -> Self {
-        let partitions = tier.partitions();
-        let (seating, network) = Seating::new(members, &tier.teams, partitions);
-        let remote = (partitions as Cost + 1) * MOVE;
-        Self { problem, members, remote, seating, network, pools: Vec::new() }
+        let (seating, network) = Seating::new(members, &tier.teams, tier.partitions());
+        Self { problem, members, seating, network, pools: Vec::new() }
     }
 
     fn add_bundle(&mut self, bundle: &Bundle) {
@@ -69,7 +64,7 @@ impl<'a> Round<'a> {
         for pool in partitions.chunk_by(|a, b| a.0 == b.0) {
             let rack = pool[0].0;
             let node = self.add_pool(rack, pool.iter().map(|one| (one.1, one.2)).collect());
-            self.network.add_arc(node, anywhere, UNLIMITED, self.remote);
+            self.network.add_arc(node, anywhere, UNLIMITED, Cost::REMOTE);
             racks.extend(rack.map(|rack| (rack, node)));
         }
         for &team in &bundle.readers {
@@ -89,7 +84,8 @@ impl<'a> Round<'a> {
             if let Some(holder) = held[0].0
                 && let Some(seat) = self.seating.seat(holder)
             {
-                let cost = if self.members[seat.index()].is_at(rack) { 0 } else { self.remote };
+                let is_local = self.members[seat.index()].is_at(rack);
+let cost = if is_local { Cost::FREE } else { Cost::REMOTE };
                 self.network.add_arc(node, holder, held.len() as u32, cost);
             }
         }
