@@ -63,7 +63,7 @@ prepare_java() {
   when_changed "$drivers/java/pom.xml" install_jars
   [[ $compat/classes.jsa -nt $compat/jars ]] || archive_classes
   javac -Xlint:all,-path -Werror -proc:none -cp "$compat/jars/*" -d "$compat/java" \
-    "$drivers"/java/*.java
+    "$drivers"/java/*.java benches/assignor/*.java
 }
 
 # Node looks for packages beside the script, so the driver is copied to where they are.

@@ -23,3 +23,6 @@ mod security;
 mod server;
 mod site;
 mod types;
+
+#[doc(hidden)]
+pub use group::assignor;

@@ -53,7 +53,7 @@ struct Junction {
     surplus: i64,
     arcs: Vec<Arc>,
     /// The ends of free, unlimited arcs. There can be millions, of which few ever carry flow, so
-    /// each becomes an `Arc` only when a path takes it.
+    /// each becomes an `Arc` only when flow takes it.
     links: Vec<u32>,
     /// The arcs and links before these lead nowhere in this round.
     next_arc: usize,
@@ -85,7 +85,13 @@ impl Network {
         let forward = self.nodes[from].arcs.len() as u32;
         let backward = self.nodes[to].arcs.len() as u32;
         self.nodes[from].arcs.push(Arc { to: to as u32, twin: backward, room, moved, cost });
-        self.nodes[to].arcs.push(Arc { to: from as u32, twin: forward, room: 0, moved: 0, cost: -cost });
+        self.nodes[to].arcs.push(Arc {
+            to: from as u32,
+            twin: forward,
+            room: 0,
+            moved: 0,
+            cost: -cost,
+        });
     }
 
     /// Adds an arc that is free and unlimited.
@@ -237,7 +243,7 @@ impl Network {
         }
     }
 
-    /// Leaves `next_arc` at a tight arc that goes one deeper, and returns its end.
+    /// Leaves `next_arc`, or else `next_link`, at a tight way to go one deeper, and returns its end.
     fn step(&mut self, from: Node) -> Option<Node> {
         let marks = self.marks.as_slice();
         let Mark { price, depth } = marks[from];
@@ -256,9 +262,7 @@ impl Network {
         }
         while node.next_link < links.len() {
             if leads_on(links[node.next_link], 0) {
-                let to = node.links.swap_remove(node.next_link) as Node;
-                self.add_arc(from, to, UNLIMITED, Cost::FREE);
-                return Some(to);
+                return Some(links[node.next_link] as Node);
             }
             node.next_link += 1;
         }
@@ -267,6 +271,14 @@ impl Network {
 
     /// Sends all that fits from the start of `path`, over the `next_arc` of each node, to `sink`.
     fn send(&mut self, path: &[Node], sink: Node) {
+        // Backwards, since a new arc also lengthens the list at its end.
+        for &from in path.iter().rev() {
+            let node = &mut self.nodes[from];
+            if node.next_arc == node.arcs.len() {
+                let to = node.links.swap_remove(node.next_link);
+                self.add_arc(from, to as Node, UNLIMITED, Cost::FREE);
+            }
+        }
         let nodes = self.nodes.as_mut_slice();
         let mut amount = nodes[path[0]].surplus.min(-nodes[sink].surplus) as u32;
         for &from in path {

@@ -96,25 +96,19 @@ impl Seating {
         is_settled: impl Fn(Node, Node) -> bool,
         mut give: impl FnMut(Unit, Seat),
     ) {
-        let mut turns = Vec::new();
+        let mut outlets = Vec::new();
         while hands.len() > self.seats.len() + 1 {
             let mut hand = hands.pop().expect("there are more nodes than members");
             if hand.is_empty() {
                 continue;
             }
             let from = hands.len();
-            turns.clear();
-            for (to, flow) in network.outflows(from) {
-                if !is_settled(from, to) {
-                    // Each outlet's turns fall at even intervals over the hand.
-                    let flow = flow as u64;
-                    turns.extend((0..flow).map(|turn| (((2 * turn + 1) << 31) / flow, to)));
-                }
-            }
+            outlets.clear();
+            outlets.extend(network.outflows(from).filter(|&(to, _)| !is_settled(from, to)));
+            let turns = turns(&mut outlets);
             assert_eq!(turns.len(), hand.len(), "flow is conserved");
-            turns.sort();
             hand.sort();
-            for (unit, &(_, to)) in hand.into_iter().zip(&turns) {
+            for (unit, to) in hand.into_iter().zip(turns) {
                 match self.seat(to) {
                     Some(seat) => give(unit, seat),
                     None => hands[to].push(unit),
@@ -122,4 +116,20 @@ impl Seating {
             }
         }
     }
+}
+
+/// An order in which each outlet comes up as often as its flow, at even intervals.
+fn turns(outlets: &mut [(Node, usize)]) -> Vec<Node> {
+    if let [(to, flow)] = *outlets {
+        return vec![to; flow];
+    }
+    outlets.sort_by_key(|outlet| outlet.1);
+    let mut rounds = Vec::new();
+    for equals in outlets.chunk_by(|a, b| a.1 == b.1) {
+        let flow = equals[0].1 as u64;
+        // The middle of each of `flow` equal parts of 2^32.
+        rounds.extend((0..flow).map(|part| (((2 * part + 1) << 31) / flow, equals)));
+    }
+    rounds.sort_by_key(|round| round.0);
+    rounds.into_iter().flat_map(|round| round.1).map(|outlet| outlet.0).collect()
 }

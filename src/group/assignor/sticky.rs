@@ -85,7 +85,7 @@ impl<'a> Round<'a> {
                 && let Some(seat) = self.seating.seat(holder)
             {
                 let is_local = self.members[seat.index()].is_at(rack);
-let cost = if is_local { Cost::FREE } else { Cost::REMOTE };
+                let cost = if is_local { Cost::FREE } else { Cost::REMOTE };
                 self.network.add_arc(node, holder, held.len() as u32, cost);
             }
         }

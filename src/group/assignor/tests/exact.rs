@@ -145,3 +145,18 @@ fn the_search_for_cycles_agrees_with_brute_force() {
     }
     assert!((100..400).contains(&improvable), "{improvable}");
 }
+
+/// Each member reads two topics and shares one with each neighbour. The only fair answer passes a
+/// partition all the way along the line, on a path too long for a recursive search.
+#[test]
+fn a_chain_of_moves_can_pass_through_every_member() {
+    let length = 10_000;
+    let held_by = |seat| Partition { rack: None, holder: Some(Seat(seat)) };
+    let problem = Problem {
+        topics: (0..length as u32).map(|topic| vec![held_by(topic.saturating_sub(1))]).collect(),
+        subscriptions: (0..length).map(|first| (first..length).take(2).collect()).collect(),
+        members: (0..length).map(|subscription| Member { subscription, home: None }).collect(),
+    };
+    let expected: Assignment = (0..length as u32).map(|seat| vec![Some(Seat(seat))]).collect();
+    assert!(assign(Strategy::LocalSticky, &problem) == expected);
+}

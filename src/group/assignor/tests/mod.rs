@@ -1,6 +1,7 @@
 //! Random problems, and the score by which answers are compared.
 
 mod exact;
+mod spread;
 mod stories;
 
 use fastrand::Rng;
