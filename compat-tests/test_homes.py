@@ -2,15 +2,17 @@
 
 import json
 import subprocess
+from contextlib import closing
 from dataclasses import replace
 
+import confluent_kafka
 import pytest
 
 from harness import built
 from harness.clients import JAVA, KAFKAJS, LIBRDKAFKA, SARAMA
 from harness.drivers import Consumer, Producer, read_together
 from harness.net import Relay, free_address
-from harness.topics import Topic
+from harness.topics import Topic, connection
 from harness.waiting import PATIENCE, wait_for, wait_for_value
 
 FOLLOWERS_HOST = "127.0.0.13"
@@ -72,24 +74,22 @@ def group_command(server, *arguments):
     return json.loads(done.stdout) if done.returncode == 0 else done.stderr.decode()
 
 
-def test_group_commands_work_on_apache_kafka(run, apache_kafka, name):
-    topic = Topic(apache_kafka, name, partitions=2).create()
-    producer = run(Producer(LIBRDKAFKA, topic))
-    producer.write(10)
+@pytest.mark.parametrize("protocol", ["classic", "consumer"])
+def test_group_commands_work_on_apache_kafka(run, apache_kafka, name, protocol):
+    topic = Topic(apache_kafka, name).create()
+    run(Producer(LIBRDKAFKA, topic)).write(5)
     assert "there is no group" in group_command(apache_kafka, "describe", name)
-    read_together([run(Consumer(JAVA, topic, "reader", rack="east"))], producer.log)
+    settings = {"group.id": name, "group.protocol": protocol, "client.rack": "east"}
+    settings |= {"auto.offset.reset": "earliest", "enable.auto.commit": "false"}
+    consumer = run(closing(confluent_kafka.Consumer(connection(apache_kafka) | settings)))
+    consumer.subscribe([name])
+    consumer.commit(consumer.poll(PATIENCE), asynchronous=False)
 
-    group = wait_for(
-        "the commits",
-        lambda: group_command(apache_kafka, "describe", name),
-        lambda it: [partition["lag"] for partition in it["partitions"]] == [0, 0],
-    )
-    (member,) = group["members"]
-    assert (group["state"], group["protocol"], group["assigned"]) == ("Stable", "classic", 2)
-    assert (member["client_id"], member["host"]) == ("reader", "127.0.0.1")
+    group = group_command(apache_kafka, "describe", name)
+    (member,), (partition,) = group["members"], group["partitions"]
+    assert (group["state"], group["protocol"], group["assigned"]) == ("Stable", protocol, 1)
+    assert (member["client_id"], member["host"]) == ("observer", "127.0.0.1")
     assert member["home"] == {"rack": "east", "reason": "client_rack"}
-    assert [(it["committed"], it["member"]) for it in group["partitions"]] == [
-        (5, member["id"])
-    ] * 2
+    assert (partition["committed"], partition["lag"], partition["member"]) == (1, 4, member["id"])
     listed = {it["group"]: it["protocol"] for it in group_command(apache_kafka, "list")}
-    assert listed[name] == "classic"
+    assert listed[name] == protocol

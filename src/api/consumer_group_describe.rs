@@ -10,9 +10,10 @@ use kafka_protocol::messages::{ConsumerGroupDescribeRequest, ConsumerGroupDescri
 use super::failure::Failure;
 use super::groups::{GROUP_OPERATIONS, consumer_state_name};
 use super::wire::{operations_if, text, topic_name};
-use super::{Context, Handler};
+use super::{Context, Handler, home_tag};
 use crate::group::consumer::{ConsumerDescription, DescribedMember, PartitionSet};
 use crate::metadata::Image;
+use crate::net::Tags;
 
 impl Handler for ConsumerGroupDescribeRequest {
     async fn handle(mut self, context: &Context) -> ConsumerGroupDescribeResponse {
@@ -23,7 +24,9 @@ impl Handler for ConsumerGroupDescribeRequest {
         let found = context.groups.run_each(ids, |id| id, |id, it, _| it.describe_consumers(id));
         let groups = found.await.into_iter().zip(self.group_ids).map(|(found, id)| {
             let group = match found.map_err(Failure::from).and_then(|found| Ok(found?)) {
-                Ok(description) => described(description, &context.metadata.image()),
+                Ok(description) => {
+                    described(description, &context.metadata.image(), &self.unknown_tagged_fields)
+                }
                 Err(failure) => DescribedGroup::default()
                     .with_error_code(failure.code())
                     .with_error_message(failure.message),
@@ -37,16 +40,20 @@ impl Handler for ConsumerGroupDescribeRequest {
     }
 }
 
-fn described(group: ConsumerDescription, image: &Image) -> DescribedGroup {
+fn described(group: ConsumerDescription, image: &Image, asked: &Tags) -> DescribedGroup {
     DescribedGroup::default()
         .with_group_state(consumer_state_name(group.state).into())
         .with_group_epoch(group.epoch.0)
         .with_assignment_epoch(group.target_epoch.0)
         .with_assignor_name(group.assignor.name().into())
-        .with_members(group.members.iter().map(|it| member(it, image)).collect())
+        .with_members(group.members.iter().map(|it| member(it, image, asked)).collect())
 }
 
-fn member(DescribedMember { member, share, target }: &DescribedMember, image: &Image) -> Member {
+fn member(
+    DescribedMember { member, share, target }: &DescribedMember,
+    image: &Image,
+    asked: &Tags,
+) -> Member {
     let subscription = &member.subscription;
     Member::default()
         .with_member_id(text(&member.id))
@@ -60,6 +67,7 @@ fn member(DescribedMember { member, share, target }: &DescribedMember, image: &I
         .with_assignment(assignment(&share.assigned, image))
         .with_target_assignment(assignment(target, image))
         .with_member_type(member.classic.is_none().into())
+        .with_unknown_tagged_fields(home_tag::tell(image, asked, &member.whereabouts))
 }
 
 fn assignment(partitions: &PartitionSet, image: &Image) -> Assignment {

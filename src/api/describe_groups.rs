@@ -10,6 +10,7 @@ use super::groups::{GROUP_OPERATIONS, settle, state_name};
 use super::wire::{operations_if, text};
 use super::{Context, Handler, home_tag};
 use crate::group::Description;
+use crate::metadata::Image;
 use crate::net::Tags;
 
 impl Handler for DescribeGroupsRequest {
@@ -21,7 +22,9 @@ impl Handler for DescribeGroupsRequest {
             context.groups.run_each(&self.groups, |id| id, |id, groups, _| groups.describe(id));
         let groups = found.await.into_iter().zip(self.groups).map(|(found, id)| {
             let group = match settle(found) {
-                Ok(description) => described(description, context, &self.unknown_tagged_fields),
+                Ok(description) => {
+                    described(description, &context.metadata.image(), &self.unknown_tagged_fields)
+                }
                 Err(ResponseError::GroupIdNotFound) => missing(context.version),
                 Err(error) => DescribedGroup::default().with_error_code(error.code()),
             };
@@ -34,7 +37,7 @@ impl Handler for DescribeGroupsRequest {
     }
 }
 
-fn described(group: Description, context: &Context, asked: &Tags) -> DescribedGroup {
+fn described(group: Description, image: &Image, asked: &Tags) -> DescribedGroup {
     let members = group.members.into_iter().map(|member| {
         DescribedGroupMember::default()
             .with_member_id(text(&member.profile.id))
@@ -43,7 +46,7 @@ fn described(group: Description, context: &Context, asked: &Tags) -> DescribedGr
             .with_client_host(text(&member.profile.client_host))
             .with_member_metadata(member.subscription)
             .with_member_assignment(member.assignment)
-            .with_unknown_tagged_fields(home_tag::tell(context, asked, &member.profile.whereabouts))
+            .with_unknown_tagged_fields(home_tag::tell(image, asked, &member.profile.whereabouts))
     });
     DescribedGroup::default()
         .with_group_state(state_name(group.state).into())

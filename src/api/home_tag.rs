@@ -7,8 +7,7 @@
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::Context;
-use crate::metadata::Whereabouts;
+use crate::metadata::{Image, Whereabouts};
 use crate::net::Tags;
 
 /// Kafka counts its tags from 0, and other servers theirs from 10,000.
@@ -26,11 +25,10 @@ pub fn ask() -> Tags {
 }
 
 /// A member's tags, in the answer to a request that had the tags `asked`.
-pub(super) fn tell(context: &Context, asked: &Tags, member: &Whereabouts) -> Tags {
+pub(super) fn tell(image: &Image, asked: &Tags, member: &Whereabouts) -> Tags {
     if !asked.contains_key(&TAG) {
         return Tags::new();
     }
-    let image = context.metadata.image();
     let home = image.home(member);
     let told = home.map(|it| ToldHome { rack: it.rack.into(), reason: it.clue.name().into() });
     Tags::from([(TAG, serde_json::to_vec(&told).expect("it is two strings").into())])

@@ -3,15 +3,13 @@
 use std::net::{Ipv4Addr, TcpListener};
 use std::process::{Command, Output, Stdio};
 
-use bytes::{BufMut, Bytes};
-use kafka_protocol::messages::consumer_protocol_assignment::TopicPartition;
-use kafka_protocol::messages::{
-    ConsumerProtocolAssignment, ConsumerProtocolSubscription, JoinGroupRequest,
-};
+use kafka_protocol::messages::{ConsumerProtocolSubscription, JoinGroupRequest};
 use kafka_protocol::protocol::Encodable;
 use serde_json::{Value, json};
 
-use crate::support::{Batch, Client, Server, Site, requests, text, wait_for};
+use crate::support::{
+    Batch, Client, Server, Site, consumers, requests, text, wait_for, wait_until,
+};
 
 fn command(bootstrap: impl ToString, arguments: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_sluicegate"));
@@ -38,29 +36,22 @@ fn described(server: &Server, group: &str) -> Value {
     serde_json::from_str(&printed(server, &["describe", group, "--json"])).unwrap()
 }
 
-fn versioned(message: &impl Encodable) -> Bytes {
-    let mut bytes = Vec::new();
-    bytes.put_i16(3);
-    message.encode(&mut bytes, 3).unwrap();
-    bytes.into()
-}
-
 /// A join with an assignor of its own, so that the site leaves the assignment alone.
 fn join(group: &str, rack: Option<&str>) -> JoinGroupRequest {
     let subscription = ConsumerProtocolSubscription::default()
         .with_topics(vec![text("t")])
         .with_rack_id(rack.map(text));
-    let protocol = requests::protocol("mine", &[]).with_metadata(versioned(&subscription));
+    let mut metadata = vec![0, 3];
+    subscription.encode(&mut metadata, 3).unwrap();
+    let protocol = requests::protocol("mine", &[]).with_metadata(metadata.into());
     requests::join_group(group, "", &[]).with_protocols(vec![protocol])
 }
 
 /// Makes a stable group whose one member has these partitions of `t`, and gives the member's id.
 fn found(client: &mut Client, join: &JoinGroupRequest, partitions: &[i32]) -> String {
     let member = client.call(join, 3).member_id;
-    let held = TopicPartition::default().with_topic(text("t")).with_partitions(partitions.into());
     let mut sync = requests::sync_group(&join.group_id, &member, 1, &[(&member, "")]);
-    sync.assignments[0].assignment =
-        versioned(&ConsumerProtocolAssignment::default().with_assigned_partitions(vec![held]));
+    sync.assignments[0].assignment = requests::assignment("t", partitions);
     assert_eq!(client.call(&sync, 3).error_code, 0);
     member.to_string()
 }
@@ -132,6 +123,32 @@ fn a_home_is_the_sites_word_and_is_told_only_to_those_who_ask() {
     assert_eq!(shown("near"), json!([{"rack": "a", "reason": "host"}, 1.0]));
     assert_eq!(shown("far"), json!([null, 0.0]));
     let unasked = far.ask(&requests::describe_groups(&["near"]));
+    assert!(unasked.groups[0].members[0].unknown_tagged_fields.is_empty());
+}
+
+#[test]
+fn a_group_of_the_consumer_protocol_is_shown_alike() {
+    let server = Server::start("instance.rack = 'a'");
+    let mut client = server.client();
+    let topic = client.create_topic("t", 2, &[]);
+    client.append(&topic, 1, &Batch::of(&["a", "b"]));
+    commit(&mut client, "g", 1, 1);
+    let mut epoch = client.ask(&consumers::join("g", "m", &["t"])).member_epoch;
+    wait_until("the assignment", || {
+        epoch = client.ask(&consumers::beat("g", "m", epoch)).member_epoch;
+        client.ask(&consumers::describe(&["g"])).groups[0].group_state == *"Stable"
+    });
+
+    assert_eq!(lines(&server, &["list"])[1], "g Stable consumer 1");
+    assert_eq!(
+        lines(&server, &["describe", "g"]).join("\n"),
+        "Group g\nState Stable\nProtocol consumer\nAssignor local-sticky\n\
+         Local 100%, 2 of 2 partitions\n\n\
+         MEMBER CLIENT ID HOST HOME REASON PARTITIONS LOCAL\nm test 127.0.0.1 a host 2 2\n\n\
+         TOPIC PARTITION OWNER RACK LOCAL COMMITTED END LAG MEMBER\n\
+         t 0 1 a yes - 0 - m\nt 1 1 a yes 1 2 1 m"
+    );
+    let unasked = client.ask(&consumers::describe(&["g"]));
     assert!(unasked.groups[0].members[0].unknown_tagged_fields.is_empty());
 }
 
