@@ -54,14 +54,9 @@ fn local_sticky(bencher: Bencher, case: Case) {
     time(bencher, Strategy::LocalSticky, case);
 }
 
-#[divan::bench(args = TARGETS, sample_count = 20)]
-fn uniform(bencher: Bencher, case: Case) {
-    time(bencher, Strategy::Uniform, case);
-}
-
 #[divan::bench(args = TARGETS, sample_count = 20, max_time = 10)]
 fn kafka_uniform(bencher: Bencher, Case(shape, start): Case) {
-    let mut kafka = Kafka::warmed_up(&problem(Strategy::Uniform, shape, start));
+    let mut kafka = Kafka::warmed_up(&problem(Strategy::LocalSticky, shape, start));
     bencher.bench_local(|| kafka.assign());
 }
 

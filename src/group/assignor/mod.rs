@@ -56,8 +56,6 @@ pub enum Strategy {
     /// The same, with one partition number across all topics as the unit. All subscriptions must
     /// be equal: if they are not, there is no such unit, and this is `LocalSticky`.
     LocalStickyByNumber,
-    /// Kafka's `uniform`: fair, then sticky.
-    Uniform,
     /// Kafka's `range`.
     Range,
 }
@@ -70,11 +68,7 @@ pub fn assign(strategy: Strategy, problem: &Problem) -> Assignment {
             by_number::assign(problem, topics, &mut assignment);
         }
         Strategy::LocalSticky | Strategy::LocalStickyByNumber => {
-            sticky::assign(problem, &problem.members, &mut assignment);
-        }
-        Strategy::Uniform => {
-            let homeless = problem.members.iter().map(|&member| Member { home: None, ..member });
-            sticky::assign(problem, &homeless.collect::<Vec<_>>(), &mut assignment);
+            sticky::assign(problem, &mut assignment);
         }
         Strategy::Range => range::assign(problem, &mut assignment),
     }

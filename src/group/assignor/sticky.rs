@@ -11,7 +11,7 @@
 use super::flow::{Cost, Network, Node, UNLIMITED};
 use super::seating::Seating;
 use super::tiers::{self, Bundle, Tier};
-use super::{Assignment, Member, Problem, Rack, Seat};
+use super::{Assignment, Problem, Rack, Seat};
 
 /// A topic and a partition number.
 type Place = (u32, u32);
@@ -22,10 +22,9 @@ struct Pool {
     partitions: Vec<(Option<Node>, Place)>,
 }
 
-/// `members` stands in for the problem's, so that their homes can be left out.
-pub fn assign(problem: &Problem, members: &[Member], assignment: &mut Assignment) {
+pub fn assign(problem: &Problem, assignment: &mut Assignment) {
     for tier in tiers::split(problem) {
-        let mut round = Round::new(problem, members, &tier);
+        let mut round = Round::new(problem, &tier);
         for bundle in &tier.bundles {
             round.add_bundle(bundle);
         }
@@ -36,16 +35,15 @@ pub fn assign(problem: &Problem, members: &[Member], assignment: &mut Assignment
 /// The assignment of one tier.
 struct Round<'a> {
     problem: &'a Problem,
-    members: &'a [Member],
     seating: Seating,
     network: Network,
     pools: Vec<Pool>,
 }
 
 impl<'a> Round<'a> {
-    fn new(problem: &'a Problem, members: &'a [Member], tier: &Tier) -> Self {
-        let (seating, network) = Seating::new(members, &tier.teams, tier.partitions());
-        Self { problem, members, seating, network, pools: Vec::new() }
+    fn new(problem: &'a Problem, tier: &Tier) -> Self {
+        let (seating, network) = Seating::new(&problem.members, &tier.teams, tier.partitions());
+        Self { problem, seating, network, pools: Vec::new() }
     }
 
     fn add_bundle(&mut self, bundle: &Bundle) {
@@ -84,7 +82,7 @@ impl<'a> Round<'a> {
             if let Some(holder) = held[0].0
                 && let Some(seat) = self.seating.seat(holder)
             {
-                let is_local = self.members[seat.index()].is_at(rack);
+                let is_local = self.problem.members[seat.index()].is_at(rack);
                 let cost = if is_local { Cost::FREE } else { Cost::REMOTE };
                 self.network.add_arc(node, holder, held.len() as u32, cost);
             }

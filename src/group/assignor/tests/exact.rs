@@ -57,11 +57,6 @@ fn local_sticky_equals_brute_force() {
 }
 
 #[test]
-fn uniform_equals_brute_force() {
-    check_against_brute_force(Strategy::Uniform, SMALL, 0..3_000);
-}
-
-#[test]
 fn by_number_equals_brute_force() {
     let size = Size { subscriptions: 1, topics: 4, partitions: 10, members: 3, ..SMALL };
     check_against_brute_force(Strategy::LocalStickyByNumber, size, 0..5_000);
@@ -121,11 +116,6 @@ fn check_against_cycles(strategy: Strategy, size: Size) {
 #[test]
 fn no_cycle_of_moves_improves_local_sticky() {
     check_against_cycles(Strategy::LocalSticky, MEDIUM);
-}
-
-#[test]
-fn no_cycle_of_moves_improves_uniform() {
-    check_against_cycles(Strategy::Uniform, MEDIUM);
 }
 
 #[test]

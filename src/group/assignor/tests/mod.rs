@@ -78,7 +78,7 @@ fn units(strategy: Strategy, problem: &Problem) -> Vec<Unit> {
             for (seat, remote, moved) in &mut units[place].offers {
                 let home = problem.members[*seat].home;
                 let is_local = home.is_some() && home == partition.rack;
-                *remote += i64::from(strategy != Strategy::Uniform && !is_local);
+                *remote += i64::from(!is_local);
                 *moved += i64::from(partition.holder != Some(Seat(*seat as u32)));
             }
         }

@@ -2,8 +2,8 @@
 
 use super::*;
 
-const STRATEGIES: [Strategy; 4] =
-    [Strategy::LocalSticky, Strategy::LocalStickyByNumber, Strategy::Uniform, Strategy::Range];
+const STRATEGIES: [Strategy; 3] =
+    [Strategy::LocalSticky, Strategy::LocalStickyByNumber, Strategy::Range];
 
 /// Members with these homes read every topic. A partition is its rack, and then its holder as a
 /// letter if it has one.
@@ -50,10 +50,9 @@ fn whoever_holds_the_odd_partition_keeps_it() {
 }
 
 #[test]
-fn locality_comes_before_stickiness_except_under_uniform() {
+fn locality_comes_before_stickiness() {
     let problem = group(&[1, 2], &["1B 2A"]);
     assert_eq!(letters(Strategy::LocalSticky, &problem), ["AB"]);
-    assert_eq!(letters(Strategy::Uniform, &problem), ["BA"]);
 }
 
 #[test]
