@@ -29,6 +29,8 @@ enum Command {
     Group(group::Flags),
     /// Show or change a running site
     Site(site::Flags),
+    /// Show where a running instance's routers would send a key, and change nothing
+    Route(route::Flags),
 }
 
 #[derive(Subcommand)]
@@ -43,6 +45,7 @@ pub fn main() -> ExitCode {
         Command::Config(ConfigCommand::Check { file }) => check(&file),
         Command::Group(flags) => group::run(flags),
         Command::Site(flags) => site::run(flags),
+        Command::Route(flags) => route::run(flags),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

@@ -1,6 +1,66 @@
 //! `sluicegate route`: shows where a running instance's routers would send a key.
 
+use anyhow::ensure;
+
+use super::client::Client;
+use super::output::{plain, print, table};
 use crate::config::{PoolConfig, RemotePool, RouterConfig, Targets};
+use crate::router::explain::{Explanation, Member, Outcome, Step};
+use crate::types::Address;
+
+#[derive(clap::Args)]
+pub struct Flags {
+    /// A client id or an IP address, whichever the router goes by
+    key: String,
+    /// Only this router [default: all]
+    #[arg(long, value_name = "NAME")]
+    router: Option<String>,
+    /// The admin port of the instance to ask
+    #[arg(long, value_name = "ADDR", env = "SLUICEGATE_ADMIN", default_value = "127.0.0.1:9640")]
+    admin: Address,
+    /// Print JSON instead of text
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(flags: Flags) -> anyhow::Result<()> {
+    let key: String = flags.key.bytes().map(|byte| format!("%{byte:02X}")).collect();
+    let mut all: Vec<Explanation> =
+        Client::new(flags.admin)?.get(&format!("/api/v1/route/{key}"))?;
+    ensure!(!all.is_empty(), "this instance has no router; add a [[router]] to its config file");
+    if let Some(wanted) = &flags.router {
+        let names = Vec::from_iter(all.iter().map(|it| plain(&it.router))).join(", ");
+        all.retain(|it| it.router == *wanted);
+        ensure!(!all.is_empty(), "no router is named {wanted:?}; this instance has {names}");
+    }
+    print(&all, flags.json, |all| Vec::from_iter(all.iter().map(show)).join("\n\n"))
+}
+
+fn show(route: &Explanation) -> String {
+    let or_none = |text: &Option<String>| text.clone().unwrap_or_else(|| "-".into());
+    let target = or_none(&route.target);
+    let fate = match route.outcome {
+        Outcome::Local => "is served here".into(),
+        Outcome::Homed => format!("is at home on instance {target}"),
+        Outcome::Redirected => format!("is redirected to {target}"),
+        Outcome::Refused => "is refused".into(),
+    };
+    let reason = route.reason.as_ref().map(|it| format!(": {it}")).unwrap_or_default();
+    let step = |it: &Step| [it.step.clone(), or_none(&it.rule), it.result.clone()];
+    let member = |it: &Member| {
+        let state =
+            it.error.as_ref().map_or(it.state.clone(), |why| format!("{}: {why}", it.state));
+        [it.target.clone(), or_none(&it.filter), or_none(&it.id), state]
+    };
+    let mut parts = vec![
+        plain(&format!("Router {}: the key {:?} {fate}{reason}.", route.router, route.key)),
+        table(["STEP", "RULE", "RESULT"], route.steps.iter().map(step)),
+    ];
+    if !route.pool.is_empty() {
+        parts.push(table(["TARGET", "FILTER", "ID", "STATE"], route.pool.iter().map(member)));
+    }
+    parts.join("\n\n")
+}
 
 /// What `config check` says of a router.
 pub fn summary(router: &RouterConfig) -> String {

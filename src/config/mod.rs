@@ -11,6 +11,8 @@ mod pattern;
 #[cfg(test)]
 mod reference;
 mod router;
+#[cfg(test)]
+mod router_tests;
 mod secret;
 mod security;
 mod settings;

@@ -231,6 +231,13 @@ impl Written {
             (Some(PoolKind::Site), Some(cache)) if cache.persisted => {
                 Err("a site pool's cache is always kept, in the metadata; remove `persisted`")
             }
+            (Some(PoolKind::Site), Some(CacheConfig { timeout: Some(timeout), .. }))
+                if timeout.as_secs() == 0 =>
+            {
+                Err(
+                    "a site pool's `cache.timeout` is at least 1s, since it sets how often etcd is written",
+                )
+            }
             _ => Ok(()),
         }
     }

@@ -68,7 +68,7 @@ impl Metadata {
         &self,
         topic: &str,
         asked: &[(PartitionIndex, T)],
-        clears_wanted: bool,
+        is_explicit: bool,
         change: impl Fn(&Image, &TopicConfig, &mut Placement, &T) -> Result<(), Declined>,
     ) -> Result<Outcomes, MetadataError> {
         self.decide(|image, txn| {
@@ -84,7 +84,9 @@ impl Metadata {
             if let Some(old) = old.filter(|_| !changed.is_empty()) {
                 let mut new = Topic::clone(old);
                 changed.into_iter().for_each(|(index, it)| new.partitions[index] = it);
-                new.wanted_replicas.take_if(|_| clears_wanted);
+                if is_explicit {
+                    (new.wanted_replicas, new.anchor) = (None, None);
+                }
                 txn.put_topic(&new, Some(old));
             }
             Ok(outcomes)

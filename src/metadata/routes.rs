@@ -81,8 +81,15 @@ impl Metadata {
         since: Timestamp,
         now: Timestamp,
     ) -> Result<(), MetadataError> {
-        self.decide_each(slots, Fence::None, |image, slot, txn| {
-            if let Some(route) = image.routes(router).get(*slot).filter(|it| it.seen < since) {
+        let stale =
+            |image: &Image, slot: u64| image.routes(router).get(slot).filter(|it| it.seen < since);
+        let is_due = |slot: &u64| {
+            let image = self.image();
+            !image.out_of_touch && stale(&image, *slot).is_some()
+        };
+        let due: Vec<_> = slots.iter().copied().filter(is_due).collect();
+        self.decide_each(&due, Fence::None, |image, slot, txn| {
+            if let Some(route) = stale(image, *slot) {
                 txn.put_route(image, router, *slot, Route { seen: now, ..route });
             }
         })

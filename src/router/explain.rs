@@ -84,7 +84,7 @@ fn steps(config: &RouterConfig, key: &Key, decision: &Decision) -> Vec<Step> {
     let policy = serde_json::to_value(config.policy).ok().and_then(|it| Some(it.as_str()?.into()));
     let stages = [
         (Stage::LocalFilter, !site, "local_target_filter", text(&config.local_target_filter)),
-        (Stage::TargetFilter, true, "target filters", None),
+        (Stage::TargetFilter, true, "target_filter", None),
         (Stage::Quorum, !site, "quorum_size", quorum.map(|it| it.to_string())),
         (Stage::Cache, !site || config.policy.has_history(), "cache", None),
         (Stage::Policy, true, "policy", policy),
@@ -95,7 +95,7 @@ fn steps(config: &RouterConfig, key: &Key, decision: &Decision) -> Vec<Step> {
             (Err(_), Stage::Quorum) => "not met".into(),
             (Err(_), Stage::TargetFilter) if stage == decision.stage => "not available".into(),
             (_, Stage::Quorum) => "met".into(),
-            (_, Stage::Cache) => "no healthy target".into(),
+            (_, Stage::Cache) => "miss".into(),
             _ => "no match".into(),
         };
         steps.push(step(name, rule, result));

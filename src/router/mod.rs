@@ -14,6 +14,8 @@ mod meters;
 mod remote;
 mod rule;
 mod site;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::fmt;

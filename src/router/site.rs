@@ -56,17 +56,18 @@ pub async fn follow(router: Arc<Router>) {
 }
 
 /// Keeps the homes of the keys that are connected here from expiring, for ever.
+///
+/// A home is renewed once it is half of `expiry` old, which is looked for that often. So it
+/// is at most `expiry` old when its last connection closes, and lasts until it is twice that.
 pub async fn renew(router: Arc<Router>, expiry: Duration) {
     loop {
-        sleep(expiry / 4).await;
+        sleep(expiry / 2).await;
         let slots: Vec<_> = router.state.lock().cache.live_keys().collect();
-        let (name, now) = (&router.config.name, Timestamp::now());
-        let _tried_again_soon =
-            router.metadata.renew_routes(name, &slots, now.minus(expiry / 2), now).await;
+        router.renew(&slots).await;
     }
 }
 
-pub fn slot(config: &RouterConfig, key: &Key) -> u64 {
+fn slot(config: &RouterConfig, key: &Key) -> u64 {
     key.digest() % config.cache.size as u64
 }
 
@@ -81,7 +82,8 @@ struct Shared<'a> {
 impl History for Shared<'_> {
     fn target_of(&self, key: &Key) -> Option<Name> {
         let route = self.routes.get(slot(self.config, key))?;
-        let is_fresh = self.config.cache.timeout.is_none_or(|it| self.now.since(route.seen) < it);
+        let is_fresh =
+            self.config.cache.timeout.is_none_or(|it| self.now.since(route.seen) < 2 * it);
         (is_fresh && self.config.policy.has_history()).then(|| route.instance.to_string().into())
     }
 
@@ -127,8 +129,19 @@ impl Router {
         if is_new(&decision) {
             return (Destination::Here, None);
         }
-        let live = decision.keep.filter(|_| self.config.policy.has_history());
-        let live = live.map(|name| self.state.lock().cache.open(slot, name));
-        (decision.outcome.unwrap_or(Destination::Here), live.map(|()| slot))
+        let destination = decision.outcome.unwrap_or(Destination::Here);
+        let Some(name) = decision.keep.filter(|_| self.config.policy.has_history()) else {
+            return (destination, None);
+        };
+        self.renew(&[slot]).await;
+        self.state.lock().cache.open(slot, name);
+        (destination, Some(slot))
+    }
+
+    async fn renew(&self, slots: &[u64]) {
+        let Some(expiry) = self.config.cache.timeout else { return };
+        let (name, now) = (&self.config.name, Timestamp::now());
+        let renewing = self.metadata.renew_routes(name, slots, now.minus(expiry / 2), now);
+        let _tried_again_soon = timeout(PATIENCE, renewing).await;
     }
 }

@@ -1,5 +1,6 @@
 //! Routers: refusal, relays, pools of other sites, and the site pool.
 
+mod command;
 mod fake;
 mod pools;
 mod relays;
@@ -63,14 +64,14 @@ fn port(server: &Server) -> Option<u16> {
 /// The two gateways of config/symmetric/, with or without the lines of their pools.
 fn symmetric(with_pools: bool) -> [Server; 2] {
     let mut pair = [(); 2].map(|()| Server::start(""));
-    let [foo, bar] = pair.each_ref().map(|it| it.address().to_string());
+    let [foos, bars] = pair.each_ref().map(|it| it.address().to_string());
     for (server, file) in pair.iter_mut().zip(["foo.toml", "bar.toml"]) {
         let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("config/symmetric").join(file);
         let example = fs::read_to_string(path).unwrap().replace("by-app", "r");
         let is_pool = |line: &str| line.starts_with("pool") || line.starts_with("targets");
         let lines: Vec<_> = example.lines().filter(|it| with_pools || !is_pool(it)).collect();
         let config =
-            lines.join("\n").replace("127.0.0.1:9092", &foo).replace("127.0.0.1:9192", &bar);
+            lines.join("\n").replace("127.0.0.1:9092", &foos).replace("127.0.0.1:9192", &bars);
         restart_with(server, &config);
     }
     pair
@@ -78,43 +79,43 @@ fn symmetric(with_pools: bool) -> [Server; 2] {
 
 #[test]
 fn without_a_pool_a_key_that_is_not_local_is_closed_at_its_first_request() {
-    let [foo, bar] = symmetric(false);
-    assert_eq!(port_for(&foo, "FOO-1"), port(&foo));
-    assert_eq!(port_for(&bar, "BAR-1"), port(&bar));
+    let [foos, bars] = symmetric(false);
+    assert_eq!(port_for(&foos, "FOO-1"), port(&foos));
+    assert_eq!(port_for(&bars, "BAR-1"), port(&bars));
     for stranger in ["BAR-1", "FO", "", "xFOO", "foo"] {
-        let mut client = foo.client().named(stranger);
+        let mut client = foos.client().named(stranger);
         client.send(&requests::api_versions(), 3);
         assert!(client.try_receive::<ApiVersionsRequest>(3).is_none(), "{stranger}");
     }
-    assert_eq!(decisions(&foo, "refused"), 5.0);
+    assert_eq!(decisions(&foos, "refused"), 5.0);
     assert_eq!(
-        foo.logged("refusing").len(),
+        foos.logged("refusing").len(),
         1,
         "refusals are ordinary, and must not flood the log"
     );
-    assert_eq!(foo.logged("WARN"), [""; 0]);
+    assert_eq!(foos.logged("WARN"), [""; 0]);
 }
 
 #[test]
 fn the_example_redirects_each_key_and_refuses_one_that_neither_side_takes() {
-    let [foo, bar] = symmetric(true);
-    for gateway in [&foo, &bar] {
-        assert_eq!(port_for(gateway, "FOO-1"), port(&foo));
-        assert_eq!(port_for(gateway, "BAR-1"), port(&bar));
+    let [foos, bars] = symmetric(true);
+    for gateway in [&foos, &bars] {
+        assert_eq!(port_for(gateway, "FOO-1"), port(&foos));
+        assert_eq!(port_for(gateway, "BAR-1"), port(&bars));
     }
-    let topic = foo.client().named("BAR-1").create_topic("orders", 1, &[]);
-    assert!(foo.client().named("FOO-1").find_topic("orders").is_none());
-    assert_eq!(bar.client().named("BAR-1").append(&topic, 0, &Batch::of(&["a"])), 0);
+    let topic = foos.client().named("BAR-1").create_topic("orders", 1, &[]);
+    assert!(foos.client().named("FOO-1").find_topic("orders").is_none());
+    assert_eq!(bars.client().named("BAR-1").append(&topic, 0, &Batch::of(&["a"])), 0);
 
-    assert_eq!(port_for(&foo, "BAZ-1"), None);
-    assert!(foo.wait_for_log("has come back").contains("\"BAZ-1\""));
-    assert_eq!([&foo, &bar].map(|it| decisions(it, "returned")), [1.0, 0.0]);
+    assert_eq!(port_for(&foos, "BAZ-1"), None);
+    assert!(foos.wait_for_log("has come back").contains("\"BAZ-1\""));
+    assert_eq!([&foos, &bars].map(|it| decisions(it, "returned")), [1.0, 0.0]);
 }
 
 #[test]
 fn a_connection_is_routed_again_whenever_its_client_id_changes() {
-    let [foo, bar] = symmetric(true);
-    let (mut client, batch) = (foo.client().named("FOO"), Batch::of(&["a"]));
+    let [foos, bars] = symmetric(true);
+    let (mut client, batch) = (foos.client().named("FOO"), Batch::of(&["a"]));
     let topic = client.create_topic("orders", 1, &[]);
     // All are sent before any is answered, as produce requests may be.
     let names = ["FOO", "BAR", "FOO", "FOO", "BAR"];
@@ -128,11 +129,11 @@ fn a_connection_is_routed_again_whenever_its_client_id_changes() {
         (part.error_code, part.base_offset)
     });
     assert_eq!(answers, [(0, 0), (NOT_HERE, -1), (0, 1), (0, 2), (NOT_HERE, -1)]);
-    assert_eq!(sent_to(&mut client), port(&bar));
+    assert_eq!(sent_to(&mut client), port(&bars));
 
     client.send_only(&requests::produce(&topic, 0, batch.encode()).with_acks(0), 12);
     assert_eq!(client.receive_frame(), None, "only closing can tell acks=0");
-    assert_eq!(foo.client().named("FOO").read_records(&topic, 0).len(), 3);
+    assert_eq!(foos.client().named("FOO").read_records(&topic, 0).len(), 3);
 }
 
 #[test]
@@ -141,11 +142,11 @@ fn a_link_is_routed_by_its_client_id_like_any_client() {
         let fanout = format!("name = 'f'\nurl = '{}'\nclient_id = 'BAR'", gateway.address());
         Server::start(&format!("[[fanout]]\n{fanout}\n[[fanout.link]]\nname = 'l'\nfilter = '*'"))
     };
-    let [foo, bar] = symmetric(true);
-    let mut client = bar.client().named("BAR");
+    let [foos, bars] = symmetric(true);
+    let mut client = bars.client().named("BAR");
     let topic = client.create_topic("orders", 1, &[]);
     client.append(&topic, 0, &Batch::of(&["a"]));
-    let secondary = link(&foo);
+    let secondary = link(&foos);
     wait_until("the copy", || secondary.metric("sluicegate_link_bytes_total") > 0.0);
 
     let refusing = Server::start(&routed("local_target_filter = 'FOO'"));

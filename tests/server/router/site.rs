@@ -56,6 +56,11 @@ fn a_clients_topics_stay_with_the_instance_whose_filter_takes_it() {
     one.create(explicit.with_assignments(vec![on_two]));
     assert_eq!(preferred(&site, "explicit"), Some(2));
 
+    one.ask(&requests::reassign("early", &[(0, Some(&[2, 1, 3]))]));
+    one.ask(&requests::create_partitions("early", 10));
+    let grown = one.ask(&requests::metadata(&["early"])).topics.remove(0).partitions;
+    assert_eq!(grown[9].replica_nodes[0], 3, "a reassignment ends the preference");
+
     site[3].terminate();
     three.create(requests::new_topic("meanwhile", 3, &[]).with_replication_factor(2));
     site[3].resume();
@@ -91,4 +96,18 @@ fn instances_agree_on_picks_that_depend_on_history_and_a_restart_moves_nobody() 
         assert_eq!(names.map(|it| home(&site, 2, it)), *homes);
         assert_eq!(site[2].metric("sluicegate_router_cache_keys"), 6.0);
     }
+}
+
+#[test]
+#[ignore = "needs etcd"]
+fn a_home_expires_only_once_its_key_has_no_connection_anywhere() {
+    let mut site = Site::start(0, SETTINGS);
+    (1..=2).for_each(|id| add(&mut site, id, "policy = 'round_robin'\ncache.timeout = '1s'"));
+    let is_cached =
+        |key: &str| !site[1].http_get(&format!("/api/v1/route/{key}")).contains("policy");
+    let mut staying = site[2].client().named("staying");
+    assert!(sent_to(&mut staying).is_some() && port_for(&site[1], "leaving").is_some());
+    assert!(is_cached("leaving"));
+    wait_until("the later key to expire", || !is_cached("leaving"));
+    assert!(is_cached("staying"));
 }

@@ -1,3 +1,5 @@
+mod anchors;
+
 use std::collections::BTreeSet;
 use std::sync::Arc;
 

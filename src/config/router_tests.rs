@@ -1,0 +1,95 @@
+use super::tests::{check_refusal, check_same, with_variables};
+use super::*;
+
+const HEAD: &str = "[[listener]]\nrouter = 'r'\n[[router]]\nname = 'r'\n";
+const STATIC: &str = "pool = 'static'\ntargets = [{ address = 'a:1' }]\n";
+
+#[track_caller]
+fn check(keys: &str, expected: &str) {
+    check_refusal(&format!("{HEAD}{keys}"), expected);
+}
+
+#[test]
+fn artemis_spellings_are_read_as_ours() {
+    check_same(
+        &format!("{HEAD}{STATIC}key-type = 'SOURCE_IP'\nPolicy = 'ROUND_ROBIN'\nquorumSize = '1'"),
+        &format!("{HEAD}{STATIC}key_type = 'source_ip'\npolicy = 'round_robin'"),
+    );
+}
+
+#[test]
+fn a_filter_can_come_from_the_environment() {
+    let variable = [("SLUICEGATE_ROUTER__LOCAL_TARGET_FILTER", "2")];
+    let config = with_variables(&format!("{HEAD}pool = 'site'"), &variable).unwrap();
+    assert!(config.routers[0].local_target_filter.as_ref().unwrap().matches_whole("2"));
+}
+
+#[test]
+fn routers_and_listeners_must_name_each_other() {
+    check_refusal("[[listener]]\nrouter = 'r'", "2: listener[0].router: no [[router]] is named");
+    check_refusal(
+        "[[router]]\nname = 'r'\npool = 'site'",
+        "2: router[0].name: no listener uses it",
+    );
+    check(
+        "pool = 'site'\n[[router]]\nname = 'r'\npool = 'site'",
+        "7: router[1].name: \"r\" is already",
+    );
+}
+
+#[test]
+fn a_bad_value_is_refused_at_its_line() {
+    check("key_type = 'sni_host'", "5: router[0].key_type: this key needs TLS");
+    check("key_type = 'user_name'", "5: router[0].key_type: this key needs SASL");
+    check("key_type = 'role_name'", "5: router[0].key_type: this key needs SASL");
+    check(
+        "key_filter = '(a'",
+        "5: router[0].key_filter: \"(a\" is not a regular expression: unclosed",
+    );
+    check("local_target_filter = 'a)|(b'", "5: router[0].local_target_filter: \"a)|(b\" is not a");
+    check(
+        "local_target_filter = ''",
+        "5: router[0].local_target_filter: a regular expression takes",
+    );
+    check(
+        "pool = 'cluster'",
+        "5: router[0].pool: unknown value `cluster`, expected one of `static`",
+    );
+    check("targets = ['a:1']", "5: router[0].targets[0]: expected a table such as { address");
+    check("targets = [{ address = 'a:0' }]", "5: router[0].targets[0].address: nothing listens");
+    check("modulo = 0", "5: router[0].modulo: \"0\" is not a whole number from 1");
+    check("follow = 'x'", "5: router[0].follow: unknown key");
+}
+
+#[test]
+fn a_router_that_cannot_work_or_a_key_that_would_do_nothing_is_refused() {
+    let local = "local_target_filter = 'a'\n";
+    for (keys, problem) in [
+        (String::new(), "it would refuse every client"),
+        (format!("{local}policy = 'round_robin'"), "this `policy` has nothing to pick from"),
+        (format!("{local}policy = 'consistent_hash_modulo'"), "`modulo` and policy"),
+        (format!("{STATIC}modulo = 2"), "`modulo` and policy"),
+        (format!("{local}targets = []"), "`targets` has a use only with pool = \"static\""),
+        (format!("{local}cache = {{}}"), "`cache` has a use only with a `pool`"),
+        (format!("{STATIC}host = 'h:1'"), "`host` has a use only with pool = \"dns\""),
+        (format!("{STATIC}quorum_size = 2"), "`quorum_size` is 2, and the pool has only 1"),
+        (STATIC.replace("}]", "}, { address = 'a:1' }]"), "`targets` has a:1 twice"),
+        ("pool = 'static'".into(), "a static pool needs targets"),
+        ("pool = 'dns'".into(), "a dns pool needs host"),
+        ("pool = 'site'\nquorum_size = 1".into(), "`quorum_size` has a use only with"),
+        ("pool = 'site'\nidle_timeout = '1s'".into(), "`idle_timeout` has a use only with"),
+        ("pool = 'site'\ncache = {}".into(), "a site pool has a `cache` only under"),
+        (
+            "pool = 'site'\npolicy = 'round_robin'\ncache.persisted = true".into(),
+            "a site pool's cache",
+        ),
+        (
+            "pool = 'site'\npolicy = 'round_robin'\ncache.timeout = '1ms'".into(),
+            "a site pool's `cache",
+        ),
+    ] {
+        check(&keys, &format!("3: router[0]: {problem}"));
+    }
+    Config::parse(&format!("{HEAD}{local}policy = 'consistent_hash_modulo'\nmodulo = 2")).unwrap();
+    Config::parse(&format!("{HEAD}{STATIC}quorum_size = 2\nlocal_target_enabled = true")).unwrap();
+}
