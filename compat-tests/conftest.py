@@ -12,9 +12,21 @@ from harness.clusters import KafkaCluster, Site
 from harness.servers import ApacheKafka, Sluicegate
 from harness.tools import Tools
 
-# Both servers are told to clean logs at once, and to allow short sessions.
-SLUICEGATE_SETTINGS = {"storage.cleanup_interval": "100ms", "groups.min_session_timeout": "1s"}
-KAFKA_SETTINGS = {"log.cleaner.backoff.ms": 100, "group.min.session.timeout.ms": 1000}
+# Both servers are told to clean logs at once, and to allow short sessions. Under the consumer
+# protocol they set the pace: quick heartbeats, and a session that outlasts any wait of a test.
+SLUICEGATE_SETTINGS = {
+    "storage.cleanup_interval": "100ms",
+    "groups.min_session_timeout": "1s",
+}
+KAFKA_SETTINGS = {
+    "log.cleaner.backoff.ms": 100,
+    "group.min.session.timeout.ms": 1000,
+    "group.consumer.heartbeat.interval.ms": 200,
+    "group.consumer.min.heartbeat.interval.ms": 200,
+    "group.consumer.session.timeout.ms": 120_000,
+    "group.consumer.min.session.timeout.ms": 1000,
+    "group.consumer.max.session.timeout.ms": 120_000,
+}
 # Not for the shared broker, where the differential test keeps records with old timestamps.
 KAFKA_RETENTION = {"log.retention.check.interval.ms": 100, "log.initial.task.delay.ms": 0}
 # Both give partitions back at once, and let a consumer read from the replica in its rack.
@@ -35,12 +47,13 @@ def pytest_addoption(parser):
     parser.addoption(
         "--thorough",
         action="store_true",
-        help="also run the tests that are marked mostly_single against a site",
+        help="also run whole matrices, and the tests that are marked mostly_single against a site",
     )
 
 
 def is_only_for_thorough(item):
-    return item.get_closest_marker("mostly_single") and item.callspec.params["size"] > 1
+    on_a_site = item.get_closest_marker("mostly_single") and item.callspec.params["size"] > 1
+    return on_a_site or item.get_closest_marker("thorough")
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -139,13 +152,14 @@ def size(request):
 def new_server(run, size, is_kafka, tmp_path_factory, new_sluicegate, new_cluster):
     """Makes what is under test, for the test to start and to have to itself."""
 
-    def new():
+    def new(ours=None, theirs=None):
         if size > 1:
-            return run(new_cluster())
+            return run(new_cluster(ours, theirs))
         if not is_kafka:
-            return new_sluicegate()
+            return new_sluicegate(ours)
         require(built.JARS)
-        return run(ApacheKafka(tmp_path_factory.mktemp("kafka"), KAFKA_SETTINGS | KAFKA_RETENTION))
+        settings = KAFKA_SETTINGS | KAFKA_RETENTION | (theirs or {})
+        return run(ApacheKafka(tmp_path_factory.mktemp("kafka"), settings))
 
     return new
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from harness.clients import CLIENTS, KAFKA_GO, LIBRDKAFKA
-from harness.drivers import Consumer, Producer, read_together
+from harness.clients import CLIENTS, COOPERATIVE, KAFKA_GO, LIBRDKAFKA
+from harness.drivers import Consumer, Producer, assert_never_held_twice, read_together
 from harness.groups import Group
 from harness.topics import Topic
 
@@ -46,18 +46,20 @@ def test_group_of_three_loses_nothing_while_members_change(run, topic, client):
         assert_read_in_order(member)
 
 
-@pytest.mark.parametrize("client", [c for c in CLIENTS if c.cooperative], ids=str, indirect=True)
+@pytest.mark.parametrize(
+    "client", [c for c in CLIENTS if COOPERATIVE in c.assignors], ids=str, indirect=True
+)
 @pytest.mark.mostly_single
 def test_cooperative_rebalance_revokes_only_what_moves(run, topic, client):
     group = Group(topic)
     producer = run(Producer(LIBRDKAFKA, topic))
-    first = run(Consumer(client, topic, "first", cooperative=True))
+    first = run(Consumer(client, topic, "first", assignor=COOPERATIVE))
     group.settle(first)
     producer.write(60)
     group.wait_until_all_is_committed()
 
     with producer.streaming():
-        second = run(Consumer(client, topic, "second", cooperative=True))
+        second = run(Consumer(client, topic, "second", assignor=COOPERATIVE))
         moved = group.settle(first, second)["second"].partitions
     producer.write(60)
 
@@ -65,6 +67,7 @@ def test_cooperative_rebalance_revokes_only_what_moves(run, topic, client):
     assert len(moved) == 3
     assert sorted(first.revoked) == sorted(moved)
     assert second.revoked == []
+    assert_never_held_twice([first, second])
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ from signal import SIGCONT, SIGSTOP
 
 import pytest
 
-from harness.clients import JAVA, LIBRDKAFKA
+from harness.clients import JAVA, LIBRDKAFKA, MODERN_CLIENTS
 from harness.drivers import Consumer, Producer, read_together
 from harness.groups import Group
 from harness.records import laid_out, numbered
@@ -19,8 +19,12 @@ RECORDS = [numbered(number, partitions=2) for number in range(40)]
 @pytest.mark.mostly_single
 def test_members_and_committed_offsets_survive(run, new_server, clients, end):
     server = new_server().start()
-    groups = {c.name: Group(Topic(server, c.name, partitions=2).create()) for c in clients}
-    consumers = {c.name: run(Consumer(c, groups[c.name].topic, c.name)) for c in clients}
+    ways = [(c, "classic") for c in clients] + [(c, "consumer") for c in MODERN_CLIENTS]
+    groups, consumers = {}, {}
+    for client, protocol in ways:
+        name = f"{client}-{protocol}"
+        groups[name] = Group(Topic(server, name, partitions=2).create())
+        consumers[name] = run(Consumer(client, groups[name].topic, name, protocol=protocol))
     before = {name: group.settle(consumers[name]) for name, group in groups.items()}
     for group in groups.values():
         group.topic.write(RECORDS[:20])
@@ -42,10 +46,13 @@ def test_members_and_committed_offsets_survive(run, new_server, clients, end):
     for name, group in groups.items():
         assert read_together([consumers[name]], laid_out(RECORDS)) == laid_out(RECORDS)
         group.wait_until_all_is_committed()
-    # The other clients join afresh whenever they lose their coordinator.
-    for name in [JAVA.name, LIBRDKAFKA.name]:
-        assert groups[name].members() == before[name]
-        assert consumers[name].revoked == []
+    for client, protocol in ways:
+        name = f"{client}-{protocol}"
+        assert groups[name].protocol() == protocol
+        # The other clients join afresh whenever they lose their coordinator.
+        if client in (JAVA, LIBRDKAFKA):
+            assert groups[name].members() == before[name]
+            assert consumers[name].revoked == []
 
 
 @pytest.mark.mostly_single

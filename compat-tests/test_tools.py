@@ -10,6 +10,7 @@ from harness.clients import LIBRDKAFKA
 from harness.drivers import Consumer
 from harness.groups import Group
 from harness.records import Record, numbered
+from harness.tools import table
 from harness.topics import Topic, topic_names
 from harness.waiting import wait_for, wait_for_value
 
@@ -21,11 +22,6 @@ def topic(server, name):
     topic.write((numbered(number, 2) for number in range(10)), timestamp_ms=1_000)
     topic.write((numbered(number, 2) for number in range(10, 20)), timestamp_ms=2_000)
     return topic
-
-
-def table(output):
-    """The rows of a tool's table, as lists of cells, without the heading."""
-    return sorted(line.split() for line in output.strip().splitlines()[1:])
 
 
 def test_topics(tools, server, name):

@@ -1,11 +1,13 @@
 """The seven clients: how each one's driver starts, and what the client can do."""
 
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness import built
 from harness.wire import CODECS
+
+COOPERATIVE = "cooperative-sticky"
 
 
 @dataclass(frozen=True)
@@ -15,7 +17,8 @@ class Client:
     command: list[str]
     codecs: tuple[str, ...] = CODECS
     idempotent: bool = True
-    cooperative: bool = True
+    assignors: tuple[str, ...] = ("range", "roundrobin", "sticky", COOPERATIVE)
+    """Those that it has for classic groups."""
     static_membership: bool = True
 
     def __str__(self) -> str:
@@ -28,7 +31,9 @@ def _python(name: str, script: str) -> Client:
 
 
 JAVA = Client("java", built.JAVA_DRIVER, built.short_lived_java("Driver"))
-LIBRDKAFKA = _python("librdkafka", "librdkafka_driver.py")
+LIBRDKAFKA = replace(
+    _python("librdkafka", "librdkafka_driver.py"), assignors=("range", "roundrobin", COOPERATIVE)
+)
 KAFKA_PYTHON = _python("kafka-python", "kafka_python_driver.py")
 FRANZ_GO = Client("franz-go", built.GO_DRIVER, [str(built.GO_DRIVER), "franz-go"])
 SARAMA = Client("sarama", built.GO_DRIVER, [str(built.GO_DRIVER), "sarama"])
@@ -37,7 +42,7 @@ KAFKA_GO = Client(
     built.GO_DRIVER,
     [str(built.GO_DRIVER), "kafka-go"],
     idempotent=False,
-    cooperative=False,
+    assignors=("range", "roundrobin"),
     static_membership=False,
 )
 KAFKAJS = Client(
@@ -45,8 +50,11 @@ KAFKAJS = Client(
     built.NODE_DRIVER,
     ["node", str(built.NODE_DRIVER)],
     codecs=("none", "gzip"),
-    cooperative=False,
+    assignors=("roundrobin",),
     static_membership=False,
 )
 
 CLIENTS = (JAVA, LIBRDKAFKA, KAFKA_PYTHON, FRANZ_GO, SARAMA, KAFKA_GO, KAFKAJS)
+
+MODERN_CLIENTS = (JAVA, LIBRDKAFKA, FRANZ_GO)
+"""Those that tell their group their rack (KIP-881), and speak the consumer protocol (KIP-848)."""

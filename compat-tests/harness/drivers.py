@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import asdict
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from harness.clients import Client
 from harness.records import Log, Record, laid_out, numbered
@@ -19,8 +19,11 @@ from harness.waiting import PATIENCE, wait_for, wait_for_value
 class Driver:
     """A driver's process, and the events that it has printed."""
 
-    def __init__(self, client: Client, command: str, topic: Topic, **options: object) -> None:
-        options |= {"bootstrap": topic.server.bootstrap, "topic": topic.name}
+    def __init__(
+        self, client: Client, command: str, topic: Topic, bootstrap: str | None, **options: object
+    ) -> None:
+        options |= {"bootstrap": bootstrap or topic.server.bootstrap, "topic": topic.name}
+        self.topic = topic
         self.name = str(options["client_id"])
         self._process = subprocess.Popen(
             [*client.command, command, json.dumps(options)],
@@ -31,6 +34,7 @@ class Driver:
         assert self._process.stdin
         self._input = self._process.stdin
         self._events: list[dict[str, Any]] = []
+        self._killed_at_us: int | None = None
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
 
@@ -51,8 +55,12 @@ class Driver:
         self._process.send_signal(number)
 
     def kill(self) -> None:
-        self._process.kill()
-        self._process.wait()
+        """What the driver printed until now can still be read."""
+        if self._process.poll() is None:
+            self._process.kill()
+            self._process.wait()
+            self._killed_at_us = time.time_ns() // 1000
+        self._reader.join()
 
     def _read(self) -> None:
         assert self._process.stdout
@@ -62,20 +70,29 @@ class Driver:
                     self._events.append(json.loads(line))
 
     def check(self) -> None:
-        if status := self._process.poll():
+        if not self._killed_at_us and (status := self._process.poll()):
             raise RuntimeError(f"the driver {self.name} exited with status {status}")
 
-    def _seen(self, name: str) -> list[dict[str, Any]]:
+    def _seen(self, *names: str) -> list[dict[str, Any]]:
         self.check()
-        return [event for event in self._events if event["event"] == name]
+        return [event for event in self._events if event["event"] in names]
 
 
 class Producer(Driver):
     """Writes numbered records to each partition in turn, idempotently if the client can."""
 
-    def __init__(self, client: Client, topic: Topic, codec: str = "gzip", first: int = 0) -> None:
-        super().__init__(client, "produce", topic, client_id=f"{client}-producer", codec=codec)
-        self.topic = topic
+    def __init__(
+        self,
+        client: Client,
+        topic: Topic,
+        codec: str = "gzip",
+        first: int = 0,
+        *,
+        name: str | None = None,
+        bootstrap: str | None = None,
+    ) -> None:
+        name = name or f"{client}-producer"
+        super().__init__(client, "produce", topic, bootstrap, client_id=name, codec=codec)
         self.sent: list[Record] = []
         self._first = first
 
@@ -121,8 +138,18 @@ class Producer(Driver):
                 streamer.result()
 
 
+class Change(NamedTuple):
+    """A member's gain or loss of a partition. Losses sort before gains of the same moment."""
+
+    at_us: int
+    gained: bool
+    topic: str
+    partition: int
+    member: str
+
+
 class Consumer(Driver):
-    """A member of the group that is named after its topic. `name` becomes its client id."""
+    """A member of `group`, or else of the one named after its topic. `name` is its client id."""
 
     def __init__(
         self,
@@ -130,9 +157,14 @@ class Consumer(Driver):
         topic: Topic,
         name: str,
         *,
-        cooperative: bool = False,
+        bootstrap: str | None = None,
+        group: str | None = None,
+        protocol: str = "classic",
+        assignor: str | None = None,
+        pattern: str | None = None,
         static: bool = False,
         rack: str | None = None,
+        balance_racks: bool = False,
         ordered_commits: bool = False,
         session_timeout_ms: int = 120_000,
     ) -> None:
@@ -141,11 +173,15 @@ class Consumer(Driver):
             client,
             "consume",
             topic,
+            bootstrap,
             client_id=name,
-            group=topic.name,
-            cooperative=cooperative,
+            group=group or topic.name,
+            protocol=protocol,
+            assignor=assignor,
+            pattern=pattern,
             instance_id=name if static else None,
             rack=rack,
+            balance_racks=balance_racks,
             ordered_commits=ordered_commits,
             session_timeout_ms=session_timeout_ms,
             interval_ms=200,
@@ -153,11 +189,10 @@ class Consumer(Driver):
 
     @property
     def log(self) -> Log:
-        """What the member has read, in the order of first arrival."""
-        return dict(self.sightings)
+        """What the member has read of its topic, in the order of first arrival."""
+        return dict(self.sightings(self.topic))
 
-    @property
-    def sightings(self) -> list[tuple[tuple[int, int], Record]]:
+    def sightings(self, topic: Topic) -> list[tuple[tuple[int, int], Record]]:
         """Each record and its place, as often as the member was given it."""
         return [
             (
@@ -165,7 +200,24 @@ class Consumer(Driver):
                 Record(e["partition"], e["key"], e["value"], e["headers"]),
             )
             for e in self._seen("record")
+            if e["topic"] == topic.name
         ]
+
+    @property
+    def changes(self) -> list[Change]:
+        """What the client told its application. A kill ends its hold on everything."""
+        told = [
+            Change(e["at_us"], e["event"] == "assigned", e["topic"], e["partition"], self.name)
+            for e in self._seen("assigned", "revoked")
+        ]
+        if not (end := self._killed_at_us):
+            return told
+        return told + [last._replace(at_us=end, gained=False) for last in _still_held(told)]
+
+    @property
+    def assigned(self) -> set[int]:
+        """The partitions of its topic that the client says it has now."""
+        return {it.partition for it in _still_held(self.changes) if it.topic == self.topic.name}
 
     @property
     def errors(self) -> list[str]:
@@ -174,6 +226,24 @@ class Consumer(Driver):
     @property
     def revoked(self) -> list[int]:
         return [event["partition"] for event in self._seen("revoked")]
+
+
+def _still_held(changes: list[Change]) -> list[Change]:
+    latest = {(change.topic, change.partition): change for change in changes}
+    return [change for change in latest.values() if change.gained]
+
+
+def assert_never_held_twice(members: list[Consumer]) -> None:
+    """By the members' own word and the machine's clock, each let go before the next took over."""
+    holders: dict[tuple[str, int], Change] = {}
+    for change in sorted(change for member in members for change in member.changes):
+        place = change.topic, change.partition
+        holder = holders.get(place, change)
+        if change.gained:
+            assert holder.member == change.member, f"{change} came during {holder}"
+            holders[place] = change
+        elif holder.member == change.member:
+            holders.pop(place, None)
 
 
 def read_together(members: list[Consumer], expected: Log) -> Log:

@@ -1,7 +1,8 @@
-"""The consumer group that is named after a topic, as its coordinator describes it."""
+"""A consumer group on one topic, as its coordinator describes it."""
 
 from contextlib import closing, suppress
 from dataclasses import dataclass
+from typing import Any
 
 import confluent_kafka as rdkafka
 from confluent_kafka import ConsumerGroupState, KafkaError, KafkaException, TopicPartition
@@ -20,23 +21,35 @@ class Member:
     partitions: frozenset[int]
 
 
-@dataclass(frozen=True)
 class Group:
-    topic: Topic
+    def __init__(self, topic: Topic, name: str | None = None) -> None:
+        self.topic = topic
+        self.name = name or topic.name
 
-    def members(self) -> dict[str, Member]:
-        """The members by client id; none unless the group is stable."""
+    def _describe(self) -> Any:
+        """None unless the group is stable."""
         # librdkafka's admin client may hang if it asks before the group has a coordinator.
         self.coordinator()
         with admin(self.topic.server) as client:
-            (answer,) = client.describe_consumer_groups([self.topic.name]).values()
+            (answer,) = client.describe_consumer_groups([self.name]).values()
             try:
                 group = answer.result(PATIENCE)
             except KafkaException as failure:
                 if failure.args[0].code() in COORDINATOR_NOT_READY:
-                    return {}
+                    return None
                 raise
-        if group.state != ConsumerGroupState.STABLE:
+        return group if group.state == ConsumerGroupState.STABLE else None
+
+    def protocol(self) -> str:
+        """Either "classic" or "consumer". Clients may fall back to the former without a word."""
+        return str(wait_for(f"{self.name} to be stable", self._describe).type.name.lower())
+
+    def assignor(self) -> str:
+        return str(wait_for(f"{self.name} to be stable", self._describe).partition_assignor)
+
+    def members(self) -> dict[str, Member]:
+        """The members by client id; none unless the group is stable."""
+        if not (group := self._describe()):
             return {}
         return {
             member.client_id: Member(
@@ -65,15 +78,14 @@ class Group:
         return wait_for("one coordinator", self._answering, lambda found: len(found) == 1)[0]
 
     def _answering(self) -> list[Server]:
-        name = self.topic.name
         awake = [member for member in self.topic.server.members.values() if member.awake]
         with suppress(TimeoutError):
-            return [it for it in awake if wire.committed(it.address, name, name, 1)]
+            return [it for it in awake if wire.committed(it.address, self.name, self.topic.name, 1)]
         return []
 
     def committed(self) -> list[int | None]:
         # Not through librdkafka's admin client, which crashes when this gets NOT_COORDINATOR.
-        config = connection(self.topic.server) | {"group.id": self.topic.name}
+        config = connection(self.topic.server) | {"group.id": self.name}
         wanted = [TopicPartition(self.topic.name, index) for index in range(self.topic.partitions)]
         with closing(rdkafka.Consumer(config)) as outsider:
             answers = outsider.committed(wanted, PATIENCE)

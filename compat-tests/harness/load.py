@@ -104,7 +104,7 @@ class Load:
         Group(self.topic).wait_until_all_is_committed()
         for member in self._members:
             member.finish()
-            for place, record in member.sightings:
+            for place, record in member.sightings(self.topic):
                 assert log.get(place) == record, f"{member.name} saw another record at {place}"
         self.topic.wait_until_replicas_match()
         return [error for member in self._members for error in member.errors]

@@ -41,3 +41,8 @@ class Tools:
         if result.returncode:
             raise RuntimeError(f"`{command_line}` failed: {result.stdout}")
         return result.stdout
+
+
+def table(output: str) -> list[list[str]]:
+    """The rows of a tool's table, as lists of cells, without the heading."""
+    return sorted(line.split() for line in output.strip().splitlines()[1:])

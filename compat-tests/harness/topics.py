@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import confluent_kafka as rdkafka
+import kafka
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 from confluent_kafka.cimpl import NewTopic
@@ -41,9 +42,13 @@ class Topic:
 
     def create(self, config: Mapping[str, str] | None = None, on: Sequence[int] = ()) -> Self:
         """`on` gives the replicas of every partition; without it the server chooses."""
-        layout: dict[str, Any] = {"replica_assignment": [list(on)] * self.partitions} if on else {}
+        layout = {"replica_assignment": [list(on)] * self.partitions} if on else {}
+        return self.create_with(config=dict(config or {}), **layout)
+
+    def create_with(self, **options: Any) -> Self:
+        """Takes the options of librdkafka's `NewTopic`."""
         with admin(self.server) as client:
-            request = NewTopic(self.name, self.partitions, config=dict(config or {}), **layout)
+            request = NewTopic(self.name, self.partitions, **options)
             client.create_topics([request])[self.name].result(PATIENCE)
         # A client that asks a member which has not heard yet may take the answer for final.
         awake = [member for member in self.server.members.values() if member.awake]
@@ -57,6 +62,14 @@ class Topic:
     def delete(self) -> None:
         with admin(self.server) as client:
             client.delete_topics([self.name])[self.name].result(PATIENCE)
+
+    def reassign(self, replicas: Sequence[list[int]]) -> None:
+        """Starts to move each partition. librdkafka cannot ask for that."""
+        plan = {kafka.TopicPartition(self.name, index): on for index, on in enumerate(replicas)}
+        with closing(kafka.KafkaAdminClient(bootstrap_servers=self.server.bootstrap)) as client:
+            errors = client.alter_partition_reassignments(plan)
+        if errors != dict.fromkeys(plan):
+            raise RuntimeError(f"moving {self.name} gave {errors}")
 
     def placements(self) -> list[wire.Placement]:
         return self.server.metadata().topics[self.name]

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -15,6 +16,15 @@ var franzCodecs = map[string]kgo.CompressionCodec{
 	"snappy": kgo.SnappyCompression(),
 	"lz4":    kgo.Lz4Compression(),
 	"zstd":   kgo.ZstdCompression(),
+}
+
+// Under KIP-848 the balancer stands for the server's assignor, and the client always names one.
+var franzBalancers = map[string]kgo.GroupBalancer{
+	"range":              kgo.RangeBalancer(),
+	"roundrobin":         kgo.RoundRobinBalancer(),
+	"sticky":             kgo.StickyBalancer(),
+	"cooperative-sticky": kgo.CooperativeStickyBalancer(),
+	"uniform":            kgo.CooperativeStickyBalancer(),
 }
 
 func franzClient(opts options, config ...kgo.Opt) (*kgo.Client, error) {
@@ -50,26 +60,41 @@ func franzProduce(opts options) error {
 	})
 }
 
-func franzGroupConfig(opts options) []kgo.Opt {
-	onRevoked := func(_ context.Context, _ *kgo.Client, revoked map[string][]int32) {
-		for _, partition := range revoked[opts.Topic] {
-			emitRevoked(partition)
+func franzReporter(event string) func(context.Context, *kgo.Client, map[string][]int32) {
+	return func(_ context.Context, _ *kgo.Client, changed map[string][]int32) {
+		for topic, partitions := range changed {
+			for _, partition := range partitions {
+				emitChange(event, topic, partition)
+			}
 		}
 	}
-	balancer := kgo.RangeBalancer()
-	if opts.Cooperative {
-		balancer = kgo.CooperativeStickyBalancer()
+}
+
+func franzGroupConfig(opts options) []kgo.Opt {
+	assignor := cmp.Or(opts.Assignor, "range")
+	if opts.Protocol == "consumer" {
+		assignor = cmp.Or(opts.Assignor, "uniform")
 	}
 	config := []kgo.Opt{
-		kgo.ConsumeTopics(opts.Topic),
+		kgo.ConsumeTopics(cmp.Or(opts.Pattern, opts.Topic)),
 		kgo.ConsumerGroup(opts.Group),
 		kgo.Rack(opts.Rack),
-		kgo.Balancers(balancer),
+		kgo.Balancers(franzBalancers[assignor]),
 		kgo.SessionTimeout(opts.sessionTimeout()),
 		kgo.HeartbeatInterval(opts.interval()),
 		kgo.FetchMaxWait(opts.interval()),
-		kgo.OnPartitionsRevoked(onRevoked),
-		kgo.OnPartitionsLost(onRevoked),
+		kgo.OnPartitionsAssigned(franzReporter("assigned")),
+		kgo.OnPartitionsRevoked(franzReporter("revoked")),
+		kgo.OnPartitionsLost(franzReporter("revoked")),
+	}
+	if opts.Protocol == "consumer" {
+		config = append(config, kgo.ServerSideBalancer())
+	}
+	if opts.Pattern != "" {
+		config = append(config, kgo.ConsumeRegex())
+	}
+	if opts.BalanceRacks {
+		config = append(config, kgo.BalanceRacks())
 	}
 	if opts.OrderedCommits {
 		config = append(config, kgo.DisableAutoCommit())
@@ -114,6 +139,6 @@ func franzPoll(ctx context.Context, client *kgo.Client, patience time.Duration) 
 		for _, header := range r.Headers {
 			headers[header.Key] = string(header.Value)
 		}
-		emitRecord(r.Offset, record{r.Partition, string(r.Key), string(r.Value), headers})
+		emitRecord(r.Topic, r.Offset, record{r.Partition, string(r.Key), string(r.Value), headers})
 	})
 }

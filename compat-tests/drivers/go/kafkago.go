@@ -9,6 +9,11 @@ import (
 	"github.com/segmentio/kafka-go"
 )
 
+var kafkaGoBalancers = map[string][]kafka.GroupBalancer{
+	"range":      {kafka.RangeGroupBalancer{}},
+	"roundrobin": {kafka.RoundRobinGroupBalancer{}},
+}
+
 func kafkaGoProduce(opts options) error {
 	writer := &kafka.Writer{
 		Addr:      kafka.TCP(opts.seeds()...),
@@ -46,6 +51,7 @@ func kafkaGoConsume(opts options) error {
 		Dialer:            &kafka.Dialer{ClientID: opts.ClientID},
 		Topic:             opts.Topic,
 		GroupID:           opts.Group,
+		GroupBalancers:    kafkaGoBalancers[opts.Assignor],
 		SessionTimeout:    opts.sessionTimeout(),
 		HeartbeatInterval: opts.interval(),
 		CommitInterval:    opts.interval(),
@@ -66,6 +72,6 @@ func kafkaGoConsume(opts options) error {
 		for _, header := range m.Headers {
 			headers[header.Key] = string(header.Value)
 		}
-		emitRecord(m.Offset, record{int32(m.Partition), string(m.Key), string(m.Value), headers})
+		emitRecord(m.Topic, m.Offset, record{int32(m.Partition), string(m.Key), string(m.Value), headers})
 	}
 }

@@ -20,9 +20,12 @@ type options struct {
 	Topic            string `json:"topic"`
 	Codec            string `json:"codec"`
 	Group            string `json:"group"`
-	Cooperative      bool   `json:"cooperative"`
+	Protocol         string `json:"protocol"`
+	Assignor         string `json:"assignor"`
+	Pattern          string `json:"pattern"`
 	InstanceID       string `json:"instance_id"`
 	Rack             string `json:"rack"`
+	BalanceRacks     bool   `json:"balance_racks"`
 	OrderedCommits   bool   `json:"ordered_commits"`
 	SessionTimeoutMs int    `json:"session_timeout_ms"`
 	IntervalMs       int    `json:"interval_ms"`
@@ -114,18 +117,21 @@ func emit(event any) {
 	}
 }
 
-func emitRecord(offset int64, r record) {
+func emitRecord(topic string, offset int64, r record) {
 	emit(struct {
 		Event  string `json:"event"`
+		Topic  string `json:"topic"`
 		Offset int64  `json:"offset"`
 		record
-	}{"record", offset, r})
+	}{"record", topic, offset, r})
 }
 
 func emitError(err error) {
 	emit(map[string]any{"event": "error", "message": err.Error()})
 }
 
-func emitRevoked(partition int32) {
-	emit(map[string]any{"event": "revoked", "partition": partition})
+// emitChange reports a partition as "assigned" or "revoked".
+func emitChange(event, topic string, partition int32) {
+	now := time.Now().UnixMicro()
+	emit(map[string]any{"event": event, "topic": topic, "partition": partition, "at_us": now})
 }

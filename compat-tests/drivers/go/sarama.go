@@ -7,6 +7,13 @@ import (
 	"github.com/IBM/sarama"
 )
 
+var saramaStrategies = map[string]sarama.BalanceStrategy{
+	"range":              sarama.NewBalanceStrategyRange(),
+	"roundrobin":         sarama.NewBalanceStrategyRoundRobin(),
+	"sticky":             sarama.NewBalanceStrategySticky(),
+	"cooperative-sticky": sarama.NewBalanceStrategyCooperativeSticky(),
+}
+
 func saramaConfig(opts options) *sarama.Config {
 	config := sarama.NewConfig()
 	config.ClientID = opts.ClientID
@@ -57,6 +64,7 @@ func saramaMessage(topic string, r record) *sarama.ProducerMessage {
 
 func saramaConsume(opts options) error {
 	config := saramaConfig(opts)
+	config.RackID = opts.Rack
 	config.Consumer.MaxWaitTime = opts.interval()
 	config.Consumer.Retry.Backoff = retryBackoff
 	config.Consumer.Offsets.Initial = sarama.OffsetOldest
@@ -65,9 +73,9 @@ func saramaConsume(opts options) error {
 	config.Consumer.Group.Session.Timeout = opts.sessionTimeout()
 	config.Consumer.Group.Heartbeat.Interval = opts.interval()
 	config.Consumer.Group.Rebalance.Retry.Backoff = retryBackoff
-	if opts.Cooperative {
+	if opts.Assignor != "" {
 		config.Consumer.Group.Rebalance.GroupStrategies = []sarama.BalanceStrategy{
-			sarama.NewBalanceStrategyCooperativeSticky(),
+			saramaStrategies[opts.Assignor],
 		}
 	}
 	group, err := sarama.NewConsumerGroup(opts.seeds(), opts.Group, config)
@@ -92,13 +100,14 @@ func (saramaReporter) Cleanup(sarama.ConsumerGroupSession) error { return nil }
 func (saramaReporter) ConsumeClaim(
 	session sarama.ConsumerGroupSession, claim sarama.ConsumerGroupClaim,
 ) error {
-	defer emitRevoked(claim.Partition())
+	emitChange("assigned", claim.Topic(), claim.Partition())
+	defer emitChange("revoked", claim.Topic(), claim.Partition())
 	for m := range claim.Messages() {
 		headers := map[string]string{}
 		for _, header := range m.Headers {
 			headers[string(header.Key)] = string(header.Value)
 		}
-		emitRecord(m.Offset, record{m.Partition, string(m.Key), string(m.Value), headers})
+		emitRecord(m.Topic, m.Offset, record{m.Partition, string(m.Key), string(m.Value), headers})
 		session.MarkMessage(m, "")
 	}
 	return nil

@@ -7,9 +7,13 @@ import java.io.BufferedReader;
 import java.io.IOException;
 import java.io.InputStreamReader;
 import java.time.Duration;
+import java.time.Instant;
+import java.time.temporal.ChronoUnit;
 import java.util.ArrayList;
 import java.util.Collection;
 import java.util.List;
+import java.util.Map;
+import java.util.Optional;
 import java.util.Properties;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ExecutionException;
@@ -18,6 +22,10 @@ import org.apache.kafka.clients.consumer.ConsumerRebalanceListener;
 import org.apache.kafka.clients.consumer.ConsumerRecord;
 import org.apache.kafka.clients.consumer.CooperativeStickyAssignor;
 import org.apache.kafka.clients.consumer.KafkaConsumer;
+import org.apache.kafka.clients.consumer.RangeAssignor;
+import org.apache.kafka.clients.consumer.RoundRobinAssignor;
+import org.apache.kafka.clients.consumer.StickyAssignor;
+import org.apache.kafka.clients.consumer.SubscriptionPattern;
 import org.apache.kafka.clients.producer.KafkaProducer;
 import org.apache.kafka.clients.producer.ProducerRecord;
 import org.apache.kafka.clients.producer.RecordMetadata;
@@ -31,6 +39,12 @@ public final class Driver {
   private static final ObjectMapper JSON = new ObjectMapper();
   private static final BufferedReader INPUT =
       new BufferedReader(new InputStreamReader(System.in, UTF_8));
+  private static final Map<String, Class<?>> ASSIGNORS =
+      Map.of(
+          "range", RangeAssignor.class,
+          "roundrobin", RoundRobinAssignor.class,
+          "sticky", StickyAssignor.class,
+          "cooperative-sticky", CooperativeStickyAssignor.class);
 
   private Driver() {}
 
@@ -83,27 +97,40 @@ public final class Driver {
     return record;
   }
 
-  private static void consume(JsonNode options) {
+  private static Properties membership(JsonNode options) {
     Properties config = connection(options);
     config.put("group.id", options.get("group").asText());
+    config.put("group.protocol", options.get("protocol").asText());
     config.put("auto.offset.reset", "earliest");
-    config.put("session.timeout.ms", options.get("session_timeout_ms").asInt());
-    config.put("heartbeat.interval.ms", options.get("interval_ms").asInt());
     config.put("auto.commit.interval.ms", options.get("interval_ms").asInt());
     config.put("fetch.max.wait.ms", options.get("interval_ms").asInt());
-    if (options.get("cooperative").asBoolean()) {
-      config.put("partition.assignment.strategy", CooperativeStickyAssignor.class.getName());
+    Optional<String> assignor = optional(options, "assignor");
+    if (options.get("protocol").asText().equals("classic")) {
+      config.put("session.timeout.ms", options.get("session_timeout_ms").asInt());
+      config.put("heartbeat.interval.ms", options.get("interval_ms").asInt());
+      assignor.ifPresent(
+          name -> config.put("partition.assignment.strategy", ASSIGNORS.get(name).getName()));
+    } else {
+      assignor.ifPresent(name -> config.put("group.remote.assignor", name));
     }
-    if (options.hasNonNull("instance_id")) {
-      config.put("group.instance.id", options.get("instance_id").asText());
-    }
-    if (options.hasNonNull("rack")) {
-      config.put("client.rack", options.get("rack").asText());
-    }
+    optional(options, "instance_id").ifPresent(id -> config.put("group.instance.id", id));
+    optional(options, "rack").ifPresent(rack -> config.put("client.rack", rack));
+    return config;
+  }
+
+  private static Optional<String> optional(JsonNode options, String name) {
+    return Optional.ofNullable(options.get(name).textValue());
+  }
+
+  private static void consume(JsonNode options) {
     Future<Long> endOfInput = CompletableFuture.supplyAsync(() -> INPUT.lines().count());
     var text = new StringDeserializer();
-    try (var consumer = new KafkaConsumer<>(config, text, text)) {
-      consumer.subscribe(List.of(options.get("topic").asText()), new RevocationReporter());
+    try (var consumer = new KafkaConsumer<>(membership(options), text, text)) {
+      var reporter = new ChangeReporter();
+      optional(options, "pattern")
+          .ifPresentOrElse(
+              pattern -> consumer.subscribe(new SubscriptionPattern(pattern), reporter),
+              () -> consumer.subscribe(List.of(options.get("topic").asText()), reporter));
       while (!endOfInput.isDone()) {
         consumer.poll(Duration.ofMillis(100)).forEach(Driver::report);
       }
@@ -113,6 +140,7 @@ public final class Driver {
   private static void report(ConsumerRecord<String, String> record) {
     ObjectNode event =
         event("record")
+            .put("topic", record.topic())
             .put("partition", record.partition())
             .put("offset", record.offset())
             .put("key", record.key())
@@ -128,14 +156,24 @@ public final class Driver {
     return JSON.createObjectNode().put("event", name);
   }
 
-  private static final class RevocationReporter implements ConsumerRebalanceListener {
+  private static final class ChangeReporter implements ConsumerRebalanceListener {
     @Override
-    public void onPartitionsAssigned(Collection<TopicPartition> partitions) {}
+    public void onPartitionsAssigned(Collection<TopicPartition> partitions) {
+      report("assigned", partitions);
+    }
 
     @Override
     public void onPartitionsRevoked(Collection<TopicPartition> partitions) {
-      for (TopicPartition revoked : partitions) {
-        System.out.println(event("revoked").put("partition", revoked.partition()));
+      report("revoked", partitions);
+    }
+
+    private static void report(String change, Collection<TopicPartition> partitions) {
+      for (TopicPartition changed : partitions) {
+        System.out.println(
+            event(change)
+                .put("topic", changed.topic())
+                .put("partition", changed.partition())
+                .put("at_us", ChronoUnit.MICROS.between(Instant.EPOCH, Instant.now())));
       }
     }
   }

@@ -52,15 +52,32 @@ async function produce(options) {
 }
 
 /** @param {import("kafkajs").EachMessagePayload} payload */
-async function report({ partition, message }) {
+async function report({ topic, partition, message }) {
   const headers = Object.entries(message.headers ?? {});
   emit({
     event: "record",
+    topic,
     partition,
     offset: Number(message.offset),
     key: String(message.key),
     value: String(message.value),
     headers: Object.fromEntries(headers.map(([name, value]) => [name, String(value)])),
+  });
+}
+
+/**
+ * KafkaJS tells of an assignment but not of its end, so the next one stands for that.
+ * @param {import("kafkajs").Consumer} consumer
+ * @param {string} topic
+ */
+function reportChanges(consumer, topic) {
+  /** @type {number[]} */
+  let held = [];
+  consumer.on(consumer.events.GROUP_JOIN, ({ payload }) => {
+    const at_us = Date.now() * 1000;
+    held.forEach((partition) => emit({ event: "revoked", topic, partition, at_us }));
+    held = payload.memberAssignment[topic] ?? [];
+    held.forEach((partition) => emit({ event: "assigned", topic, partition, at_us }));
   });
 }
 
@@ -72,6 +89,7 @@ async function consume(options) {
     heartbeatInterval: options.interval_ms,
     maxWaitTimeInMs: options.interval_ms,
   });
+  reportChanges(consumer, options.topic);
   await consumer.connect();
   await consumer.subscribe({ topic: options.topic, fromBeginning: true });
   await consumer.run({ eachMessage: report });

@@ -3,6 +3,7 @@
 import json
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -30,6 +31,7 @@ def emit(event: str, **fields: object) -> None:
     sys.stdout.flush()
 
 
-def emit_revoked(partitions: Iterable[Any]) -> None:
-    for revoked in partitions:
-        emit("revoked", partition=revoked.partition)
+def emit_changes(event: str, partitions: Iterable[Any]) -> None:
+    """Reports each partition as "assigned" or "revoked"."""
+    for it in partitions:
+        emit(event, topic=it.topic, partition=it.partition, at_us=time.time_ns() // 1000)

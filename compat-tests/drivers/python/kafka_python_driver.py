@@ -4,9 +4,19 @@ from itertools import chain
 
 from kafka import ConsumerRebalanceListener, KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor
+from kafka.coordinator.assignors.range import RangePartitionAssignor
+from kafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
+from kafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
 
 import contract
 from contract import Json
+
+ASSIGNORS = {
+    "range": RangePartitionAssignor,
+    "roundrobin": RoundRobinPartitionAssignor,
+    "sticky": StickyPartitionAssignor,
+    "cooperative-sticky": CooperativeStickyAssignor,
+}
 
 
 def connection(options: Json) -> Json:
@@ -33,28 +43,29 @@ def produce(options: Json) -> None:
     producer.close()
 
 
-class RevocationReporter(ConsumerRebalanceListener):
+class ChangeReporter(ConsumerRebalanceListener):
     def on_partitions_assigned(self, assigned: list[TopicPartition]) -> None:
-        pass
+        contract.emit_changes("assigned", assigned)
 
     def on_partitions_revoked(self, revoked: list[TopicPartition]) -> None:
-        contract.emit_revoked(revoked)
+        contract.emit_changes("revoked", revoked)
 
 
 def consume(options: Json) -> None:
     config = connection(options) | {
         "group_id": options["group"],
         "group_instance_id": options["instance_id"],
+        "client_rack": options["rack"] or "",
         "auto_offset_reset": "earliest",
         "session_timeout_ms": options["session_timeout_ms"],
         "heartbeat_interval_ms": options["interval_ms"],
         "auto_commit_interval_ms": options["interval_ms"],
         "fetch_max_wait_ms": options["interval_ms"],
     }
-    if options["cooperative"]:
-        config["partition_assignment_strategy"] = [CooperativeStickyAssignor]
+    if options["assignor"]:
+        config["partition_assignment_strategy"] = [ASSIGNORS[options["assignor"]]]
     consumer = KafkaConsumer(**config)
-    consumer.subscribe([options["topic"]], listener=RevocationReporter())
+    consumer.subscribe([options["topic"]], listener=ChangeReporter())
     # Metadata that arrives after the first join makes it join again, and if a poll times out
     # during that join it never takes up its assignment. So: metadata first, and patient polls.
     consumer.partitions_for_topic(options["topic"])
@@ -63,6 +74,7 @@ def consume(options: Json) -> None:
         for record in chain.from_iterable(consumer.poll(timeout_ms=1000).values()):
             contract.emit(
                 "record",
+                topic=record.topic,
                 partition=record.partition,
                 offset=record.offset,
                 key=record.key,

@@ -29,22 +29,34 @@ def produce(options: Json) -> None:
         contract.emit("acked", count=len(burst))
 
 
-def consume(options: Json) -> None:
+def membership(options: Json) -> Json:
     config = connection(options) | {
         "group.id": options["group"],
+        "group.protocol": options["protocol"],
         "group.instance.id": options["instance_id"],
         "client.rack": options["rack"],
         "auto.offset.reset": "earliest",
-        "session.timeout.ms": options["session_timeout_ms"],
-        "heartbeat.interval.ms": options["interval_ms"],
         "auto.commit.interval.ms": options["interval_ms"],
         "fetch.wait.max.ms": options["interval_ms"],
         "enable.auto.commit": not options["ordered_commits"],
     }
-    if options["cooperative"]:
-        config["partition.assignment.strategy"] = "cooperative-sticky"
-    consumer = Consumer(config)
-    consumer.subscribe([options["topic"]], on_revoke=lambda _, gone: contract.emit_revoked(gone))
+    if options["protocol"] == "consumer":
+        return config | {"group.remote.assignor": options["assignor"]}
+    if options["assignor"]:
+        config["partition.assignment.strategy"] = options["assignor"]
+    return config | {
+        "session.timeout.ms": options["session_timeout_ms"],
+        "heartbeat.interval.ms": options["interval_ms"],
+    }
+
+
+def consume(options: Json) -> None:
+    consumer = Consumer(membership(options))
+    consumer.subscribe(
+        [f"^{options['pattern']}" if options["pattern"] else options["topic"]],
+        on_assign=lambda _, gained: contract.emit_changes("assigned", gained),
+        on_revoke=lambda _, gone: contract.emit_changes("revoked", gone),
+    )
     watcher = contract.watch_input()
     commit_at = 0.0
     while watcher.is_alive():
@@ -69,6 +81,7 @@ def report(message: Message) -> None:
     raise_failure(message.error(), message)
     contract.emit(
         "record",
+        topic=message.topic(),
         partition=message.partition(),
         offset=message.offset(),
         key=message.key(),
