@@ -17,6 +17,8 @@ from harness.tools import Tools
 SLUICEGATE_SETTINGS = {
     "storage.cleanup_interval": "100ms",
     "groups.min_session_timeout": "1s",
+    # "groups.consumer_heartbeat_interval": "200ms",
+    # "groups.consumer_session_timeout": "120s",
 }
 KAFKA_SETTINGS = {
     "log.cleaner.backoff.ms": 100,

@@ -19,6 +19,7 @@ class Cluster(ABC):
     """Each member is in its own rack. To stop, kill, pause or wipe one, take it from `members`."""
 
     name: ClassVar[str]
+    observer = "observer"
 
     def __init__(self, directory: Path, members: Sequence[Server]) -> None:
         self.directory = directory

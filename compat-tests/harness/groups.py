@@ -80,7 +80,7 @@ class Group:
     def _answering(self) -> list[Server]:
         awake = [member for member in self.topic.server.members.values() if member.awake]
         with suppress(TimeoutError):
-            return [it for it in awake if wire.committed(it.address, self.name, self.topic.name, 1)]
+            return [it for it in awake if wire.committed(it.address, self.name, self.topic.name, 1, it.observer)]
         return []
 
     def committed(self) -> list[int | None]:

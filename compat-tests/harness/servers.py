@@ -27,6 +27,8 @@ class Server(Daemon):
         self.rack = f"rack-{id}"
         self.settings = dict(settings)
         self.advertised = self.address
+        self.observer = "observer"
+        """The client id under which the harness looks at it."""
         self.peer = free_address()
         """For Sluicegate's other instances, or Apache Kafka's controllers."""
 
@@ -46,7 +48,7 @@ class Server(Daemon):
         return str(self.advertised)
 
     def metadata(self) -> wire.Metadata:
-        return wire.metadata(self.address)
+        return wire.metadata(self.address, self.observer)
 
 
 def relay_to(server: Server) -> Relay:
@@ -66,9 +68,11 @@ class Sluicegate(Server):
         self.binary = binary
         self.admin = free_address()
 
+    def config(self) -> str:
+        return "".join(f"{key} = {_toml(value)}\n" for key, value in self.settings.items())
+
     def prepare(self) -> list[str]:
-        lines = [f"{key} = {_toml(value)}\n" for key, value in self.settings.items()]
-        (self.directory / "config.toml").write_text("".join(lines))
+        (self.directory / "config.toml").write_text(self.config())
         return [
             str(self.binary),
             "serve",

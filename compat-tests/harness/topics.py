@@ -22,7 +22,7 @@ from harness.waiting import PATIENCE, wait_for
 
 
 def connection(server: Service) -> dict[str, Any]:
-    return {"bootstrap.servers": server.bootstrap, "client.id": "observer", "log_level": 3}
+    return {"bootstrap.servers": server.bootstrap, "client.id": server.observer, "log_level": 3}
 
 
 def admin(server: Service) -> AdminClient:
@@ -32,6 +32,14 @@ def admin(server: Service) -> AdminClient:
 def topic_names(server: Service) -> set[str]:
     with admin(server) as client:
         return set(client.list_topics(timeout=PATIENCE).topics)
+
+
+def group_names(server: Service) -> set[str]:
+    with admin(server) as client:
+        listing = client.list_consumer_groups().result(PATIENCE)
+    for error in listing.errors:
+        raise KafkaException(error)
+    return {group.group_id for group in listing.valid}
 
 
 @dataclass(frozen=True)

@@ -63,9 +63,9 @@ def answers(address: Address) -> bool:
         return False
 
 
-def metadata(address: Address) -> Metadata:
+def metadata(address: Address, client_id: str = "") -> Metadata:
     """Metadata v1, of all topics."""
-    answer = _Answer(_call(address, METADATA, 1, struct.pack(">i", -1)))
+    answer = _Answer(_call(address, METADATA, 1, struct.pack(">i", -1), client_id))
     racks = {}
     for _ in answer.items():
         id, _host, _port = answer.number(), answer.text(), answer.number()
@@ -82,11 +82,11 @@ def metadata(address: Address) -> Metadata:
     return Metadata(racks, controller, topics)
 
 
-def committed(address: Address, group: str, topic: str, partitions: int) -> list[int] | None:
+def committed(address: Address, group: str, topic: str, partitions: int, client_id: str = "") -> list[int] | None:
     """OffsetFetch v2, or None on any error. It gives up soon, as the server may be paused."""
     indexes = struct.pack(f">i{partitions}i", partitions, *range(partitions))
     request = _text(group) + _one_topic(topic) + indexes
-    answer = _Answer(_call(address, OFFSET_FETCH, 2, request, timeout=2))
+    answer = _Answer(_call(address, OFFSET_FETCH, 2, request, client_id, timeout=2))
     offsets = {}
     for _ in answer.items():
         answer.text()
@@ -128,9 +128,9 @@ def _one_topic(topic: str) -> bytes:
 
 
 def _call(
-    address: Address, key: int, version: int, body: bytes, timeout: float = PATIENCE
+    address: Address, key: int, version: int, body: bytes, client_id: str = "", timeout: float = PATIENCE
 ) -> bytes:
-    request = struct.pack(">hhih", key, version, 0, -1) + body
+    request = struct.pack(">hhi", key, version, 0) + _text(client_id) + body
     with socket.create_connection(address, timeout) as peer, peer.makefile("rb") as answer:
         peer.sendall(struct.pack(">i", len(request)) + request)
         frame = answer.read(int.from_bytes(answer.read(4)))
