@@ -10,11 +10,12 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import failover
+import locality
 import measure
 import rows
 from harness import built
 from harness.clusters import Cluster, KafkaCluster, Service, Site
-from harness.servers import ApacheKafka, Server, Sluicegate
+from harness.servers import ApacheKafka, Server, Settings, Sluicegate
 from report import Report
 from rows import Row
 
@@ -76,6 +77,9 @@ class Comparison:
                 for server in self._new_servers():
                     self._record(server, rows.START, measure.from_start(server))
         self._measure_clusters()
+        # Durability has no bearing on it.
+        if rows.LOCALITY.name in self._options.rows and self._durability == self._options.sync[0]:
+            self._measure_locality()
         return self._report
 
     def _new_servers(self) -> Iterator[Server]:
@@ -86,13 +90,13 @@ class Comparison:
             else:
                 yield Sluicegate(directory, self._ours, binary=self._binary)
 
-    def _new_clusters(self) -> Iterator[Cluster]:
+    def _new_clusters(self, ours: Settings, theirs: Settings) -> Iterator[Cluster]:
         for kind in self._options.servers:
             directory = Path(tempfile.mkdtemp(prefix=kind, dir=self._scratch))
             if kind == "kafka":
-                yield KafkaCluster(directory, self._theirs, jvm=KAFKA_JVM)
+                yield KafkaCluster(directory, theirs, jvm=KAFKA_JVM)
             else:
-                yield Site(directory, self._ours, binary=self._binary)
+                yield Site(directory, ours, binary=self._binary)
 
     def _measure_loads(self, families: Sequence[Sequence[Row]]) -> None:
         with ExitStack() as stack:
@@ -120,7 +124,10 @@ class Comparison:
         if not replicated and not kills:
             return
         with ExitStack() as stack:
-            clusters = [stack.enter_context(cluster).start() for cluster in self._new_clusters()]
+            clusters = [
+                stack.enter_context(cluster).start()
+                for cluster in self._new_clusters(self._ours, self._theirs)
+            ]
             for cluster in clusters:
                 self._warm(cluster, [rows.REPLICATED], self._options.site_warmup)
             if replicated:
@@ -130,6 +137,13 @@ class Comparison:
                 with cluster:
                     for row, sample in failover.samples(cluster, kills):
                         self._record(cluster, row, sample)
+
+    def _measure_locality(self) -> None:
+        ours, theirs = {**self._ours, **locality.OURS}, {**self._theirs, **locality.THEIRS}
+        for cluster in self._new_clusters(ours, theirs):
+            with cluster:
+                for row, sample in locality.samples(cluster.start(), self._options.repeats):
+                    self._record(cluster, row, sample)
 
     def _warm(self, server: Service, family: Sequence[Row], seconds: float) -> None:
         """Shares the warm-up among the loads. Without a JIT, a second of each is plenty."""
@@ -152,7 +166,7 @@ class Comparison:
                 self._record(server, row, sample)
 
     def _record(self, server: Service, row: Row, sample: measure.Sample) -> None:
-        measure.progress(server, row.name, sample)
+        measure.progress(server, row.title, sample)
         self._report.add(server.name, row, sample)
 
 

@@ -26,7 +26,7 @@ class Report:
         yield "|---|--:|--:|--:|---|"
         for (row, figure), by_server in self._samples.items():
             theirs, ours = by_server[ApacheKafka.name], by_server[Sluicegate.name]
-            ratio = median(ours) / median(theirs) if ours and theirs else None
+            ratio = median(ours) / median(theirs) if ours and theirs and median(theirs) else None
             own = median(ours) if ours else None
             verdicts = (self._verdict(target, own, ratio) for target in figure.targets)
             yield _line(

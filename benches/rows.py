@@ -90,5 +90,8 @@ CONTROLLER_FAILOVER = Row(
     "failover-controller", "`kill -9` of the controller", (RESUMPTION,), "rounds", 1000
 )
 
-SELECTABLE = (*BULK, *REQUESTS, START, REPLICATED, FAILOVER, CONTROLLER_FAILOVER)
+ALL_LOCAL = Target(100, at_least=True, absolute=True)
+LOCALITY = Row("locality", "Local partitions", (Figure("local_percent", "% local", (ALL_LOCAL,)),))
+
+SELECTABLE = (*BULK, *REQUESTS, START, REPLICATED, FAILOVER, CONTROLLER_FAILOVER, LOCALITY)
 """PEAK comes with any load on a single server."""

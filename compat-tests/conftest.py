@@ -17,14 +17,14 @@ from harness.tools import Tools
 SLUICEGATE_SETTINGS = {
     "storage.cleanup_interval": "100ms",
     "groups.min_session_timeout": "1s",
-    # "groups.consumer_heartbeat_interval": "200ms",
-    # "groups.consumer_session_timeout": "120s",
+    "groups.consumer_heartbeat_interval": "500ms",
+    "groups.consumer_session_timeout": "120s",
 }
 KAFKA_SETTINGS = {
     "log.cleaner.backoff.ms": 100,
     "group.min.session.timeout.ms": 1000,
-    "group.consumer.heartbeat.interval.ms": 200,
-    "group.consumer.min.heartbeat.interval.ms": 200,
+    "group.consumer.heartbeat.interval.ms": 500,
+    "group.consumer.min.heartbeat.interval.ms": 500,
     "group.consumer.session.timeout.ms": 120_000,
     "group.consumer.min.session.timeout.ms": 1000,
     "group.consumer.max.session.timeout.ms": 120_000,

@@ -1,11 +1,15 @@
 """Groups of the consumer protocol (KIP-848). test_restarts.py has what survives a restart."""
 
+from signal import SIGCONT, SIGSTOP
+
 import pytest
 
 from harness.clients import COOPERATIVE, FRANZ_GO, JAVA, LIBRDKAFKA, MODERN_CLIENTS
 from harness.drivers import Consumer, Producer, assert_never_held_twice, read_together
 from harness.groups import Group
+from harness.matrix import case, over
 from harness.records import laid_out, numbered
+from harness.servers import relay_to
 from harness.tools import table
 from harness.topics import Topic
 from harness.waiting import wait_for_value
@@ -13,8 +17,8 @@ from harness.waiting import wait_for_value
 pytestmark = [pytest.mark.usefixtures("clients"), pytest.mark.mostly_single]
 
 CASTS = [
-    pytest.param((JAVA, LIBRDKAFKA, FRANZ_GO), id="mixed"),
-    *(pytest.param((c, c, c), id=c.name, marks=pytest.mark.thorough) for c in MODERN_CLIENTS),
+    case((JAVA, LIBRDKAFKA, FRANZ_GO), id="mixed", usual=True),
+    *(case((client,) * 3, id=client.name) for client in MODERN_CLIENTS),
 ]
 """The clients of a group's three members."""
 
@@ -77,6 +81,27 @@ def test_group_of_three_loses_nothing_while_members_join_leave_and_die(run, join
     assert victim.revoked == []
 
 
+@pytest.mark.ours_only
+def test_member_that_misses_an_answer_is_told_its_assignment_again(run, join, new_server):
+    """librdkafka waits one heartbeat interval for an answer, and then does not ask for it again."""
+    server = new_server()
+    relays = [run(relay_to(member)) for member in server.members.values()]
+    topic = Topic(server.start(), "orders", partitions=6).create()
+    group = Group(topic)
+    first = join(LIBRDKAFKA, topic, "first")
+    settle(group, first)
+
+    first.signal(SIGSTOP)
+    for relay in relays:
+        relay.lose_answers()
+    second = join(LIBRDKAFKA, topic, "second")
+    wait_for_value("the members", group.client_ids, {"first", "second"})
+    first.signal(SIGCONT)
+
+    settle(group, first, second)
+    assert len(first.revoked) == 3
+
+
 def test_pattern_picks_up_a_new_topic(join, server, name):
     records = [numbered(number, partitions=2) for number in range(10)]
     first = Topic(server, f"{name}.eu", partitions=2).create()
@@ -101,12 +126,8 @@ def test_pattern_picks_up_a_new_topic(join, server, name):
         assert Group(first, f"{name}-{member.name}").protocol() == "consumer"
 
 
-@pytest.mark.parametrize(
-    "client",
-    [LIBRDKAFKA, *(pytest.param(c, marks=pytest.mark.thorough) for c in (JAVA, FRANZ_GO))],
-    ids=str,
-    indirect=True,
-)
+# franz-go omits its instance id when it leaves, so Apache Kafka too keeps its successor out.
+@over([LIBRDKAFKA, JAVA], usual=[LIBRDKAFKA])
 def test_static_member_restarts_without_a_rebalance(run, join, topic, client):
     group = Group(topic)
     producer = run(Producer(LIBRDKAFKA, topic))
@@ -131,12 +152,7 @@ def test_static_member_restarts_without_a_rebalance(run, join, topic, client):
     assert group.protocol() == "consumer"
 
 
-@pytest.mark.parametrize(
-    "client",
-    [LIBRDKAFKA, *(pytest.param(c, marks=pytest.mark.thorough) for c in (JAVA, FRANZ_GO))],
-    ids=str,
-    indirect=True,
-)
+@over(MODERN_CLIENTS, usual=[FRANZ_GO])
 def test_members_choose_the_assignor(join, topic, client):
     groups = {it: Group(topic, f"{topic.name}-{it}") for it in ["uniform", "range"]}
     members = {
@@ -151,10 +167,12 @@ def test_members_choose_the_assignor(join, topic, client):
 
 
 @pytest.mark.parametrize("cast", CASTS)
-@pytest.mark.parametrize(
-    "assignor", [COOPERATIVE, pytest.param("range", marks=pytest.mark.thorough)]
-)
-def test_live_group_moves_to_the_consumer_protocol_and_back(run, join, topic, cast, assignor):
+@pytest.mark.parametrize("assignor", [case(COOPERATIVE, usual=True), case("range")])
+def test_live_group_moves_to_the_consumer_protocol_and_back(
+    run, join, topic, cast, assignor, is_kafka
+):
+    if is_kafka and assignor == COOPERATIVE and LIBRDKAFKA in cast:
+        pytest.skip("Apache Kafka does not convert a cooperative group that librdkafka leads")
     group = Group(topic)
     producer = run(Producer(LIBRDKAFKA, topic))
     options = {"classic": {"assignor": assignor}, "consumer": {}}

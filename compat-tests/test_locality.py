@@ -22,6 +22,7 @@ from harness.clients import (
 from harness.drivers import Consumer, Producer, assert_never_held_twice, read_together
 from harness.groups import Group
 from harness.locality import SpreadGroup, count_local, owned
+from harness.matrix import case
 from harness.topics import Topic, admin
 from harness.waiting import PATIENCE, wait_for, wait_for_value
 
@@ -96,10 +97,7 @@ ALL_WAYS = {
 @pytest.mark.waits
 @pytest.mark.parametrize(
     "ways",
-    [
-        pytest.param(SOME_WAYS, id="some"),
-        *(pytest.param(ways, id=id, marks=pytest.mark.thorough) for id, ways in ALL_WAYS.items()),
-    ],
+    [case(SOME_WAYS, id="some", usual=True), *(case(ways, id=id) for id, ways in ALL_WAYS.items())],
 )
 def test_groups_are_local_through_a_failure_and_a_move(run, new_site, ways):
     site = new_site({"groups.locality_delay": "1s"})
@@ -193,11 +191,7 @@ USUAL = {"sarama": "sticky", "kafka-python": "range", "kafka-go": "range"}
 
 @pytest.mark.parametrize(
     ("client", "assignor"),
-    [
-        pytest.param(c, it, marks=[] if USUAL.get(c.name) == it else pytest.mark.thorough)
-        for c in CLIENTS
-        for it in c.assignors
-    ],
+    [case(c, it, usual=USUAL.get(c.name) == it) for c in CLIENTS for it in c.assignors],
     ids=str,
 )
 def test_client_consumes_what_the_site_assigns(run, new_sluicegate, client, assignor):

@@ -4,19 +4,58 @@ Each side has a topic of the same name, so a request that is served on the wrong
 shows there.
 """
 
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from functools import partial
 
 import pytest
 
-
-from harness.drivers import Consumer, Producer, read_together
+from harness.clients import CLIENTS, FRANZ_GO, JAVA, KAFKA_GO, KAFKA_PYTHON
+from harness.drivers import Consumer, DriverFailed, Producer, read_together
 from harness.gateways import Gateway
 from harness.groups import Group
+from harness.matrix import over
+from harness.records import laid_out
 from harness.topics import Topic, group_names
+from harness.waiting import wait_for
 
 pytestmark = pytest.mark.ours_only
 
-FIRST_NUMBER = {"FOO": 0, "BAR": 1000}
+
+QUICK_TO_START = [client for client in CLIENTS if client not in (JAVA, KAFKA_PYTHON)]
+
+
+class Application:
+    """The clients whose ids begin with `key`, and all that should be on their side."""
+
+    def __init__(self, client, key, home, name, *addresses):
+        self.client, self.key = client, key
+        self.topic = Topic(home, name, partitions=2).create()
+        self.bootstrap = ",".join(server.bootstrap for server in addresses)
+        self.sent, self.groups = [], set()
+
+    def produce(self):
+        first = len(self.sent) + {"FOO": 0, "BAR": 10_000}[self.key]
+        options = {"first": first, "name": f"{self.key}-producer", "bootstrap": self.bootstrap}
+        with Producer(self.client, self.topic, **options) as producer:
+            producer.write(20)
+        self.sent += producer.sent
+
+    def consumer(self, group):
+        name = f"{self.key}-consumer"
+        return Consumer(self.client, self.topic, name, bootstrap=self.bootstrap, group=group)
+
+    def consume(self):
+        group = Group(self.topic, f"{self.key}{len(self.groups)}:{self.topic.name}")
+        self.groups.add(group.name)
+        with self.consumer(group.name) as consumer:
+            assert read_together([consumer], laid_out(self.sent)) == laid_out(self.sent)
+            group.settle(consumer)
+            group.wait_until_all_is_committed()
+
+    def assert_alone_on_its_side(self):
+        assert self.topic.read() == laid_out(self.sent)
+        groups = group_names(self.topic.server)
+        assert {name for name in groups if name.endswith(f":{self.topic.name}")} == self.groups
 
 
 @pytest.fixture(scope="module")
@@ -37,37 +76,91 @@ def redirecting(new_gateway):
     return foo.start(), bar.start()
 
 
-def check_each_side_has_only_its_own(run, client, name, ways):
-    """`ways` gives for each key the server that it belongs on, and the addresses that it is given."""
-    topics = {key: Topic(server, name, partitions=2).create() for key, (server, _) in ways.items()}
-    producers, consumers = {}, {}
-    for key, (_, bootstrap) in ways.items():
-        topic, first = topics[key], FIRST_NUMBER[key]
-        producers[key] = run(Producer(client, topic, first=first, name=f"{key}-producer", bootstrap=bootstrap))
-        consumers[key] = run(Consumer(client, topic, f"{key}-consumer", bootstrap=bootstrap, group=f"{key}-{name}"))
-    for producer in producers.values():
-        producer.write(20)
-
-    for key, topic in topics.items():
-        assert topic.read() == producers[key].log
-        assert read_together([consumers[key]], producers[key].log) == producers[key].log
-        group = Group(topic, f"{key}-{name}")
-        group.settle(consumers[key])
-        group.wait_until_all_is_committed()
-    for key, topic in topics.items():
-        assert {it for it in group_names(topic.server) if it[4:] == name} == {f"{key}-{name}"}
-
-
-def test_refusal_sends_the_client_to_its_other_address(run, refusing, client, name):
-    foo, bar = refusing
-    ways = {
-        "FOO": (foo, f"{bar.bootstrap},{foo.bootstrap}"),
-        "BAR": (bar, f"{foo.bootstrap},{bar.bootstrap}"),
+def with_the_wrong_address_first(client, name, foo, bar):
+    """Each application, and the gateway that must refuse it."""
+    return {
+        Application(client, home.key, home, name, wrong, home): wrong
+        for home, wrong in [(foo, bar), (bar, foo)]
     }
-    check_each_side_has_only_its_own(run, client, name, ways)
 
 
-def test_redirect_needs_only_the_wrong_address(run, redirecting, client, name):
+def repeat_until_refused(attempt, gateway):
+    """Most clients shuffle their addresses, and may get it right by luck."""
+    before = gateway.refusals()
+    for _ in range(30):
+        attempt()
+        if gateway.refusals() > before:
+            return
+    pytest.fail(f"{gateway} has refused nobody")
+
+
+@over([client for client in CLIENTS if client is not KAFKA_GO], QUICK_TO_START)
+def test_refused_client_tries_its_other_address(refusing, client, name):
+    applications = with_the_wrong_address_first(client, name, *refusing)
+
+    for application, wrong in applications.items():
+        repeat_until_refused(application.produce, wrong)
+        repeat_until_refused(application.consume, wrong)
+
+    for application in applications:
+        application.assert_alone_on_its_side()
+
+
+def succeeds(attempt):
+    with suppress(DriverFailed):
+        attempt()
+        return True
+    return False
+
+
+@over([KAFKA_GO], QUICK_TO_START)
+def test_refused_kafka_go_fails_and_leaves_nothing_on_the_wrong_side(refusing, client, name):
+    """It passes over an address only if it cannot connect to it."""
+    applications = with_the_wrong_address_first(client, name, *refusing)
+
+    for application, wrong in applications.items():
+        # Its writer picks an address at random.
+        with pytest.raises(DriverFailed):
+            repeat_until_refused(application.produce, wrong)
+        wait_for("a writer to be lucky", partial(succeeds, application.produce))
+
+        # Its reader stays with the first.
+        enough = wrong.refusals() + 5
+        with application.consumer(f"stuck:{name}") as consumer:
+            wait_for("five refusals", wrong.refusals, lambda count, goal=enough: count >= goal)
+            assert consumer.log == {}
+        application.bootstrap = f"{application.topic.server.bootstrap},{wrong.bootstrap}"
+        application.consume()
+
+    for application in applications:
+        application.assert_alone_on_its_side()
+
+
+@over(CLIENTS, QUICK_TO_START)
+def test_redirected_client_needs_only_the_wrong_address(redirecting, client, name):
     foo, bar = redirecting
-    ways = {"FOO": (foo, bar.bootstrap), "BAR": (bar, foo.bootstrap)}
-    check_each_side_has_only_its_own(run, client, name, ways)
+    applications = [
+        Application(client, "FOO", foo, name, bar),
+        Application(client, "BAR", bar, name, foo),
+    ]
+
+    for application in applications:
+        application.produce()
+        application.consume()
+
+    for application in applications:
+        application.assert_alone_on_its_side()
+
+
+@over(CLIENTS, [FRANZ_GO])
+def test_redirect_to_apache_kafka(run, tmp_path, apache_kafka, client, name):
+    foo = run(Gateway(tmp_path, "FOO"))
+    foo.target = apache_kafka.address
+    local = Application(client, "FOO", foo.start(), name, foo)
+    redirected = Application(client, "BAR", apache_kafka, name, foo)
+
+    redirected.produce()
+    redirected.consume()
+
+    local.assert_alone_on_its_side()
+    redirected.assert_alone_on_its_side()

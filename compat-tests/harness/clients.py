@@ -1,7 +1,7 @@
 """The seven clients: how each one's driver starts, and what the client can do."""
 
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from harness import built
@@ -14,7 +14,7 @@ COOPERATIVE = "cooperative-sticky"
 class Client:
     name: str
     driver: Path
-    command: list[str]
+    command: list[str] = field(compare=False)
     codecs: tuple[str, ...] = CODECS
     idempotent: bool = True
     assignors: tuple[str, ...] = ("range", "roundrobin", "sticky", COOPERATIVE)

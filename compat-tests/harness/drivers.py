@@ -16,6 +16,10 @@ from harness.topics import Topic
 from harness.waiting import PATIENCE, wait_for, wait_for_value
 
 
+class DriverFailed(RuntimeError):
+    """The client gave its application an error that it does not retry."""
+
+
 class Driver:
     """A driver's process, and the events that it has printed."""
 
@@ -71,7 +75,7 @@ class Driver:
 
     def check(self) -> None:
         if not self._killed_at_us and (status := self._process.poll()):
-            raise RuntimeError(f"the driver {self.name} exited with status {status}")
+            raise DriverFailed(f"the driver {self.name} exited with status {status}")
 
     def _seen(self, *names: str) -> list[dict[str, Any]]:
         self.check()

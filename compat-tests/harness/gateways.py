@@ -20,6 +20,9 @@ class Gateway(Sluicegate):
     def __str__(self) -> str:
         return f"{self.key}'s gateway at {self.address.port}"
 
+    def refusals(self) -> int:
+        return self.counter("sluicegate_router_decisions_total", 'outcome="refused"')
+
     def config(self) -> str:
         example = (built.ROOT / f"config/symmetric/{self.key.lower()}.toml").read_text()
         if self.target:

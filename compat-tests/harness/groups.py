@@ -27,7 +27,6 @@ class Group:
         self.name = name or topic.name
 
     def _describe(self) -> Any:
-        """None unless the group is stable."""
         # librdkafka's admin client may hang if it asks before the group has a coordinator.
         self.coordinator()
         with admin(self.topic.server) as client:
@@ -38,18 +37,30 @@ class Group:
                 if failure.args[0].code() in COORDINATOR_NOT_READY:
                     return None
                 raise
-        return group if group.state == ConsumerGroupState.STABLE else None
+        return group
+
+    def _describe_if_stable(self) -> Any:
+        group = self._describe()
+        return group if group and group.state == ConsumerGroupState.STABLE else None
+
+    def client_ids(self) -> set[str]:
+        """Those of the members, whatever the group's state."""
+        return {member.client_id for member in wait_for("the group", self._describe).members}
 
     def protocol(self) -> str:
         """Either "classic" or "consumer". Clients may fall back to the former without a word."""
-        return str(wait_for(f"{self.name} to be stable", self._describe).type.name.lower())
+        return str(
+            wait_for(f"{self.name} to be stable", self._describe_if_stable).type.name.lower()
+        )
 
     def assignor(self) -> str:
-        return str(wait_for(f"{self.name} to be stable", self._describe).partition_assignor)
+        return str(
+            wait_for(f"{self.name} to be stable", self._describe_if_stable).partition_assignor
+        )
 
     def members(self) -> dict[str, Member]:
         """The members by client id; none unless the group is stable."""
-        if not (group := self._describe()):
+        if not (group := self._describe_if_stable()):
             return {}
         return {
             member.client_id: Member(
@@ -80,7 +91,11 @@ class Group:
     def _answering(self) -> list[Server]:
         awake = [member for member in self.topic.server.members.values() if member.awake]
         with suppress(TimeoutError):
-            return [it for it in awake if wire.committed(it.address, self.name, self.topic.name, 1, it.observer)]
+            return [
+                it
+                for it in awake
+                if wire.committed(it.address, self.name, self.topic.name, 1, it.observer)
+            ]
         return []
 
     def committed(self) -> list[int | None]:

@@ -86,12 +86,13 @@ class Sluicegate(Server):
     def serves(self) -> bool:
         return http_get(self.admin, "/health") is not None
 
-    def counter(self, name: str) -> int:
-        """A counter, summed over its labels. It is absent until it first counts."""
+    def counter(self, name: str, label: str = "") -> int:
+        """A counter, summed over its series with `label`. It is absent until it first counts."""
         page = http_get(self.admin, "/metrics")
         if page is None:
             raise RuntimeError(f"{self} shows no metrics")
-        return sum(map(int, re.findall(rf"^{name}(?:{{.*}})? (\d+)$", page, re.MULTILINE)))
+        series = re.findall(rf"^{name}({{.*}})? (\d+)$", page, re.MULTILINE)
+        return sum(int(count) for labels, count in series if label in labels)
 
 
 def _toml(value: object) -> str:

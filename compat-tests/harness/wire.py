@@ -82,7 +82,9 @@ def metadata(address: Address, client_id: str = "") -> Metadata:
     return Metadata(racks, controller, topics)
 
 
-def committed(address: Address, group: str, topic: str, partitions: int, client_id: str = "") -> list[int] | None:
+def committed(
+    address: Address, group: str, topic: str, partitions: int, client_id: str = ""
+) -> list[int] | None:
     """OffsetFetch v2, or None on any error. It gives up soon, as the server may be paused."""
     indexes = struct.pack(f">i{partitions}i", partitions, *range(partitions))
     request = _text(group) + _one_topic(topic) + indexes
@@ -128,7 +130,12 @@ def _one_topic(topic: str) -> bytes:
 
 
 def _call(
-    address: Address, key: int, version: int, body: bytes, client_id: str = "", timeout: float = PATIENCE
+    address: Address,
+    key: int,
+    version: int,
+    body: bytes,
+    client_id: str = "",
+    timeout: float = PATIENCE,
 ) -> bytes:
     request = struct.pack(">hhi", key, version, 0) + _text(client_id) + body
     with socket.create_connection(address, timeout) as peer, peer.makefile("rb") as answer:
