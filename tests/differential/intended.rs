@@ -15,14 +15,27 @@ pub struct Intended {
 pub const INTENDED: &[Intended] = &[
     Intended {
         name: "Fewer requests and features",
-        reason: "It advertises only what works. Transactions, the KIP-848 and share group protocols, \
-                 security, quotas and KRaft's own requests are absent, as is every feature but \
-                 `metadata.version`, which is fixed at 4.1's level.",
+        reason: "It advertises only what works. Transactions, share and streams groups, security, \
+                 quotas and KRaft's own requests are absent, as is every feature but \
+                 `metadata.version` and `group.version`, which are fixed at 4.1's levels.",
         patterns: &[
             r".* / ApiVersions | api_keys\[\d+\] | .* | absent",
-            r".* / ApiVersions | \w+_features\[(eligible.*|group|kraft|share|transaction).version\] | .* | absent",
+            r".* / ApiVersions | \w+_features\[(eligible.*|kraft|share|transaction).version\] | .* | absent",
             r".* / ApiVersions | supported_features\[metadata.version\].min_version | 7 | 27",
+            r".* / ApiVersions | supported_features\[group.version\].min_version | 0 | 1",
         ],
+    },
+    Intended {
+        name: "Another default assignor",
+        reason: "A group of the consumer protocol whose members name no assignor gets \
+                 `local-sticky`. Kafka's default is `uniform`.",
+        patterns: &[r#"consumers::.* | groups\[g\].assignor_name | "uniform" | "local-sticky""#],
+    },
+    Intended {
+        name: "Quicker handovers",
+        reason: "A member that waits for others to give up its partitions is told to send its next \
+                 heartbeat within 500 ms. In Kafka it waits a whole interval.",
+        patterns: &[r"consumers::.* / waits for partitions.* | heartbeat_interval_ms | 5000 | 500"],
     },
     Intended {
         name: "Always a rack",

@@ -1,6 +1,7 @@
 //! Stories about one group, `g`, on virtual time. Clients are known by their client ids.
 
 mod bounds;
+mod consumer;
 mod membership;
 mod offsets;
 mod random;
@@ -15,6 +16,7 @@ use bytes::{BufMut, Bytes};
 use uuid::Uuid;
 
 use super::GroupError::*;
+use super::consumer::{PartitionSet, Standing};
 use super::record::Record;
 use super::*;
 use crate::config::GroupsConfig;
@@ -49,6 +51,9 @@ struct Client {
     generation: i32,
     join: Option<Result<Joined, GroupError>>,
     sync: Option<Result<Bytes, GroupError>>,
+    beat: Option<Result<Standing, GroupError>>,
+    /// The last assignment that a heartbeat brought.
+    told: PartitionSet,
 }
 
 impl Scenario {
@@ -300,7 +305,13 @@ impl Client {
                 self.join = Some(Err(error));
             }
             Reply::Sync(answer) => self.sync = Some(answer.map(|assigned| assigned.assignment)),
-            Reply::Beat(_) => unreachable!(),
+            Reply::Beat(answer) => {
+                if let Ok(Standing { epoch, assignment, .. }) = &answer {
+                    self.generation = epoch.0;
+                    self.told = assignment.clone().unwrap_or(self.told.clone());
+                }
+                self.beat = Some(answer);
+            }
         }
     }
 }

@@ -45,7 +45,7 @@ fn group_record() -> Record {
 }
 
 #[track_caller]
-fn check(record: Record, key: &str, value: &str) {
+pub fn check(record: Record, key: &str, value: &str) {
     let hex = |bytes: &[u8]| bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>();
     assert_eq!(hex(&record.key()), key);
     assert_eq!(hex(&record.value().unwrap()), value);
@@ -66,23 +66,27 @@ fn records_have_kafkas_layout() {
     );
 }
 
-#[test]
-fn a_newer_version_is_refused() {
-    for record in [offset_record(), group_record()] {
-        let (mut key, mut value) = (record.key(), record.value().unwrap());
-        value[1] += 1;
-        assert!(matches!(Record::decode(&key, Some(&value)), Err(Unreadable::Version { .. })));
-        key[1] = 99;
-        assert!(matches!(Record::decode(&key, None), Err(Unreadable::Version { found: 99, .. })));
+pub fn check_newer_version(record: &Record) {
+    let (mut key, mut value) = (record.key(), record.value().unwrap());
+    value[1] += 1;
+    assert!(matches!(Record::decode(&key, Some(&value)), Err(Unreadable::Version { .. })));
+    key[1] = 99;
+    assert!(matches!(Record::decode(&key, None), Err(Unreadable::Version { found: 99, .. })));
+}
+
+pub fn check_cut_value(record: &Record) {
+    let (key, value) = (record.key(), record.value().unwrap());
+    for length in 0..value.len() {
+        assert_eq!(Record::decode(&key, Some(&value[..length])), Err(Unreadable::Malformed));
     }
 }
 
 #[test]
+fn a_newer_version_is_refused() {
+    [offset_record(), group_record()].iter().for_each(check_newer_version);
+}
+
+#[test]
 fn a_cut_value_is_refused() {
-    for record in [offset_record(), group_record()] {
-        let (key, value) = (record.key(), record.value().unwrap());
-        for length in 0..value.len() {
-            assert_eq!(Record::decode(&key, Some(&value[..length])), Err(Unreadable::Malformed));
-        }
-    }
+    [offset_record(), group_record()].iter().for_each(check_cut_value);
 }
