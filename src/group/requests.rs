@@ -3,7 +3,7 @@
 
 use metrics::counter;
 
-use super::classic::{Claim, Generation, Join, JoinRefused, Sync};
+use super::classic::{Claim, ClassicGroup, Generation, Join, JoinRefused, Sync};
 use super::consumer::{Beat, ConsumerGroup, Epoch, Standing, Terms, Upgrade};
 use super::metrics::at_limit;
 use super::record::Record;
@@ -132,18 +132,20 @@ impl Groups {
         if beat.epoch != Epoch::JOIN {
             return Err(GroupError::GroupNotFound);
         }
-        let bytes = beat.member(None).bytes();
-        if self.room_for(id).is_none_or(|room| bytes > room.min(limits::MEMBERSHIP_BYTES)) {
+        let live = self.groups.get(id).filter(|group| !group.is_empty()).map(|it| &it.classic);
+        let upgrade = live.map(|it| Upgrade::of(it, step.image)).transpose()?.unwrap_or_default();
+        let room = self.room_for(id).map(|room| room + live.map_or(0, ClassicGroup::bytes));
+        if !room.is_some_and(|room| upgrade.has_room_for(&beat.member(None), room)) {
             return Err(at_limit("join", GroupError::GroupFull));
         }
         self.create(id);
-        self.upgrade(id, step)
+        self.upgrade(id, upgrade, step);
+        Ok(())
     }
 
-    fn upgrade(&mut self, id: &str, step: &mut Step) -> Result<(), GroupError> {
+    fn upgrade(&mut self, id: &str, upgrade: Upgrade, step: &mut Step) {
         let group = &self.groups[id];
         let (id, was_live) = (group.id().clone(), !group.is_empty());
-        let upgrade = Upgrade::of(&group.classic, step.image)?;
         let mut consumer = ConsumerGroup::new(id.clone(), &self.settings);
         self.dissolve(&id, step);
         consumer.found(upgrade, &self.terms(&id), step);
@@ -155,7 +157,6 @@ impl Groups {
         if was_live {
             note_conversion(&id, "consumer");
         }
-        Ok(())
     }
 
     fn downgrade(&mut self, id: &str, step: &mut Step) {
@@ -191,7 +192,7 @@ impl Groups {
         let (site, terms) =
             (has_patterns.then(|| self.catalogue.names(step.image)), self.terms(id));
         self.edit(id, |group| group.consumer_mut().map(|group| group.plan(site, &terms, step)));
-        if self.consumer(id).is_some_and(ConsumerGroup::has_only_classic_members) {
+        if self.consumer(id).is_some_and(ConsumerGroup::can_downgrade) {
             self.downgrade(id, step);
         }
         outcome

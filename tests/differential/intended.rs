@@ -23,6 +23,7 @@ pub const INTENDED: &[Intended] = &[
             r".* / ApiVersions | \w+_features\[(eligible.*|kraft|share|transaction).version\] | .* | absent",
             r".* / ApiVersions | supported_features\[metadata.version\].min_version | 7 | 27",
             r".* / ApiVersions | supported_features\[group.version\].min_version | 0 | 1",
+            r".* / ApiVersions | supported_features\[group.version\] | absent | .*",
         ],
     },
     Intended {
@@ -34,8 +35,16 @@ pub const INTENDED: &[Intended] = &[
     Intended {
         name: "Quicker handovers",
         reason: "A member that waits for others to give up its partitions is told to send its next \
-                 heartbeat within 500 ms. In Kafka it waits a whole interval.",
-        patterns: &[r"consumers::.* / waits for partitions.* | heartbeat_interval_ms | 5000 | 500"],
+                 heartbeat within a second. In Kafka it waits a whole interval.",
+        patterns: &[
+            r"consumers::.* / waits for partitions.* | heartbeat_interval_ms | 5000 | 1000",
+        ],
+    },
+    Intended {
+        name: "An assignment is repeated",
+        reason: "Heartbeats are answered with the assignment until the member reports owning it. \
+                 Kafka sends it once, and librdkafka does not ask again if that answer is lost.",
+        patterns: &[r"consumers::two_members / not yet revoked / .* | assignment | None | .*"],
     },
     Intended {
         name: "Always a rack",

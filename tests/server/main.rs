@@ -3,6 +3,7 @@
 mod bad_input;
 mod cleanup;
 mod cli;
+mod consumer_groups;
 mod damage;
 mod group_commands;
 mod groups;

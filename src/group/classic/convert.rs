@@ -1,11 +1,17 @@
 //! What a classic group does when its members move to the consumer protocol, or back.
 
+use super::round::Contract;
 use super::{ClassicGroup, Generation, Offer, State, StoredMember};
 use crate::group::{GroupError, Step};
 
 impl ClassicGroup {
     pub fn generation(&self) -> Generation {
         self.generation
+    }
+
+    /// One of those that come with Kafka's clients, or none yet.
+    pub fn has_stock_assignor(&self) -> bool {
+        self.protocol.as_deref().is_none_or(|protocol| Contract::of(protocol).is_some())
     }
 
     pub fn members_with_offers(&self) -> impl Iterator<Item = (StoredMember, &[Offer])> {

@@ -127,10 +127,7 @@ impl ClassicGroup {
 
     pub fn describe(&self) -> Description {
         let protocol = self.protocol.clone().filter(|_| self.state == State::Stable);
-        let mut members = self.roster(protocol.as_deref());
-        if protocol.is_none() {
-            members.iter_mut().for_each(|member| member.assignment = Bytes::new());
-        }
+        let members = self.roster(protocol.as_deref());
         Description {
             state: self.state,
             protocol_type: self.protocol_type.clone(),

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use super::classic::{embed, identify};
 use super::{Change, ConsumerGroup, Epoch, Head, Member, Progress, Share, Terms};
 use crate::group::classic::{self, CONSUMERS, ClassicGroup, Profile, StoredGroup, StoredMember};
-use crate::group::{Generation, GroupError, Name, State, Step};
+use crate::group::{Generation, GroupError, Name, State, Step, limits};
 use crate::metadata::Image;
 
-/// A classic group, read as one of this protocol.
+/// A classic group, read as one of this protocol. One with no members starts afresh.
+#[derive(Default)]
 pub struct Upgrade {
     generation: Epoch,
     was_rebalancing: bool,
@@ -17,14 +18,11 @@ pub struct Upgrade {
 
 impl Upgrade {
     pub fn of(group: &ClassicGroup, image: &Image) -> Result<Self, GroupError> {
-        if group.state() == State::Empty {
-            return Ok(Self { generation: Epoch(0), was_rebalancing: false, members: Vec::new() });
-        }
         let epoch = Epoch(group.generation().0);
         let members = group.members_with_offers().map(|(stored, offers)| {
             let given = classic::Share::read(&stored.assignment)?;
-            // Only an assignor on the client could keep that going.
-            if given.user_data.is_some_and(|data| !data.is_empty()) {
+            // A custom assignor may depend on it. librdkafka's sticky one only echoes it.
+            if given.user_data.is_some_and(|data| !data.is_empty()) && !group.has_stock_assignor() {
                 return None;
             }
             let (member, owned) = Member::of_classic(stored.profile, offers.to_vec(), image)?;
@@ -41,6 +39,15 @@ impl Upgrade {
         let members = group.is_of_consumers().then(|| members.collect()).flatten();
         let members = members.ok_or(GroupError::NotUpgradable)?;
         Ok(Self { generation: epoch, was_rebalancing: group.state() != State::Stable, members })
+    }
+
+    /// Whether the group can take one more member, if it may have `room` bytes in all.
+    pub fn has_room_for(&self, newcomer: &Member, room: usize) -> bool {
+        let members = self.members.iter();
+        let bytes =
+            members.map(|(it, share)| it.bytes() + share.held().count() * limits::PARTITION_COST);
+        self.members.len() < limits::GROUP_MEMBERS
+            && bytes.sum::<usize>() + newcomer.bytes() <= room.min(limits::MEMBERSHIP_BYTES)
     }
 }
 
@@ -60,8 +67,13 @@ impl ConsumerGroup {
         self.start_sessions(terms, step.now);
     }
 
-    pub fn has_only_classic_members(&self) -> bool {
-        self.members.count() > 0 && self.members.are_all_classic()
+    /// Only classic members are left. A classic group has one generation, in which any member that
+    /// is behind could no longer commit, so they catch up first.
+    pub fn can_downgrade(&self) -> bool {
+        let is_current = |member: &Member| self.share(&member.id).epoch == self.target_epoch();
+        self.members.count() > 0
+            && self.members.are_all_classic()
+            && self.members.iter().all(|(member, _)| is_current(member))
     }
 
     /// The classic group that its members make. It has no leader, and so must rebalance.
@@ -86,7 +98,6 @@ impl ConsumerGroup {
         });
         StoredGroup {
             protocol_type: protocol.map(|_| CONSUMERS.into()),
-            // The target's epoch is the one that members have, if they have caught up.
             generation: Generation(protocol.map_or(0, |_| self.target_epoch().0)),
             protocol: protocol.cloned(),
             leader: None,

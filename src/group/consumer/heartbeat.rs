@@ -15,7 +15,8 @@ use crate::group::{Claim, GroupError, Name, Reply, Step, limits};
 const FENCED: &str = "sluicegate_group_members_fenced_total";
 
 /// The heartbeat interval of a member that waits for others to give up its partitions.
-const EAGER_INTERVAL: Duration = Duration::from_millis(500);
+/// librdkafka also takes it for the request's timeout, so it must leave time for a commit.
+const EAGER_INTERVAL: Duration = Duration::from_secs(1);
 
 impl Beat {
     /// The member as this makes it, given what it was.
@@ -162,8 +163,17 @@ impl ConsumerGroup {
     }
 
     /// Answers a member now, or once the target covers its subscription.
-    pub(super) fn serve(&mut self, id: &Name, request: Request, terms: &Terms, step: &mut Step) {
+    pub(super) fn serve(
+        &mut self,
+        id: &Name,
+        mut request: Request,
+        terms: &Terms,
+        step: &mut Step,
+    ) {
         // A client has one request in flight, so it has given up on any earlier one.
+        if let Some(earlier) = &mut self.members.session(id).waiting {
+            request.owned = request.owned.or(earlier.owned.take());
+        }
         self.refuse_waiting(id, GroupError::RebalanceInProgress, step);
         self.renew(id, terms, step.now);
         let session = self.members.session(id);
@@ -185,11 +195,16 @@ impl ConsumerGroup {
                     self.expect_progress(id, step.now);
                 }
                 let is_news = next.is_some() && share.assigned != before.assigned;
+                // The answer may be lost, and librdkafka would not ask for it again.
+                let is_informed = &mut self.members.session(id).is_informed;
+                *is_informed =
+                    request.owned.map_or(*is_informed && !is_news, |it| it == share.assigned);
+                let tells = is_full || is_news || !*is_informed;
                 let interval = match share.progress {
                     Progress::Awaiting => terms.heartbeat_interval.min(EAGER_INTERVAL),
                     Progress::Stable | Progress::Revoking => terms.heartbeat_interval,
                 };
-                let assignment = (is_full || is_news).then(|| share.assigned.clone());
+                let assignment = tells.then(|| share.assigned.clone());
                 let (member_id, epoch) = (id.clone(), share.epoch);
                 Reply::Beat(Ok(Standing { member_id, epoch, interval, assignment }))
             }

@@ -24,6 +24,8 @@ pub struct Session {
     pub due: Option<Instant>,
     /// The target was worked out with the subscription that it now has.
     pub is_covered: bool,
+    /// It has reported owning exactly what it is assigned.
+    pub is_informed: bool,
     /// Its request, while that waits to be covered.
     pub waiting: Option<Request>,
 }

@@ -102,14 +102,17 @@ impl ConsumerGroup {
 
     /// Starts the next job, if one is needed. `site` names every topic if the group has regexes.
     pub fn plan(&mut self, site: Option<Names>, terms: &Terms, step: &mut Step) {
-        if self.planner.job.is_some() {
-            return;
-        }
+        let planner = &self.planner;
+        let is_due = self.epoch() != self.target_epoch() || planner.doubt.is_some();
         match site {
-            Some(site) if !self.planner.matches.are_among(&site) || !self.has_matched_all() => {
+            _ if planner.job.is_some() => {}
+            Some(site)
+                if !planner.matches.are_among(&site) || is_due && !self.has_matched_all() =>
+            {
                 self.start_matching(site, step);
             }
-            _ => self.start_round(terms, step),
+            _ if is_due => self.start_round(terms, step),
+            _ => {}
         }
     }
 
@@ -151,7 +154,9 @@ impl ConsumerGroup {
 
     fn start_round(&mut self, terms: &Terms, step: &mut Step) {
         self.planner.matches.retain(|pattern| self.members.patterns.of(pattern) > 0);
-        let doubt = self.planner.doubt.take();
+        // A regex that came during the last job needs another.
+        let unmatched = (!self.has_matched_all()).then_some(Cause::Topics);
+        let doubt = std::mem::replace(&mut self.planner.doubt, unmatched);
         if self.members.count() == 0 {
             return self.planner.watch(&Terrain::default(), Vec::new(), 0);
         }
@@ -215,7 +220,9 @@ impl ConsumerGroup {
         }
         for seated in &round.members {
             let Some(id) = self.successor(seated) else { continue };
-            if self.member(&id).subscription == seated.member.subscription {
+            let subscription = &seated.member.subscription;
+            let is_matched = subscription.pattern.iter().all(|it| round.matches.of(it).is_some());
+            if is_matched && self.member(&id).subscription == *subscription {
                 let session = self.members.session(&id);
                 session.is_covered = true;
                 if let Some(request) = session.waiting.take() {

@@ -77,7 +77,8 @@ pub fn two_members(side: &mut Side) {
     show(side, "stable", &group);
     side.check("full request", &join(&group, "b", &topic).with_member_epoch(2));
     side.check("leave", &beat(&group, "a", -1));
-    side.check("inherits", &beat(&group, "b", 2));
+    wait_until("a new epoch", || side.client.ask(&beat(&group, "b", 2)).member_epoch == 3);
+    side.check("inherits", &join(&group, "b", &topic).with_member_epoch(3));
     let nothing = beat(&group, "b", 3).with_subscribed_topic_names(Some(Vec::new()));
     side.check("unsubscribes", &nothing);
     side.check("owns nothing", &beat(&group, "b", 3).with_topic_partitions(Some(Vec::new())));

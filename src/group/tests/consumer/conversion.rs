@@ -159,6 +159,18 @@ fn a_group_is_classic_again_once_its_last_new_member_has_gone() {
 }
 
 #[test]
+fn a_classic_member_that_is_behind_catches_up_before_the_downgrade() {
+    let mut group = Scenario::with_old_member();
+    group.enter("new").unwrap();
+    group.quit("new", Epoch::LEAVE);
+    assert_eq!(group.heartbeat("old"), Err(RebalanceInProgress));
+    assert_eq!(group.commit("old", "read", 1), Ok(()));
+    group.join_owning("old", &[0, 1, 2, 3]);
+    assert_eq!(group.members(), ["old"]);
+    assert_eq!(group.commit("old", "read", 2), Ok(()));
+}
+
+#[test]
 fn a_static_member_changes_protocol_by_restarting() {
     let mut group = Scenario::with_partitions(4);
     for name in ["old", "new", "old2"] {
@@ -202,6 +214,26 @@ fn groups_of_other_kinds_and_assignors_with_data_of_their_own_are_not_upgraded()
         assert_eq!(group.enter("new"), Err(NotUpgradable));
         assert_eq!((group.heartbeat("old"), group.log.len()), (Ok(()), records));
     }
+}
+
+#[test]
+fn the_data_of_a_stock_assignor_does_not_stop_an_upgrade() {
+    let mut group = Scenario::with_partitions(1);
+    group.join_with("old", |join| join.offers = offers(&["cooperative-sticky"]));
+    let share = classic::Share { user_data: Some("data".into()), ..classic::Share::default() };
+    let id = group.clients["old"].member_id.clone();
+    group.sync_with("old", vec![(&id, &share.write())]);
+    assert!(group.enter("new").is_ok());
+}
+
+#[test]
+fn a_group_that_would_be_too_large_stays_classic() {
+    let mut group = Scenario::with_old_member();
+    group.join_owning("old", &[]);
+    let many = Vec::from_iter(0..(limits::MEMBERSHIP_BYTES / limits::PARTITION_COST) as i32);
+    group.lead("old", &[("old", &many)]);
+    assert_eq!(group.enter("new"), Err(GroupFull));
+    assert_eq!(group.heartbeat("old"), Ok(()));
 }
 
 #[test]

@@ -76,6 +76,14 @@ fn nothing_is_matched_again_until_a_topic_comes_or_goes() {
 }
 
 #[test]
+fn a_regex_that_comes_while_others_are_matched_is_in_its_members_first_answer() {
+    let mut group = matching("in.*", &["in1", "out"]);
+    group.change_site(|site| _ = site.put_topic("new", &[1]));
+    group.enter_with("b", |beat| (beat.topics, beat.pattern) = (None, Some("o.*".into()))).unwrap();
+    assert_eq!(group.told_topics("b"), ["out"]);
+}
+
+#[test]
 fn topics_that_keep_coming_do_not_hold_up_a_member() {
     let mut group = matching("in.*", &["in1"]);
     group.send("b", joining);

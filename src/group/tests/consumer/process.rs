@@ -67,12 +67,20 @@ impl Process {
         }
     }
 
-    /// Whatever answer is on its way never arrives.
+    /// Whatever answer is on its way never arrives, and it starts again with a whole request.
     pub fn lose_connection(&mut self, group: &mut Scenario) {
+        self.lose_answer(group);
+        self.next = Next::Join;
+    }
+
+    /// A modern member carries on as if nothing had happened, as librdkafka does.
+    pub fn lose_answer(&mut self, group: &mut Scenario) {
         group.waiting.values_mut().filter(|name| **name == self.name).for_each(String::clear);
         let client = group.client(&self.name);
         (client.join, client.sync, client.beat) = (None, None, None);
-        self.next = Next::Join;
+        if self.kind != Kind::Modern || self.generation == 0 {
+            self.next = Next::Join;
+        }
     }
 
     pub fn leave(self, group: &mut Scenario) {

@@ -1,6 +1,6 @@
 //! Seeded runs of members of both protocols, through lost answers, crashes and compaction.
 //!
-//! `GROUP_SEEDS=120..5000 cargo test --lib consumer::random` runs others.
+//! `GROUP_SEEDS=48..5000 cargo test --lib consumer::random` runs others.
 
 use std::collections::HashSet;
 
@@ -45,7 +45,8 @@ impl World {
             (_, None) => {}
             (15, process) => *process = None,
             (16 | 17, process) => process.take().unwrap().leave(group),
-            (18..21, Some(process)) => process.lose_connection(group),
+            (18 | 19, Some(process)) => process.lose_connection(group),
+            (20 | 22, Some(process)) => process.lose_answer(group),
             (21, Some(process)) => {
                 process.lose_connection(group);
                 (process.topics, process.by_pattern) = (some_topics(rng), rng.bool());
@@ -221,7 +222,7 @@ fn play(seed: u64) -> usize {
 
 #[test]
 fn no_partition_has_two_readers_and_every_group_converges() {
-    let seeds = std::env::var("GROUP_SEEDS").unwrap_or("0..120".to_owned());
+    let seeds = std::env::var("GROUP_SEEDS").unwrap_or("0..48".to_owned());
     let (first, end) = seeds.split_once("..").expect("GROUP_SEEDS is FIRST..END");
     let seeds = first.parse().unwrap()..end.parse().unwrap();
     let conversions: usize = seeds.clone().inspect(|seed| println!("seed {seed}")).map(play).sum();

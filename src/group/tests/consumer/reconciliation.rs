@@ -22,7 +22,7 @@ fn a_lone_member_is_told_everything_in_its_first_answer() {
 fn a_partition_moves_only_once_its_holder_has_given_it_up() {
     let mut group = Scenario::with_consumers(&["a"], 4);
     let waiting = group.enter("b").unwrap();
-    assert_eq!((waiting.epoch, waiting.interval), (Epoch(2), SECOND / 2));
+    assert_eq!((waiting.epoch, waiting.interval), (Epoch(2), SECOND));
     assert!(group.told("b").is_empty());
 
     assert_eq!(group.obey("a").unwrap().epoch, Epoch(1));
@@ -51,6 +51,19 @@ fn a_member_that_missed_an_answer_is_not_fenced() {
         (beat.epoch, beat.owned) = (epoch, Some(owned));
     });
     assert_eq!(again.unwrap().assignment, Some(group.partitions(&[0, 1, 2, 3])));
+}
+
+#[test]
+fn an_assignment_is_repeated_until_its_member_owns_it() {
+    let mut group = Scenario::with_consumers(&["a"], 2);
+    group.enter("b").unwrap();
+    let lost = group.ask("a", |_| {}).unwrap().assignment;
+    assert!(lost.is_some());
+    assert_eq!(group.ask("a", |_| {}).unwrap().assignment, lost);
+    group.fail_over();
+    assert_eq!(group.ask("a", |_| {}).unwrap().assignment, lost);
+    group.obey("a").unwrap();
+    assert_eq!(group.ask("a", |_| {}).unwrap().assignment, None);
 }
 
 #[test]
