@@ -12,6 +12,8 @@ const METRICS: &[(&str, &str, &str)] = &[
     ("sluicegate_connections_faulted_total", "", "Connections closed for a bad frame, a failure under acks=0, stalling, or want of memory."),
     ("sluicegate_peer_connections_refused_total", "", "Connections to the peer port that failed the handshake, or were closed to make room before they finished it."),
     ("sluicegate_requests_total", "request", "Requests received."),
+    ("sluicegate_denials_total", "resource, operation", "Times that the ACLs denied what a request asked for. A topic or group that is only left out of a list does not count."),
+    ("sluicegate_acls", "", "The site's ACLs."),
     ("sluicegate_produced_bytes_total", "rack", "Bytes of batches taken from producers whose home is in the same rack as this instance, in another, or unknown. A Produce carries no client.rack."),
     ("sluicegate_fetched_bytes_total", "rack", "Bytes of batches given to consumers and links, likewise by their home."),
     ("sluicegate_fetch_sessions", "", "Fetch sessions held."),

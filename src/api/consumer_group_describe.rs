@@ -8,12 +8,13 @@ use kafka_protocol::messages::consumer_group_describe_response::{
 use kafka_protocol::messages::{ConsumerGroupDescribeRequest, ConsumerGroupDescribeResponse};
 
 use super::failure::Failure;
-use super::groups::{GROUP_OPERATIONS, consumer_state_name};
+use super::groups::consumer_state_name;
 use super::wire::{operations_if, text, topic_name};
 use super::{Context, Handler, home_tag};
 use crate::group::consumer::{ConsumerDescription, DescribedMember, PartitionSet};
 use crate::metadata::Image;
 use crate::net::Tags;
+use crate::security::acl::Resource;
 
 impl Handler for ConsumerGroupDescribeRequest {
     async fn handle(mut self, context: &Context) -> ConsumerGroupDescribeResponse {
@@ -34,7 +35,7 @@ impl Handler for ConsumerGroupDescribeRequest {
             let asked = self.include_authorized_operations && group.error_code == 0;
             group
                 .with_group_id(id)
-                .with_authorized_operations(operations_if(asked, GROUP_OPERATIONS))
+                .with_authorized_operations(operations_if(asked, Resource::Group))
         });
         ConsumerGroupDescribeResponse::default().with_groups(groups.collect())
     }

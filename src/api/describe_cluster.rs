@@ -5,8 +5,9 @@ use kafka_protocol::messages::describe_cluster_response::DescribeClusterBroker;
 use kafka_protocol::messages::{DescribeClusterRequest, DescribeClusterResponse};
 
 use super::brokers::Brokers;
-use super::wire::{CLUSTER_OPERATIONS, operations_if, text};
+use super::wire::{operations_if, text};
 use super::{Context, Handler};
+use crate::security::acl::Resource;
 
 // The endpoint types of KIP-919.
 const BROKERS: i8 = 1;
@@ -39,7 +40,7 @@ impl Handler for DescribeClusterRequest {
             .with_brokers(listed.collect())
             .with_cluster_authorized_operations(operations_if(
                 self.include_cluster_authorized_operations,
-                CLUSTER_OPERATIONS,
+                Resource::Cluster,
             ))
     }
 }

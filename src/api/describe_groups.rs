@@ -6,12 +6,13 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::describe_groups_response::{DescribedGroup, DescribedGroupMember};
 use kafka_protocol::messages::{DescribeGroupsRequest, DescribeGroupsResponse};
 
-use super::groups::{GROUP_OPERATIONS, settle, state_name};
+use super::groups::{settle, state_name};
 use super::wire::{operations_if, text};
 use super::{Context, Handler, home_tag};
 use crate::group::Description;
 use crate::metadata::Image;
 use crate::net::Tags;
+use crate::security::acl::Resource;
 
 impl Handler for DescribeGroupsRequest {
     async fn handle(mut self, context: &Context) -> DescribeGroupsResponse {
@@ -31,7 +32,7 @@ impl Handler for DescribeGroupsRequest {
             let asked = self.include_authorized_operations && group.error_code == 0;
             group
                 .with_group_id(id)
-                .with_authorized_operations(operations_if(asked, GROUP_OPERATIONS))
+                .with_authorized_operations(operations_if(asked, Resource::Group))
         });
         DescribeGroupsResponse::default().with_groups(groups.collect())
     }

@@ -12,10 +12,12 @@ use kafka_protocol::messages::{
     BrokerId, DescribeTopicPartitionsRequest, DescribeTopicPartitionsResponse,
 };
 
+use super::access::Guard;
 use super::brokers::Brokers;
-use super::wire::{TOPIC_OPERATIONS, broker_ids, topic_name};
+use super::wire::{broker_ids, operations_if, topic_name};
 use super::{Context, Handler};
 use crate::metadata::Topic;
+use crate::security::acl::Resource;
 use crate::types::check_topic_name;
 
 /// Kafka's default for `max.request.partition.size.limit`.
@@ -35,9 +37,11 @@ impl Handler for DescribeTopicPartitionsRequest {
 
         context.catch_up_on(&self.topics, |topic| Some(&topic.name)).await;
         let brokers = Brokers::of(context);
+        let [describable] = Guard::<Self>::of(context).checks();
         let image = context.metadata.image();
         let all =
             image.topics_from(first).map(|topic| &*topic.name).take_while(|_| asked.is_empty());
+        let all = all.filter(|name| describable.allows(name));
         let mut room = self.response_partition_limit.clamp(1, MAX_PAGE) as usize;
         for name in all.chain(asked.range(first..).copied()) {
             let cursor = |index: usize| {
@@ -53,9 +57,10 @@ impl Handler for DescribeTopicPartitionsRequest {
                     .map_or(ResponseError::InvalidTopicException, |()| {
                         ResponseError::UnknownTopicOrPartition
                     });
-                response
-                    .topics
-                    .push(failed(name, error).with_topic_authorized_operations(TOPIC_OPERATIONS));
+                response.topics.push(
+                    failed(name, error)
+                        .with_topic_authorized_operations(operations_if(true, Resource::Topic)),
+                );
                 continue;
             };
             let count = topic.partitions.len();
@@ -93,5 +98,5 @@ fn describe(topic: &Topic, range: Range<usize>, brokers: &Brokers) -> TopicAnswe
         .with_topic_id(topic.id.0)
         .with_is_internal(topic.is_internal())
         .with_partitions(partitions.collect())
-        .with_topic_authorized_operations(TOPIC_OPERATIONS)
+        .with_topic_authorized_operations(operations_if(true, Resource::Topic))
 }

@@ -53,7 +53,7 @@ fn refused(asked: Vec<TopicPartitions>) -> ElectLeadersResponse {
         .with_replica_election_results(results.collect())
 }
 
-fn answer(
+pub fn answer(
     asked: TopicPartitions,
     outcomes: impl Iterator<Item = Result<(), Failure>>,
 ) -> ReplicaElectionResult {

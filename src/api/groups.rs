@@ -8,15 +8,11 @@ use kafka_protocol::protocol::StrBytes;
 
 use super::Context;
 use super::failure::Failure;
-use super::wire::bits;
 use crate::coordinator::CoordinatorError;
 use crate::group::consumer::ConsumerState;
 use crate::group::{Claim, GroupError, Name, State};
 use crate::metadata::Topic;
 use crate::types::PartitionIndex;
-
-/// Read, delete and describe, and describe and alter its configs: all that can be done to a group.
-pub const GROUP_OPERATIONS: i32 = bits(&[3, 6, 8, 10, 11]);
 
 impl From<GroupError> for ResponseError {
     fn from(error: GroupError) -> Self {

@@ -78,7 +78,7 @@ fn accepted(joined: Joined) -> JoinGroupResponse {
         .with_members(members.collect())
 }
 
-fn refused(error: ResponseError, version: i16) -> JoinGroupResponse {
+pub fn refused(error: ResponseError, version: i16) -> JoinGroupResponse {
     // The protocol's name can be null only from v7.
     let protocol = (version < 7).then(|| text(""));
     JoinGroupResponse::default().with_error_code(error.code()).with_protocol_name(protocol)

@@ -10,13 +10,13 @@ use kafka_protocol::messages::metadata_response::{
 };
 use kafka_protocol::messages::{BrokerId, MetadataRequest, MetadataResponse};
 
+use super::access::Guard;
 use super::brokers::Brokers;
 use super::failure::Failure;
-use super::wire::{
-    CLUSTER_OPERATIONS, TOPIC_OPERATIONS, broker_ids, operations_if, text, topic_name,
-};
+use super::wire::{broker_ids, operations_if, text, topic_name};
 use super::{Context, Handler};
 use crate::metadata::{MetadataError, NewTopic, Placement, Refused, Topic};
+use crate::security::acl::Resource;
 use crate::types::{TopicId, check_topic_name, is_internal_topic};
 
 /// One request creates no more topics than this. The client asks again for the rest.
@@ -42,11 +42,14 @@ impl Handler for MetadataRequest {
             Some(asked) => by_name(context, asked, self.allow_auto_topic_creation).await,
         };
         let brokers = Brokers::of(context);
-        let operations = operations_if(self.include_topic_authorized_operations, TOPIC_OPERATIONS);
+        let operations = operations_if(self.include_topic_authorized_operations, Resource::Topic);
         let topics = found.into_iter().map(|found| {
             let answer =
                 found.map_or_else(|none| none, |it| describe(&it, &brokers, context.version));
-            answer.with_topic_authorized_operations(operations)
+            match answer.error_code == ResponseError::TopicAuthorizationFailed.code() {
+                true => answer,
+                false => answer.with_topic_authorized_operations(operations),
+            }
         });
         let topics: Vec<_> = topics.collect();
         MetadataResponse::default()
@@ -56,7 +59,7 @@ impl Handler for MetadataRequest {
             .with_topics(topics)
             .with_cluster_authorized_operations(operations_if(
                 self.include_cluster_authorized_operations,
-                CLUSTER_OPERATIONS,
+                Resource::Cluster,
             ))
     }
 }
@@ -104,8 +107,10 @@ async fn by_name(
     may_create: bool,
 ) -> Vec<Found> {
     context.catch_up_on(&asked, |topic| Some(topic.name.as_ref()?)).await;
-    let mut creations =
-        if may_create && context.config.topics.auto_create { MAX_CREATED } else { 0 };
+    let creates = may_create && context.config.topics.auto_create;
+    let mut creations = if creates { MAX_CREATED } else { 0 };
+    let [_, create, create_any, _] = Guard::<MetadataRequest>::of(context).checks();
+    let is_denied = |name: &str| !create_any.allows_cluster() && create.require(name).is_err();
     // The client's other topics must not wait for etcd once for each that is to be created.
     let mut store_is_away = context.metadata.image().out_of_touch;
     let (mut seen, mut answers) = (HashSet::new(), Vec::new());
@@ -115,7 +120,9 @@ async fn by_name(
         }
         let find = || context.metadata.image().topic(&name).cloned();
         let mut error = ResponseError::UnknownTopicOrPartition;
-        if check_topic_name(&name).is_err() {
+        if creates && find().is_none() && is_denied(&name) {
+            error = create.error();
+        } else if check_topic_name(&name).is_err() {
             error = ResponseError::InvalidTopicException;
         } else if creations > 0 && find().is_none() && !is_reserved(context, &name) {
             creations -= 1;

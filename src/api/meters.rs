@@ -1,5 +1,6 @@
 //! The counters on the paths where looking one up by name would cost too much.
 
+use super::access::Denials;
 use super::table::{Row, TABLE};
 use crate::metadata::Traffic;
 
@@ -8,6 +9,7 @@ pub struct Meters {
     pub requests: Vec<metrics::Counter>,
     pub produced_bytes: Traffic,
     pub fetched_bytes: Traffic,
+    pub denials: Denials,
 }
 
 impl Default for Meters {
@@ -18,6 +20,7 @@ impl Default for Meters {
             requests: TABLE.iter().map(requests).collect(),
             produced_bytes: Traffic::named("sluicegate_produced_bytes_total"),
             fetched_bytes: Traffic::named("sluicegate_fetched_bytes_total"),
+            denials: Denials::default(),
         }
     }
 }

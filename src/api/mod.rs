@@ -3,6 +3,8 @@
 //! A handler delegates to the layers below and translates. Kafka's message types and error codes
 //! go no deeper than this.
 
+mod access;
+mod acls;
 mod alter_configs;
 mod alter_partition_reassignments;
 mod api_versions;
@@ -11,11 +13,14 @@ mod configs;
 mod consumer_group_describe;
 mod consumer_group_heartbeat;
 mod context;
+mod create_acls;
 mod create_partitions;
 mod create_topics;
+mod delete_acls;
 mod delete_groups;
 mod delete_records;
 mod delete_topics;
+mod describe_acls;
 mod describe_cluster;
 mod describe_configs;
 mod describe_groups;
@@ -57,8 +62,8 @@ pub use session::ClientSession;
 
 use self::context::Context;
 
-/// A request that is answered with its response, whatever happens.
-trait Handler: kafka_protocol::protocol::Request + Send + 'static {
+/// A request that is answered with its response, whatever happens. It has passed its screen.
+trait Handler: access::Guarded + Send + 'static {
     /// The request pins its frame, and the frame its share of `flow.memory`. So a handler copies
     /// what it keeps, and drops the request before a wait that the client controls.
     fn handle(self, context: &Context) -> impl Future<Output = Self::Response> + Send;

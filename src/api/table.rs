@@ -1,20 +1,26 @@
 //! Every request that is served. Dispatch and the ApiVersions answer both come from here.
 //!
-//! A row also says what becomes of its request on a connection that a router has redirected.
+//! A row cannot be made without the needs by which its request is authorized ([`super::access`]).
+//! It also says what becomes of its request on a connection that a router has redirected.
 
 use bytes::Bytes;
 use kafka_protocol::messages::*;
 use kafka_protocol::protocol::{HeaderVersion, Request, VersionRange};
 
+use super::access::{FETCH, Need, PRODUCE, produce, screened};
 use super::context::Context;
 use super::misdirected::Misdirected;
-use super::{Handler, fetch, produce};
+use super::{Handler, fetch};
 use crate::net::Step;
 use crate::protocol::{DecodeError, decode};
 
 pub static TABLE: &[Row] = &[
-    Row::starting::<ProduceRequest>(|body, it| Ok(produce::start(decode(body, it.version)?, it))),
-    Row::starting::<FetchRequest>(|body, it| Ok(fetch::start(decode(body, it.version)?, it))),
+    Row::starting::<ProduceRequest>(&PRODUCE, |body, it| {
+        Ok(produce(decode(body, it.version)?, it))
+    }),
+    Row::starting::<FetchRequest>(&FETCH, |body, it| {
+        Ok(fetch::start(decode(body, it.version)?, it))
+    }),
     Row::refused::<ListOffsetsRequest>(),
     Row::relayed::<MetadataRequest>(),
     Row::refused::<OffsetCommitRequest>(),
@@ -26,12 +32,15 @@ pub static TABLE: &[Row] = &[
     Row::refused::<SyncGroupRequest>(),
     Row::refused::<DescribeGroupsRequest>(),
     Row::relayed::<ListGroupsRequest>(),
-    Row::new::<ApiVersionsRequest>(handle::<ApiVersionsRequest>, Redirected::Negotiated),
+    Row::handled::<ApiVersionsRequest>(Redirected::Negotiated),
     Row::relayed::<CreateTopicsRequest>(),
     Row::relayed::<DeleteTopicsRequest>(),
     Row::refused::<DeleteRecordsRequest>(),
     Row::relayed::<InitProducerIdRequest>(),
     Row::refused::<OffsetForLeaderEpochRequest>(),
+    Row::relayed::<DescribeAclsRequest>(),
+    Row::relayed::<CreateAclsRequest>(),
+    Row::relayed::<DeleteAclsRequest>(),
     Row::relayed::<DescribeConfigsRequest>(),
     Row::relayed::<AlterConfigsRequest>(),
     Row::relayed::<DescribeLogDirsRequest>(),
@@ -57,6 +66,8 @@ pub struct Row {
     /// Bytes after the request's last field are ignored: librdkafka sends some.
     pub start: Start,
     pub redirected: Redirected,
+    #[cfg_attr(not(test), expect(dead_code))]
+    pub needs: &'static [Need],
 }
 
 #[derive(Clone, Copy)]
@@ -71,22 +82,26 @@ pub enum Redirected {
 impl Row {
     /// A request that any broker may answer.
     const fn relayed<R: Handler>() -> Self {
-        Self::new::<R>(handle::<R>, Redirected::Relayed)
+        Self::handled::<R>(Redirected::Relayed)
     }
 
     /// A request for a partition's owner or a group's coordinator.
     const fn refused<R: Handler + Misdirected>() -> Self {
-        Self::starting::<R>(handle::<R>)
+        Self::handled::<R>(Redirected::Refused(refuse::<R>))
     }
 
-    /// Likewise, for one that is no [`Handler`].
-    const fn starting<R: Misdirected>(start: Start) -> Self {
-        Self::new::<R>(start, Redirected::Refused(refuse::<R>))
+    /// Likewise, for one that is no [`Handler`], and checks its needs as it looks up each topic.
+    const fn starting<R: Misdirected>(needs: &'static [Need], start: Start) -> Self {
+        Self::new::<R>(needs, start, Redirected::Refused(refuse::<R>))
     }
 
-    const fn new<R: Request>(start: Start, redirected: Redirected) -> Self {
+    const fn handled<R: Handler>(redirected: Redirected) -> Self {
+        Self::new::<R>(R::NEEDS, handle::<R>, redirected)
+    }
+
+    const fn new<R: Request>(needs: &'static [Need], start: Start, redirected: Redirected) -> Self {
         let header_version = <R as HeaderVersion>::header_version;
-        Self { key: R::KEY, versions: R::VERSIONS, header_version, start, redirected }
+        Self { key: R::KEY, versions: R::VERSIONS, header_version, start, redirected, needs }
     }
 
     pub fn api_key(&self) -> ApiKey {
@@ -100,7 +115,9 @@ impl Row {
 
 fn handle<R: Handler>(body: &mut Bytes, context: Context) -> Result<Step, DecodeError> {
     let request: R = decode(body, context.version)?;
-    Ok(Step::Working(Box::pin(async move { context.answer(&request.handle(&context).await) })))
+    Ok(Step::Working(Box::pin(async move {
+        context.answer(&screened(request, &context, |it| it.handle(&context)).await)
+    })))
 }
 
 fn refuse<R: Misdirected>(body: &mut Bytes, context: Context) -> Result<Step, DecodeError> {

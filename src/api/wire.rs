@@ -6,29 +6,18 @@ use std::hash::Hash;
 use kafka_protocol::messages::{BrokerId, TopicName};
 use kafka_protocol::protocol::StrBytes;
 
+use crate::security::acl::Resource;
 use crate::types::{InstanceId, LeaderEpoch};
 
 /// A message may quote what a client sent. This keeps it within what every version can carry.
 const MESSAGE_BYTES: usize = 500;
 
 /// What Kafka sends for authorized operations that were not asked for.
-const NOT_ASKED: i32 = i32::MIN;
+pub const NOT_ASKED: i32 = i32::MIN;
 
-// Sets of Kafka's ACL operation codes, as bits (KIP-430). With no ACLs, all are allowed.
-pub const TOPIC_OPERATIONS: i32 = bits(&[3, 4, 5, 6, 7, 8, 10, 11]);
-pub const CLUSTER_OPERATIONS: i32 = bits(&[5, 7, 8, 9, 10, 11, 12]);
-
-pub const fn bits(mut codes: &[u8]) -> i32 {
-    let mut bits = 0;
-    while let [code, rest @ ..] = codes {
-        bits |= 1 << *code;
-        codes = rest;
-    }
-    bits
-}
-
-pub fn operations_if(asked: bool, operations: i32) -> i32 {
-    if asked { operations } else { NOT_ASKED }
+/// Every operation on such a resource, as bits (KIP-430). The request's screen narrows them down.
+pub fn operations_if(asked: bool, resource: Resource) -> i32 {
+    if asked { resource.operations().iter().map(|it| 1 << *it as i32).sum() } else { NOT_ASKED }
 }
 
 /// A copy, which pins no frame.

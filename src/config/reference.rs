@@ -90,6 +90,8 @@ const SECTIONS: &[(&str, &[Key])] = &[
         ("consumer_session_timeout", Value("45s"), "How long such a member may be silent before its partitions go to others."),
     ]),
     ("[security]", &[
+        ("authorize", Value("false"), "Whether [ACLs](acls.md) decide what each user may do. What none allows is then denied."),
+        ("super_users", Means("none"), "The users whom no ACL binds."),
         ("login_timeout", Value("10s"), "How long a connection has for its TLS handshake and its [login](security.md) together."),
         ("failure_delay", Value("100ms"), "How long a failed login, or a wrong admin token, waits for its answer."),
         ("session_lifetime", Value("0s"), "How soon a SASL client must log in again. `0s` is never, unless its token expires."),

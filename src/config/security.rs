@@ -1,6 +1,6 @@
 //! The `[security]` section: who may log in, and how.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
@@ -15,6 +15,11 @@ use super::{Secret, value};
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a [security] section")]
 pub struct SecurityConfig {
+    #[serde(deserialize_with = "value::boolean")]
+    pub authorize: bool,
+    /// Their names, without `User:`.
+    #[serde(deserialize_with = "super_users")]
+    pub super_users: BTreeSet<String>,
     #[serde(deserialize_with = "value::period")]
     pub login_timeout: Duration,
     #[serde(deserialize_with = "value::duration")]
@@ -153,8 +158,25 @@ fn users<'de, D: Deserializer<'de>>(source: D) -> Result<Vec<UserConfig>, D::Err
     }
 }
 
+/// Kafka's `super.users` may be pasted in: `User:a;User:CN=b,O=c`.
+fn super_users<'de, D: Deserializer<'de>>(source: D) -> Result<BTreeSet<String>, D::Error> {
+    let names = list_by(source, |text| if text.contains([';', '=']) { ';' } else { ',' })?;
+    let bare = |name: String| match name.strip_prefix("User:").unwrap_or(&name) {
+        "*" => Err(D::Error::custom("a super user is one name, and `*` is no wildcard here")),
+        name => Ok(name.to_owned()),
+    };
+    names.into_iter().map(bare).collect()
+}
+
 /// A list, or one text with commas, which is all that a variable can hold.
 fn list<'de, D: Deserializer<'de>>(source: D) -> Result<Vec<String>, D::Error> {
+    list_by(source, |_| ',')
+}
+
+fn list_by<'de, D: Deserializer<'de>>(
+    source: D,
+    separator: fn(&str) -> char,
+) -> Result<Vec<String>, D::Error> {
     #[derive(Deserialize)]
     #[serde(untagged, expecting = "expected a list of names")]
     enum Written {
@@ -162,7 +184,7 @@ fn list<'de, D: Deserializer<'de>>(source: D) -> Result<Vec<String>, D::Error> {
         Several(Vec<String>),
     }
     let texts = match Written::deserialize(source)? {
-        Written::One(text) => text.split(',').map(str::to_owned).collect(),
+        Written::One(text) => text.split(separator(&text)).map(str::to_owned).collect(),
         Written::Several(texts) => texts,
     };
     let label = |text| value::label(serde::de::value::StringDeserializer::new(text));
@@ -198,6 +220,8 @@ fn seconds<const N: u64>() -> Duration {
 impl Default for SecurityConfig {
     fn default() -> Self {
         Self {
+            authorize: false,
+            super_users: BTreeSet::new(),
             login_timeout: Duration::from_secs(10),
             failure_delay: Duration::from_millis(100),
             session_lifetime: Duration::ZERO,

@@ -11,6 +11,7 @@ use super::placement::Placement;
 use super::routes::{Route, Routes};
 use super::store::Revision;
 use crate::config::{TopicConfig, TopicOverrides};
+use crate::security::acl::{Acl, AclId, Acls};
 use crate::types::{
     ClusterId, Incarnation, InstanceId, PartitionIndex, TopicId, is_internal_topic,
 };
@@ -22,6 +23,7 @@ pub struct Image {
     present: BTreeMap<InstanceId, Presence>,
     controller: Option<InstanceId>,
     marks: BTreeMap<InstanceId, Revision>,
+    acls: Acls,
     topics: BTreeMap<Arc<str>, Arc<Topic>>,
     by_id: HashMap<TopicId, Arc<Topic>>,
     deleted: BTreeMap<TopicId, Deleted>,
@@ -100,6 +102,7 @@ pub(super) struct Update {
     pub present: Vec<(InstanceId, Option<Presence>)>,
     pub controller: Option<Option<InstanceId>>,
     pub marks: Vec<(InstanceId, Option<Revision>)>,
+    pub acls: Vec<(AclId, Option<Acl>)>,
     pub is_minor: bool,
     pub turns: Vec<(String, Option<u64>)>,
     pub routes: Vec<(String, u64, Option<Route>)>,
@@ -184,6 +187,10 @@ impl Image {
         self.controller
     }
 
+    pub fn acls(&self) -> &Acls {
+        &self.acls
+    }
+
     pub fn topic(&self, name: &str) -> Option<&Arc<Topic>> {
         self.topics.get(name)
     }
@@ -218,6 +225,8 @@ impl Image {
         self.revision = update.revision;
         self.changed_at = if update.is_minor { self.changed_at } else { update.revision };
         update_map(&mut self.marks, update.marks);
+        update.acls.into_iter().for_each(|(id, acl)| self.acls.set(id, acl));
+        metrics::gauge!("sluicegate_acls").set(self.acls.count() as f64);
         self.site = update.site.or(self.site.take());
         self.controller = update.controller.unwrap_or(self.controller);
         update_map(&mut self.revisions, update.revisions);

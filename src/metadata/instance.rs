@@ -20,6 +20,8 @@ pub struct Instance {
     pub hosts: BTreeSet<IpAddr>,
     /// The `local_target_filter` of each of its routers with a site pool, by the router's name.
     pub filters: BTreeMap<String, String>,
+    /// Its `security.authorize`.
+    pub authorizes: bool,
     pub release: String,
     /// The newest metadata format that it reads. None writes a format that another cannot read.
     pub format: u32,

@@ -42,6 +42,8 @@ impl Metadata {
                 from.instances().get(&self.here).cloned(),
             )
         };
+        let mut acls = Vec::from_iter(from.image().acls().iter().cloned());
+        self.store_acls(&mut acls).await?;
         self.decide_each(&topics, Fence::None, |image, topic, txn| {
             if image.topic(&topic.name).is_none() {
                 txn.put_topic(&Topic { revision: None, ..Topic::clone(topic) }, None);

@@ -3,6 +3,7 @@
 //! The [`Image`] changes in one way only: by following the [`Store`]. Any instance may decide on a
 //! change, commit it on condition that nothing it read has changed, and wait to see it arrive.
 
+mod acls;
 mod decide;
 mod error;
 mod home;

@@ -8,6 +8,7 @@
 //! | `present/ID` | [`Presence`], under the instance's lease |
 //! | `marks/ID` | a revision that the instance's data directory has noted |
 //! | `controller` | its id, under its lease |
+//! | `acls/UUID` | [`Acl`], under a digest of itself |
 //! | `topics/NAME` | [`Head`], rewritten with every change to the topic |
 //! | `topics/NAME/N` | the placements of the Nth run of partitions |
 //! | `deleted/UUID` | [`Deleted`] |
@@ -27,6 +28,7 @@ use super::placement::Placement;
 use super::routes::Route;
 use super::store::{Change, Item, Revision, Transaction};
 use crate::config::{TopicConfig, TopicOverrides};
+use crate::security::acl::{Acl, AclId};
 use crate::types::{InstanceId, TopicId};
 
 pub const FORMAT: u32 = 1;
@@ -71,6 +73,10 @@ impl Transaction {
 
     pub(super) fn put_mark(&mut self, image: &Image, id: InstanceId, seen: Revision) {
         self.replace(image, format!("marks/{id}"), Some(seen));
+    }
+
+    pub(super) fn put_acl(&mut self, image: &Image, id: AclId, acl: Option<&Acl>) {
+        self.replace(image, format!("acls/{id}"), acl);
     }
 
     pub(super) fn put_turn(&mut self, image: &Image, router: &str, turn: u64) {
@@ -166,6 +172,7 @@ pub(super) fn read(image: &Image, change: &Change) -> Result<Update, MetadataErr
                 update.instances.push((InstanceId(item.parse(id)?), item.value()?))
             }
             ["marks", id] => update.marks.push((InstanceId(item.parse(id)?), item.value()?)),
+            ["acls", id] => update.acls.push((item.parse(id)?, item.value()?)),
             ["deleted", id] => update.deleted.push((TopicId(item.parse(id)?), item.value()?)),
             ["routes", router] => update.turns.push((router.into(), item.value()?)),
             ["routes", router, slot] => {

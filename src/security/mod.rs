@@ -1,5 +1,6 @@
 //! What protects a connection: TLS settings, made from the files that the config names.
 
+pub mod acl;
 mod principal;
 #[cfg(test)]
 pub mod testing;

@@ -80,6 +80,7 @@ impl Instance {
             filters: router::site_filters(&config),
             peer: ports.peer.as_ref().map(|(address, _)| address.clone()),
             hosts: ports.hosts,
+            authorizes: config.security.authorize,
             ..Default::default()
         };
         let Joined { metadata, mut feed, store, incarnation } =
@@ -94,6 +95,7 @@ impl Instance {
         let staying = site::stay(metadata.clone(), incarnation);
         membership.spawn(async { staying.await.into() });
         tasks.spawn(site::control(metadata.clone(), config.site.clone()));
+        tasks.spawn(site::watch_authorization(metadata.clone()));
         tasks.spawn(partition::keep_up(partitions.clone(), config.storage.cleanup_interval));
         tasks.spawn(partition::remove_deleted(partitions.clone(), metadata.clone()));
         for config in &config.fanouts {

@@ -2,9 +2,10 @@
 //! would still be given partitions, and take them out of service.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::membership::MembershipError;
-use crate::metadata::{Instance, Metadata};
+use crate::metadata::{Image, Instance, Metadata};
 use crate::net::{Channel, ChannelError, Credentials};
 use crate::types::InstanceId;
 
@@ -54,4 +55,26 @@ fn check_listeners(
     }
     tracing::warn!("instance {id} differs from this one: {cause}");
     Ok(())
+}
+
+/// Warns whenever ACLs come to be ignored somewhere. That is not refused, because
+/// `security.authorize` is changed one instance at a time. Runs for ever.
+pub async fn watch_authorization(metadata: Arc<Metadata>) {
+    let mut known = Vec::new();
+    loop {
+        known = metadata.wait_for(|image| Some(lax(image)).filter(|lax| *lax != known)).await;
+        for id in &known {
+            tracing::warn!(
+                "instance {id} lacks security.authorize, and lets anyone do anything, though the \
+                 site has ACLs or another instance has that setting"
+            );
+        }
+    }
+}
+
+/// The instances that do not authorize, on a site that seems meant to.
+pub(super) fn lax(image: &Image) -> Vec<InstanceId> {
+    let serving = || image.instances().iter().filter(|(id, _)| image.serves(**id));
+    let is_meant = image.acls().count() > 0 || serving().any(|(_, it)| it.authorizes);
+    serving().filter(|(_, it)| is_meant && !it.authorizes).map(|(id, _)| *id).collect()
 }

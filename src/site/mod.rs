@@ -12,6 +12,6 @@ pub mod status;
 
 #[cfg(test)]
 pub use attendance::{Attendance, Roll};
-pub use company::check_company;
+pub use company::{check_company, watch_authorization};
 pub use controller::control;
 pub use membership::{MembershipError, claim, leave, report_lost_disk, restart_partitions, stay};

@@ -15,6 +15,8 @@ pub struct Status {
     pub controller: Option<InstanceId>,
     pub etcd: Etcd,
     pub instances: Vec<InstanceStatus>,
+    /// The instances without `security.authorize`, if the site has ACLs or others have it.
+    pub ignoring_acls: Vec<InstanceId>,
     /// Only those with something to report.
     pub topics: Vec<TopicStatus>,
 }
@@ -97,6 +99,7 @@ impl Status {
                 (true, true) => Etcd::OutOfTouch,
             },
             instances: instances.into_values().collect(),
+            ignoring_acls: super::company::lax(image),
             topics: image.topics().filter_map(|topic| TopicStatus::of(topic)).collect(),
         }
     }

@@ -35,9 +35,19 @@ fn every_version_of_every_request_is_answered() {
     let server = Server::start("");
     let topic = server.client().create_topic("topic", 1, &[]);
     let refused = refused(&server, &samples::all(&topic, "group"));
-    // These samples come from a stranger to the group, repeat a deletion, or need no election.
-    let expected =
-        ["DeleteGroups", "ElectLeaders", "Heartbeat", "JoinGroup", "LeaveGroup", "SyncGroup"];
+    // These samples come from a stranger to the group, repeat a deletion, need no election, or need
+    // `security.authorize`.
+    let expected = [
+        "CreateAcls",
+        "DeleteAcls",
+        "DeleteGroups",
+        "DescribeAcls",
+        "ElectLeaders",
+        "Heartbeat",
+        "JoinGroup",
+        "LeaveGroup",
+        "SyncGroup",
+    ];
     assert_eq!(Vec::from_iter(refused), expected);
 }
 

@@ -8,6 +8,7 @@ use bytes::Bytes;
 use kafka_protocol::messages::*;
 use kafka_protocol::protocol::Request;
 
+use super::acls::{self, Acl, READ};
 use super::client::decode_response;
 use super::requests::{self, LATEST, SET, TOPIC};
 use super::{Batch, Client, Topic, consumers, frame};
@@ -62,6 +63,7 @@ pub fn all(topic: &Topic, group: &str) -> Vec<Sample> {
     let mut samples = Samples::default();
     add_records(&mut samples, topic);
     add_admin(&mut samples, topic);
+    add_acls(&mut samples, &topic.name);
     add_groups(&mut samples, &topic.name, group);
     samples.0
 }
@@ -95,6 +97,13 @@ fn add_admin(samples: &mut Samples, topic: &Topic) {
     samples.add(|_| requests::reassign(name, &[(0, Some(&[1]))]));
     samples.add(|_| requests::list_reassignments(name, &[0]));
     samples.add(|_| requests::elect_leaders(name, &[0]));
+}
+
+fn add_acls(samples: &mut Samples, topic: &str) {
+    let acl = Acl::allow("sample", READ, (acls::TOPIC, topic));
+    samples.add(|_| acls::create([&acl]));
+    samples.add(|_| acl.describe());
+    samples.add(|_| acls::delete([&acl]));
 }
 
 fn add_groups(samples: &mut Samples, topic: &str, group: &str) {

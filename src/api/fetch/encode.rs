@@ -98,10 +98,15 @@ fn partition_data(
             }
         }
         Outcome::Failed(failure) => {
-            use ResponseError::{UnknownTopicId, UnknownTopicOrPartition};
+            use ResponseError::{
+                TopicAuthorizationFailed, UnknownTopicId, UnknownTopicOrPartition,
+            };
             data.error_code = failure.code_for(context.version >= 6);
             // Kafka's list is empty, not null, for a partition that it never looked at.
-            let unknown = matches!(failure.error, UnknownTopicId | UnknownTopicOrPartition);
+            let unknown = matches!(
+                failure.error,
+                TopicAuthorizationFailed | UnknownTopicId | UnknownTopicOrPartition
+            );
             data.aborted_transactions = unknown.then(Vec::new);
         }
     }

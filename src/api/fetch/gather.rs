@@ -6,15 +6,14 @@ use kafka_protocol::ResponseError;
 use tokio::sync::Notify;
 
 use super::sessions::{Entry, TopicKey};
+use crate::api::access::Sight;
 use crate::api::failure::Failure;
 use crate::log::{LogError, Payload, Slice, Wanted};
-use crate::partition::{
-    HostedTopic, Isolation, Marks, Partition, PartitionError, Partitions, Source,
-};
+use crate::partition::{HostedTopic, Isolation, Marks, Partition, PartitionError, Source};
 use crate::types::{InstanceId, LeaderEpoch, Offset, PartitionKey};
 
 pub struct Plan {
-    pub partitions: Arc<Partitions>,
+    pub sight: Sight,
     pub entries: Vec<Entry>,
     pub isolation: Isolation,
     pub max_bytes: u64,
@@ -129,12 +128,8 @@ impl Plan {
 
     fn find(&self, topic: &TopicKey) -> Result<Arc<HostedTopic>, ResponseError> {
         match topic {
-            TopicKey::Name(name) => {
-                self.partitions.topic(name).ok_or(ResponseError::UnknownTopicOrPartition)
-            }
-            TopicKey::Id(id) => {
-                self.partitions.topic_by_id(*id).ok_or(ResponseError::UnknownTopicId)
-            }
+            TopicKey::Name(name) => self.sight.topic(name),
+            TopicKey::Id(id) => self.sight.topic_by_id(*id),
         }
     }
 

@@ -19,6 +19,7 @@ use self::gather::{Outcome, Plan};
 use self::locate::{Located, locate};
 pub use self::referrals::Referrals;
 pub use self::sessions::Sessions;
+use super::access::Sight;
 use super::context::Context;
 use crate::net::Step;
 use crate::partition::Isolation;
@@ -47,7 +48,8 @@ pub fn start(request: FetchRequest, context: Context) -> Step {
         1 => Isolation::ReadCommitted,
         _ => Isolation::ReadUncommitted,
     };
-    let (ticket, entries) = match context.fetch_sessions.open(&request, context.version) {
+    let reader = context.subject().map(|it| it.principal);
+    let (ticket, entries) = match context.fetch_sessions.open(&request, context.version, reader) {
         Ok(opened) => opened,
         Err(error) => {
             return context.answer(&FetchResponse::default().with_error_code(error.code()));
@@ -58,8 +60,8 @@ pub fn start(request: FetchRequest, context: Context) -> Step {
     let min_bytes = unsigned(request.min_bytes).min(max_bytes);
     let deadline = Instant::now() + Duration::from_millis(unsigned(request.max_wait_ms));
     let Located { distance, source, nearby } = locate(&request, &context);
-    let (partitions, woken) = (context.partitions.clone(), Arc::new(Notify::new()));
-    let plan = Plan { partitions, entries, isolation, max_bytes, source, nearby, woken };
+    let (sight, woken) = (Sight::of_reader(&request, &context), Arc::new(Notify::new()));
+    let plan = Plan { sight, entries, isolation, max_bytes, source, nearby, woken };
 
     Step::Working(Box::pin(async move {
         let counted = plan.entries.len().saturating_sub(UNCOUNTED_PARTITIONS) as u32;

@@ -13,6 +13,7 @@ use uuid::Uuid;
 
 use super::gather::Outcome;
 use crate::partition::Marks;
+use crate::security::Principal;
 use crate::types::{LeaderEpoch, Offset, PartitionIndex, TopicId};
 
 // Past either limit, idle sessions make room. Failing that a reader gets none, and sends full requests.
@@ -54,10 +55,13 @@ pub struct News {
     pub outcome: Outcome,
 }
 
+/// A session names its topics, so it is hidden from other users. None is one whom no ACL binds.
+type Reader = Option<Principal>;
+
 /// Says what is to become of a fetch's entries.
 pub enum Ticket {
     Forget,
-    Found { by_id: bool },
+    Found { by_id: bool, reader: Reader },
     Continue(i32),
 }
 
@@ -73,6 +77,7 @@ struct Table {
 struct Session {
     next_epoch: i32,
     by_id: bool,
+    reader: Reader,
     used: Instant,
     /// None while a fetch has them.
     entries: Option<Vec<Entry>>,
@@ -84,12 +89,16 @@ impl Sessions {
         &self,
         request: &FetchRequest,
         version: i16,
+        reader: Reader,
     ) -> Result<(Ticket, Vec<Entry>), ResponseError> {
-        let (id, by_id) = (request.session_id, version >= 13);
+        let is_own =
+            |id: &i32| self.0.lock().sessions.get(id).is_some_and(|it| it.reader == reader);
+        let id = Some(request.session_id).filter(|id| *id != NO_SESSION && is_own(id));
+        let (id, by_id) = (id.unwrap_or(NO_SESSION), version >= 13);
         let (mut ticket, mut entries) = (Ticket::Continue(id), Vec::new());
         match request.session_epoch {
             FINAL_EPOCH => ticket = Ticket::Forget,
-            FIRST_EPOCH => ticket = Ticket::Found { by_id },
+            FIRST_EPOCH => ticket = Ticket::Found { by_id, reader },
             epoch => entries = self.0.lock().check_out(id, epoch, by_id)?,
         }
         update(&mut entries, request, by_id, matches!(ticket, Ticket::Continue(_)));
@@ -124,7 +133,7 @@ impl Sessions {
         unserved.append(&mut served);
         let id = match ticket {
             Ticket::Forget => NO_SESSION,
-            Ticket::Found { by_id } => self.0.lock().found(by_id, unserved),
+            Ticket::Found { by_id, reader } => self.0.lock().found(by_id, reader, unserved),
             Ticket::Continue(id) => self.0.lock().check_in(id, unserved),
         };
         (id, news)
@@ -157,11 +166,13 @@ impl Table {
         id
     }
 
-    fn found(&mut self, by_id: bool, entries: Vec<Entry>) -> i32 {
+    fn found(&mut self, by_id: bool, reader: Reader, entries: Vec<Entry>) -> i32 {
         let mut ids = std::iter::repeat_with(|| fastrand::i32(1..));
         let id = ids.find(|id| !self.sessions.contains_key(id)).expect("the ids never end");
-        self.sessions
-            .insert(id, Session { next_epoch: 1, by_id, used: Instant::now(), entries: None });
+        self.sessions.insert(
+            id,
+            Session { next_epoch: 1, by_id, reader, used: Instant::now(), entries: None },
+        );
         let id = self.check_in(id, entries);
         metrics::gauge!("sluicegate_fetch_sessions").set(self.sessions.len() as f64);
         id

@@ -16,6 +16,12 @@ pub fn status(status: &Status) -> String {
         ["INSTANCE", "STATE", "RACK", "OWNS", "HOLDS", "CLIENTS", "PEER", "RELEASE"],
         status.instances.iter().map(instance_row),
     );
+    let lax = status.ignoring_acls.iter().map(|id| {
+        format!(
+            "Instance {id} IGNORES ACLS, and lets anyone do anything; set security.authorize.\n\n"
+        )
+    });
+    let lax: String = lax.collect();
     let topics = match status.topics.is_empty() {
         true if matches!(status.etcd, Etcd::OutOfTouch) => {
             "Failures since then do not show.".into()
@@ -36,7 +42,7 @@ pub fn status(status: &Status) -> String {
     };
     format!(
         "Site        {name}\nCluster id  {cluster_id}\nController  {controller}\netcd        {etcd}\n\n\
-         {instances}\n\n{topics}"
+         {instances}\n\n{lax}{topics}"
     )
 }
 
