@@ -167,8 +167,9 @@ pub const INTENDED: &[Intended] = &[
     },
 ];
 
-/// Removes the intended differences, and names those that did not occur.
-pub fn remove_from(differences: &mut Differences) -> Vec<String> {
+/// Removes the intended differences, and names those that did not occur, though this was the
+/// comparison that has them: that of ACLs, or the other.
+pub fn remove_from(differences: &mut Differences, is_of_access: bool) -> Vec<String> {
     let mut gone = Vec::new();
     for intended in INTENDED {
         for pattern in intended.patterns {
@@ -179,7 +180,7 @@ pub fn remove_from(differences: &mut Differences) -> Vec<String> {
                     &[&*found.case, &found.path, &found.kafka, &found.sluicegate].join(" | "),
                 )
             });
-            if differences.len() == before {
+            if differences.len() == before && pattern.starts_with("access::") == is_of_access {
                 gone.push(format!(
                     "the intended difference {:?} no longer occurs as {pattern}",
                     intended.name

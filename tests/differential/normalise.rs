@@ -96,6 +96,11 @@ impl<'a> Normaliser<'a> {
         named
     }
 
+    fn is_port(&self, number: Option<i64>) -> bool {
+        let mut addresses = self.target.anonymous.iter().chain([&self.target.address]);
+        addresses.any(|address| number == Some(address.port().into()))
+    }
+
     fn leaf(&mut self, field: &str, text: &str) -> String {
         let number = text.parse::<i64>().ok();
         let is_clock = number.is_some_and(|time| (self.target.started..=now_ms()).contains(&time));
@@ -105,7 +110,7 @@ impl<'a> Normaliser<'a> {
             "cluster_id" if text.trim_matches('"') == self.target.cluster_id => {
                 "<cluster>".to_owned()
             }
-            "port" if number == Some(self.target.address.port().into()) => "<port>".to_owned(),
+            "port" if self.is_port(number) => "<port>".to_owned(),
             "log_dir" if text.starts_with("\"/") => "<path>".to_owned(),
             "total_bytes" | "usable_bytes" if number > Some(0) => "<disk>".to_owned(),
             "timestamp" | "max_timestamp" | "log_append_time_ms" if is_clock => {

@@ -8,8 +8,11 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use kafka_protocol::messages::*;
 use kafka_protocol::protocol::Request;
 
+use crate::access::PASSWORD;
 use crate::cases::Scenario;
 use crate::normalise::Normaliser;
+use crate::support::acls::Acl;
+use crate::support::sasl::PLAIN;
 use crate::support::requests::{self, LATEST, SET, TOPIC};
 use crate::support::{Batch, Client, Topic, wait_until};
 use crate::tree::Tree;
@@ -19,6 +22,8 @@ const HOUR_MS: i64 = 3_600_000;
 /// A server under comparison.
 pub struct Target {
     pub address: SocketAddr,
+    /// Set if `address` needs a login, where `admin` is a super user. This port needs none.
+    pub anonymous: Option<SocketAddr>,
     pub cluster_id: String,
     /// When the test began. Later timestamps come from a server's clock; the tests' own are earlier.
     pub started: i64,
@@ -28,8 +33,8 @@ pub struct Target {
 
 impl Target {
     /// Waits for what Kafka sets up at its first use.
-    pub fn prepare(address: SocketAddr, started: i64) -> Self {
-        let mut client = Client::connect(address);
+    pub fn prepare(address: SocketAddr, anonymous: Option<SocketAddr>, started: i64) -> Self {
+        let mut client = connect(address, anonymous);
         wait_until("producer ids", || client.ask(&requests::init_producer_id()).error_code == 0);
         wait_until("a coordinator", || {
             client.call(&requests::find_coordinator("any", 0), 0).error_code == 0
@@ -37,6 +42,7 @@ impl Target {
         let cluster_id = client.ask(&DescribeClusterRequest::default()).cluster_id.to_string();
         let target = Self {
             address,
+            anonymous,
             cluster_id,
             started,
             prefix: format!("diff{:08x}-", fastrand::u32(..)),
@@ -47,12 +53,20 @@ impl Target {
     }
 
     pub fn clean_up(&self) {
-        let mut client = Client::connect(self.address);
+        let mut client = connect(self.address, self.anonymous);
+        if self.anonymous.is_some() {
+            client.delete_acls(&Acl::any());
+        }
         let topics = client.ask(&MetadataRequest::default().with_topics(None)).topics;
         let names = topics.iter().filter_map(|topic| Some(topic.name.as_ref()?.as_str()));
         let ours: Vec<_> = names.filter(|name| name.starts_with(&self.prefix)).collect();
         client.call(&requests::delete_topics(&ours, 5), 5);
     }
+}
+
+fn connect(address: SocketAddr, anonymous: Option<SocketAddr>) -> Client {
+    let client = Client::connect(address);
+    if anonymous.is_some() { client.logged_in(PLAIN, "admin", PASSWORD) } else { client }
 }
 
 /// Kafka's broker applies the controller's changes a moment late, in order, and shows each before
@@ -106,7 +120,9 @@ pub struct Side<'a> {
     pub client: Client,
     /// The version under test. A request that lacks it is sent at its nearest.
     pub version: i16,
-    target: &'a Target,
+    pub target: &'a Target,
+    /// No other run of a scenario has it.
+    pub index: usize,
     prefix: String,
     normaliser: Normaliser<'a>,
     answers: Vec<Answer>,
@@ -116,9 +132,10 @@ impl<'a> Side<'a> {
     pub fn play(target: &'a Target, index: usize, scenario: &Scenario) -> Transcript {
         let prefix = format!("{}{index:03}-", target.prefix);
         let mut side = Self {
-            client: Client::connect(target.address),
+            client: connect(target.address, target.anonymous),
             version: scenario.version,
             target,
+            index,
             normaliser: Normaliser::new(target, prefix.clone()),
             prefix,
             answers: Vec::new(),
@@ -208,7 +225,7 @@ impl<'a> Side<'a> {
     }
 
     pub fn connect(&self) -> Client {
-        Client::connect(self.target.address)
+        connect(self.target.address, self.target.anonymous)
     }
 
     fn record_answer<R: Request<Response: Reply>>(

@@ -1,5 +1,6 @@
 //! Tests of the real binary over its sockets. Those that need etcd are ignored by default.
 
+mod acls;
 mod bad_input;
 mod cleanup;
 mod cli;

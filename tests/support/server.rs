@@ -92,7 +92,7 @@ impl Server {
         command
     }
 
-    fn logged_address(&self, label: &str) -> SocketAddr {
+    pub fn logged_address(&self, label: &str) -> SocketAddr {
         let log = self.log();
         let (_, rest) = log.split_once(label).unwrap_or_else(|| panic!("no {label:?} in the log"));
         let end = rest.find(|c: char| !c.is_ascii_digit() && !".:".contains(c)).unwrap();
