@@ -8,7 +8,7 @@ import pytest
 
 from conftest import require
 from harness import built
-from harness.processes import free_address
+from harness.net import free_address
 from harness.servers import ApacheKafka
 
 

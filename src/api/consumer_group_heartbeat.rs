@@ -100,6 +100,7 @@ fn read(
         client_id: context.caller.client_id.as_str().into(),
         client_host: client_host(context),
         whereabouts: context.whereabouts(request.rack_id.as_deref()),
+        subject: context.subject(),
         rebalance_timeout: timeout.map(|ms| Duration::from_millis(ms.try_into().unwrap_or(0))),
         topics: topics.map(|names| names.iter().map(|name| name.as_str().into()).collect()),
         pattern: request.subscribed_topic_regex.as_deref().map(Name::from),

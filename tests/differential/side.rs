@@ -12,8 +12,8 @@ use crate::access::PASSWORD;
 use crate::cases::Scenario;
 use crate::normalise::Normaliser;
 use crate::support::acls::Acl;
-use crate::support::sasl::PLAIN;
 use crate::support::requests::{self, LATEST, SET, TOPIC};
+use crate::support::sasl::PLAIN;
 use crate::support::{Batch, Client, Topic, wait_until};
 use crate::tree::Tree;
 

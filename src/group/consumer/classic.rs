@@ -152,6 +152,7 @@ impl Member {
             client_host: profile.client_host,
             whereabouts: profile.whereabouts,
             subscription: Arc::new(Subscription { topics, pattern: None }),
+            subject: None,
             rebalance_timeout: profile.rebalance_timeout,
             assignor: None,
             classic: Some(Arc::new(ClassicTerms {

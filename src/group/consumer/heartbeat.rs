@@ -42,6 +42,7 @@ impl Beat {
             client_id: self.client_id.clone(),
             client_host: self.client_host.clone(),
             whereabouts,
+            subject: self.subject.clone().filter(|_| subscription.pattern.is_some()),
             subscription,
             rebalance_timeout: self.rebalance_timeout.unwrap_or(old.rebalance_timeout),
             assignor: self.assignor.or(old.assignor),
@@ -123,6 +124,9 @@ impl ConsumerGroup {
             self.raise_epoch(step);
         } else if same.is_some_and(|old| old.whereabouts != member.whereabouts) {
             self.review_locality_later(step.now);
+        }
+        if same.is_some_and(|old| old.subject != member.subject) {
+            self.review_topics();
         }
         let change = Change::Member(id.clone(), Some(Arc::new(member)));
         match old.filter(|old| old.id != id) {

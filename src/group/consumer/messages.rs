@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::{PartitionSet, Share};
 use crate::group::{Name, Offer, limits};
 use crate::metadata::Whereabouts;
+use crate::security::acl::Subject;
 use crate::types::Timestamp;
 
 /// Counts the changes that called for a new assignment. A member's says how far it has followed.
@@ -69,6 +70,8 @@ pub struct Beat {
     pub client_id: Name,
     pub client_host: Name,
     pub whereabouts: Whereabouts,
+    /// Its sender, if ACLs bind it.
+    pub subject: Option<Subject>,
     pub rebalance_timeout: Option<Duration>,
     pub topics: Option<BTreeSet<Name>>,
     /// A regex that has been checked; empty for none.
@@ -96,6 +99,8 @@ pub struct Member {
     pub client_host: Name,
     pub whereabouts: Whereabouts,
     pub subscription: Arc<Subscription>,
+    /// Whose rights limit what its regex matches.
+    pub subject: Option<Subject>,
     /// How long it may take to give up partitions.
     pub rebalance_timeout: Duration,
     pub assignor: Option<Assignor>,
@@ -130,6 +135,7 @@ impl Member {
         let topics = topics.iter().map(|topic| limits::TOPIC_COST + topic.len());
         let offers = self.offers().iter().map(Offer::bytes);
         limits::MEMBER_COST
+            + self.subject.as_ref().map_or(0, |it| it.principal.as_str().len())
             + names.map(|name| name.len()).chain(topics).chain(offers).sum::<usize>()
     }
 }

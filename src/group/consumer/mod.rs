@@ -19,6 +19,7 @@ mod pattern;
 mod planner;
 mod round;
 mod share;
+mod visible;
 
 use std::collections::HashSet;
 use std::sync::Arc;

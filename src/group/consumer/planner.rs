@@ -10,6 +10,7 @@ use metrics::counter;
 
 use super::pattern::{Matches, Names};
 use super::round::{Cause, Round, Seated};
+use super::visible::Visible;
 use super::{Change, ConsumerGroup, Epoch, PartitionSet, Terms};
 use crate::config::GroupsConfig;
 use crate::coordinator::Now;
@@ -25,6 +26,7 @@ pub struct Planner {
     /// Why the target is to be looked at, though the group's epoch is unchanged.
     doubt: Option<Cause>,
     matches: Matches,
+    visible: Visible,
     /// The topics of the last round, with their sizes.
     present: Vec<(TopicId, usize)>,
     /// The names in its subscriptions that no topic had.
@@ -41,6 +43,7 @@ impl Planner {
             job: None,
             doubt: Some(Cause::Topics),
             matches: Matches::default(),
+            visible: Visible::default(),
             present: Vec::new(),
             absent: Vec::new(),
             reserved: 0,
@@ -62,6 +65,7 @@ impl Planner {
         let size = |id| image.topic_by_id(id).map(|topic| topic.partitions.len());
         self.present.iter().any(|&(id, partitions)| size(id) != Some(partitions))
             || self.absent.iter().any(|name| image.topic(name).is_some())
+            || self.visible.is_behind(image)
     }
 
     fn watch(&mut self, terrain: &Terrain, absent: Vec<Name>, reserved: usize) {
@@ -94,6 +98,10 @@ impl ConsumerGroup {
         if planner.settling.is_behind(step.image) {
             planner.settling.observe(step.image, step.now.instant);
         }
+    }
+
+    pub(super) fn review_topics(&mut self) {
+        self.planner.doubt = Some(Cause::Topics);
     }
 
     pub fn review_locality_later(&mut self, now: Now) {
@@ -158,15 +166,24 @@ impl ConsumerGroup {
         let unmatched = (!self.has_matched_all()).then_some(Cause::Topics);
         let doubt = std::mem::replace(&mut self.planner.doubt, unmatched);
         if self.members.count() == 0 {
+            self.planner.visible = Visible::default();
             return self.planner.watch(&Terrain::default(), Vec::new(), 0);
         }
         let is_due = self.epoch() != self.target_epoch();
         let Some(cause) = is_due.then_some(Cause::Members).or(doubt) else { return };
-        let image = step.image;
-        let terrain = Terrain::of(image, self.topic_names().map(|name| &**name));
+        let (image, mut visible) = (step.image, Visible::default());
+        let members = self.members.iter().map(|(member, _)| Seated {
+            member: member.clone(),
+            matched: visible.matched(member, &self.planner.matches, image),
+            home: image.home(&member.whereabouts).map(|home| home.rack.into()),
+            target: self.target(&member.id),
+        });
+        let members = members.collect();
+        let names = self.members.topics.keys().chain(visible.names());
+        let terrain = Terrain::of(image, names.map(|name| &**name));
         let partitions: usize = terrain.topics().iter().map(|it| it.partitions.len()).sum();
-        let bytes =
-            partitions * limits::PARTITION_COST + self.matched_names().count() * limits::TOPIC_COST;
+        let matched = self.matched_names().count().max(visible.names().count());
+        let bytes = partitions * limits::PARTITION_COST + matched * limits::TOPIC_COST;
         if !self.fits(bytes.saturating_sub(self.assigned_bytes()), terms.room)
             && self.refuse_newcomers(step)
         {
@@ -174,18 +191,13 @@ impl ConsumerGroup {
         }
         let absent = self.members.topics.keys().filter(|name| image.topic(name).is_none());
         self.planner.watch(&terrain, absent.cloned().collect(), bytes);
-        let members = self.members.iter().map(|(member, _)| Seated {
-            member: member.clone(),
-            home: image.home(&member.whereabouts).map(|home| home.rack.into()),
-            target: self.target(&member.id),
-        });
+        self.planner.visible = visible;
         let round = Round {
             epoch: self.epoch(),
             cause,
             assignor: self.members.assignor(),
             terrain,
-            matches: self.planner.matches.clone(),
-            members: members.collect(),
+            members,
         };
         self.offload(round, Round::decide, step, Self::finish_round);
     }
@@ -221,7 +233,7 @@ impl ConsumerGroup {
         for seated in &round.members {
             let Some(id) = self.successor(seated) else { continue };
             let subscription = &seated.member.subscription;
-            let is_matched = subscription.pattern.iter().all(|it| round.matches.of(it).is_some());
+            let is_matched = subscription.pattern.is_none() || seated.matched.is_some();
             if is_matched && self.member(&id).subscription == *subscription {
                 let session = self.members.session(&id);
                 session.is_covered = true;

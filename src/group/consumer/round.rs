@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::pattern::Matches;
+use super::pattern::Names;
 use super::{Assignor, Epoch, Member, PartitionSet, Subscription};
 use crate::group::Name;
 use crate::group::assignor::{self, Problem, Strategy};
@@ -16,7 +16,6 @@ pub struct Round {
     pub cause: Cause,
     pub assignor: Assignor,
     pub terrain: Terrain,
-    pub matches: Matches,
     pub members: Vec<Seated>,
 }
 
@@ -32,6 +31,8 @@ pub enum Cause {
 
 pub struct Seated {
     pub member: Arc<Member>,
+    /// What its regex gives it.
+    pub matched: Option<Names>,
     pub home: Option<Name>,
     pub target: PartitionSet,
 }
@@ -70,18 +71,25 @@ impl Round {
         let topics = self.terrain.topics().iter().enumerate();
         let places: HashMap<_, _> = topics.map(|(place, topic)| (topic.id, place)).collect();
         let (mut survey, mut numbers) = (self.terrain.survey(), HashMap::new());
-        for Seated { member, home, target } in order.iter().map(|&place| &self.members[place]) {
+        for Seated { member, matched, home, target } in
+            order.iter().map(|&place| &self.members[place])
+        {
             let subscription = *numbers
-                .entry(&member.subscription)
-                .or_insert_with(|| survey.subscription(self.places_of(&member.subscription)));
+                .entry((&member.subscription, matched.as_ref().map(|it| it.as_ptr())))
+                .or_insert_with(|| {
+                    survey.subscription(self.places_of(&member.subscription, matched.as_ref()))
+                });
             let held = target.iter().filter_map(|key| Some((*places.get(&key.topic)?, key.index)));
             survey.add(subscription, home.as_deref(), held);
         }
         survey.finish()
     }
 
-    fn places_of(&self, Subscription { topics, pattern }: &Subscription) -> Vec<usize> {
-        let matched = pattern.as_ref().and_then(|pattern| self.matches.of(pattern));
+    fn places_of(
+        &self,
+        Subscription { topics, .. }: &Subscription,
+        matched: Option<&Names>,
+    ) -> Vec<usize> {
         let names = topics.iter().chain(matched.into_iter().flat_map(|names| names.iter()));
         names.filter_map(|name| self.terrain.place_of(name)).collect()
     }

@@ -13,6 +13,8 @@ use crate::group::consumer::{
     Subscription,
 };
 use crate::group::{Name, Offer};
+use crate::security::Principal;
+use crate::security::acl::Subject;
 use crate::types::{Timestamp, TopicId};
 
 const HEAD_KEY: i16 = 3;
@@ -26,6 +28,7 @@ const VERSION: i16 = 0;
 
 const CLASSIC_TAG: usize = 0;
 const WHEREABOUTS_TAG: usize = OWN_TAGS;
+const SUBJECT_TAG: usize = OWN_TAGS + 1;
 const SINCE_TAG: usize = OWN_TAGS;
 
 /// In the order of Kafka's codes for them.
@@ -110,7 +113,15 @@ fn put_member(out: &mut Vec<u8>, member: &Member) {
     put_compact_string(out, member.assignor.map(Assignor::name));
     let classic = member.classic.as_deref().map(encode_classic);
     let whereabouts = encode_whereabouts(&member.whereabouts);
-    put_tags(out, &[(CLASSIC_TAG, classic.as_deref()), (WHEREABOUTS_TAG, whereabouts.as_deref())]);
+    let subject = member.subject.as_ref().map(encode_subject);
+    put_tags(
+        out,
+        &[
+            (CLASSIC_TAG, classic.as_deref()),
+            (WHEREABOUTS_TAG, whereabouts.as_deref()),
+            (SUBJECT_TAG, subject.as_deref()),
+        ],
+    );
 }
 
 fn member(id: Name, value: &mut &[u8]) -> Result<Member, Unreadable> {
@@ -122,7 +133,7 @@ fn member(id: Name, value: &mut &[u8]) -> Result<Member, Unreadable> {
     let pattern = compact_string(value)?.filter(|it| !it.is_empty()).map(Name::from);
     let rebalance_timeout = millis(value)?;
     let assignor = compact_string(value)?.and_then(Assignor::named);
-    let [classic, whereabouts] = tags(value, [CLASSIC_TAG, WHEREABOUTS_TAG])?;
+    let [classic, whereabouts, subject] = tags(value, [CLASSIC_TAG, WHEREABOUTS_TAG, SUBJECT_TAG])?;
     Ok(Member {
         id,
         instance_id,
@@ -130,10 +141,23 @@ fn member(id: Name, value: &mut &[u8]) -> Result<Member, Unreadable> {
         client_host,
         whereabouts: decode_whereabouts(whereabouts)?,
         subscription: Arc::new(Subscription { topics, pattern }),
+        subject: subject.map(decode_subject).transpose()?,
         rebalance_timeout,
         assignor,
         classic: classic.map(decode_classic).transpose()?.map(Arc::new),
     })
+}
+
+fn encode_subject(subject: &Subject) -> Vec<u8> {
+    let mut out = Vec::new();
+    put_compact_string(&mut out, Some(subject.principal.name()));
+    put_compact_string(&mut out, Some(&subject.host.to_string()));
+    out
+}
+
+fn decode_subject(mut field: &[u8]) -> Result<Subject, Unreadable> {
+    let principal = Principal::user(&name(&mut field)?);
+    Ok(Subject { principal, host: name(&mut field)?.parse().map_err(|_| Unreadable::Malformed)? })
 }
 
 fn encode_classic(classic: &ClassicTerms) -> Vec<u8> {

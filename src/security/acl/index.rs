@@ -1,6 +1,7 @@
 //! A site's ACLs, kept so that a decision looks only at those that bear on it.
 
 use std::collections::BTreeMap;
+use std::hash::{Hash, Hasher};
 use std::net::IpAddr;
 use std::ops::Bound;
 use std::sync::Arc;
@@ -138,14 +139,27 @@ impl Rights {
         })
     }
 
-    /// True only if they are the same. ACLs that were removed and made again count as others.
-    pub fn is_same(&self, other: &Self) -> bool {
-        let address = |it: &Option<Arc<Patterns>>| it.as_ref().map(Arc::as_ptr);
-        self.0.iter().map(address).eq(other.0.iter().map(address))
+    fn addresses(&self) -> [Option<*const Patterns>; 4] {
+        self.0.each_ref().map(|it| it.as_ref().map(Arc::as_ptr))
     }
 
     fn patterns(&self) -> impl Iterator<Item = &Patterns> {
         self.0.iter().filter_map(Option::as_deref)
+    }
+}
+
+/// By identity, which is quick: ACLs that were removed and made again count as others.
+impl PartialEq for Rights {
+    fn eq(&self, other: &Self) -> bool {
+        self.addresses() == other.addresses()
+    }
+}
+
+impl Eq for Rights {}
+
+impl Hash for Rights {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.addresses().hash(state);
     }
 }
 

@@ -82,9 +82,9 @@ fn rights_that_were_taken_stay_as_they_were() {
     let take = |acls: &Acls| acls.rights(&subject("alice", "::1"), Resource::Topic);
     let before = take(&acls);
     acls.set(Uuid::nil(), Some(Acl { principal: "User:bob".into(), ..first }));
-    assert!(before.is_same(&take(&acls)));
+    assert_eq!(before, take(&acls));
     acls.set(second.id(), Some(second));
-    assert!(!before.is_same(&take(&acls)) && !before.allow(Read, "b"));
+    assert!(before != take(&acls) && !before.allow(Read, "b"));
 }
 
 #[test]

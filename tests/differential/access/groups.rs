@@ -16,7 +16,8 @@ fn commit_both(turn: &mut Turn, groups: &[String]) {
 pub fn find_coordinator(turn: &mut Turn) {
     let version = turn.version;
     for key_type in 0..=i8::from(version > 0) {
-        let each = turn.both().map(|it| requests::find_coordinator(&it, version).with_key_type(key_type));
+        let each =
+            turn.both().map(|it| requests::find_coordinator(&it, version).with_key_type(key_type));
         match version {
             ..4 => each.iter().for_each(|request| drop(turn.check("one", request))),
             _ => drop(turn.check("both", &merged(each, |it| &mut it.coordinator_keys))),
@@ -84,7 +85,8 @@ pub fn fetch_offsets(turn: &mut Turn) {
     let version = turn.version;
     commit_both(turn, &turn.both());
     for group in turn.both() {
-        let each = turn.topics().map(|it| requests::offset_fetch(&group, Some((&it.name, &[0])), version));
+        let each =
+            turn.topics().map(|it| requests::offset_fetch(&group, Some((&it.name, &[0])), version));
         let named = match version {
             ..8 => merged(each, |it| it.topics.as_mut().unwrap()),
             _ => merged(each, |it| it.groups[0].topics.as_mut().unwrap()),
@@ -122,7 +124,10 @@ pub fn beat(turn: &mut Turn) {
         let assigned = wait_for("the regex to match", || {
             turn.client.ask(&join).assignment.filter(|it| !it.topic_partitions.is_empty())
         });
-        assert_eq!(Vec::from_iter(assigned.topic_partitions.iter().map(|it| it.topic_id)), [turn.own.id]);
+        assert_eq!(
+            Vec::from_iter(assigned.topic_partitions.iter().map(|it| it.topic_id)),
+            [turn.own.id]
+        );
     }
 }
 
@@ -137,7 +142,8 @@ pub fn describe_consumers(turn: &mut Turn) {
             });
         }
     }
-    let request = consumers::describe(&[&own, &hidden, &nosy]).with_include_authorized_operations(true);
+    let request =
+        consumers::describe(&[&own, &hidden, &nosy]).with_include_authorized_operations(true);
     turn.check_part("all", &request, |answer| {
         answer.groups.iter_mut().for_each(|it| it.assignor_name = text(""));
     });

@@ -108,7 +108,10 @@ fn row<R: Request>(name: &'static str, run: fn(&mut Side)) -> Row {
     let is_thorough = std::env::var_os("DIFFERENTIAL_THOROUGH").is_some();
     let is_wanted = |it: &i16| is_thorough || [R::VERSIONS.min, R::VERSIONS.max].contains(it);
     let versions = samples::versions::<R>().filter(is_wanted);
-    Row { key: R::KEY, scenarios: versions.map(|version| Scenario { name, version, run }).collect() }
+    Row {
+        key: R::KEY,
+        scenarios: versions.map(|version| Scenario { name, version, run }).collect(),
+    }
 }
 
 pub fn all() -> Vec<Scenario> {

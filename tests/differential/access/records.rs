@@ -10,7 +10,8 @@ pub fn produce(turn: &mut Turn) {
     let batch = turn.batch(&["value"]);
     // Kafka cannot tell two unknown ids apart unless they differ.
     let each = turn.topics().into_iter().take(if turn.version >= 13 { 3 } else { 4 });
-    let request = merged(each.map(|it| requests::produce(&it, 0, batch.encode())), |it| &mut it.topic_data);
+    let request =
+        merged(each.map(|it| requests::produce(&it, 0, batch.encode())), |it| &mut it.topic_data);
     turn.check("plain", &request);
     let [own, hidden] = turn.both();
     turn.check("needless id", &request.with_transactional_id(Some(requests::text(&hidden))));

@@ -108,7 +108,8 @@ pub fn alter_configs(turn: &mut Turn) {
 }
 
 pub fn alter_incrementally(turn: &mut Turn) {
-    let alter = |name: &str| requests::incremental_alter_configs(TOPIC, name, &[(SET, KEY, Some("1000"))]);
+    let alter =
+        |name: &str| requests::incremental_alter_configs(TOPIC, name, &[(SET, KEY, Some("1000"))]);
     turn.check("all", &merged(names(turn).map(|name| alter(&name)), |it| &mut it.resources));
     turn.check("twice", &merged([&*turn.hidden.name; 2].map(alter), |it| &mut it.resources));
     let throttle = [(SET, requests::SEND_RATE, Some("1000000"))];

@@ -38,7 +38,8 @@ fn every_request_is_denied_without_acls_and_none_with_them() {
 
     let (passed, answers) = not_denied(|| log_in(&server, "ann"), &samples);
     // These need nothing, list only what may be seen, or have old versions with no error code.
-    let open = ["ApiVersions", "DescribeCluster", "DescribeLogDirs", "ListGroups", "ListTransactions"];
+    let open =
+        ["ApiVersions", "DescribeCluster", "DescribeLogDirs", "ListGroups", "ListTransactions"];
     assert_eq!(Vec::from_iter(passed), open);
     assert!(!answers.contains("secret"));
     assert_eq!(admin.read_records(&topic, 0).len(), 1);
@@ -84,7 +85,10 @@ fn a_denied_producer_that_expects_no_answer_is_disconnected() {
 fn a_topic_is_created_in_passing_only_for_one_who_may_create_it() {
     let server = Server::start(&guarded());
     let mut admin = log_in(&server, "admin");
-    admin.create_acls(&[Acl::allow("ann", WRITE, (TOPIC, "*")), Acl::allow("ann", CREATE, (TOPIC, "a"))]);
+    admin.create_acls(&[
+        Acl::allow("ann", WRITE, (TOPIC, "*")),
+        Acl::allow("ann", CREATE, (TOPIC, "a")),
+    ]);
     let request = requests::metadata(&["a", "b"]).with_allow_auto_topic_creation(true);
     let codes = log_in(&server, "ann").ask(&request).topics.into_iter().map(|it| it.error_code);
     assert_eq!(Vec::from_iter(codes), [0, TOPIC_DENIED]);
@@ -95,7 +99,8 @@ fn a_topic_is_created_in_passing_only_for_one_who_may_create_it() {
 fn denials_are_all_counted_and_seldom_logged() {
     let server = Server::start(&guarded());
     let names = Vec::from_iter((0..1000).map(|it| format!("forged\nline {it}")));
-    log_in(&server, "ann").ask(&requests::metadata(&Vec::from_iter(names.iter().map(String::as_str))));
+    log_in(&server, "ann")
+        .ask(&requests::metadata(&Vec::from_iter(names.iter().map(String::as_str))));
     let series = r#"sluicegate_denials_total{resource="Topic",operation="Describe"}"#;
     assert_eq!(server.metric(series), 1000.0);
     let line = server.wait_for_log(r#"is denied Describe on Topic "forged\nline 0""#);

@@ -80,8 +80,12 @@ fn a_router_that_authorizes_shows_the_way_and_lends_no_rights() {
     let mut ann = log_in(&gateway, "ann");
     let all = ann.ask(&MetadataRequest::default().with_topics(None));
     assert_eq!(all.brokers[0].port, target.address().port().into());
-    assert_eq!(Vec::from_iter(all.topics.iter().map(|it| it.name.as_ref().unwrap().as_str())), ["shared"]);
-    let named = ann.call(&requests::metadata(&["hidden", "some"]).with_allow_auto_topic_creation(true), 1);
+    assert_eq!(
+        Vec::from_iter(all.topics.iter().map(|it| it.name.as_ref().unwrap().as_str())),
+        ["shared"]
+    );
+    let named =
+        ann.call(&requests::metadata(&["hidden", "some"]).with_allow_auto_topic_creation(true), 1);
     assert_eq!(Vec::from_iter(named.topics.iter().map(|it| it.error_code)), [3, TOPIC_DENIED]);
     ann.send(&requests::delete_topics(&["shared"], 5), 5);
     assert!(ann.receive_frame().is_none());

@@ -55,7 +55,8 @@ fn what_is_past_a_limit_or_unknown_changes_nothing() {
 fn super_users_may_be_written_as_kafka_writes_them() {
     let pasted = guarded().replace("['admin']", "'User:CN=x,O=ann; User:bob'");
     let server = Server::start(&pasted);
-    let codes = ["admin", "ann", "bob"].map(|it| log_in(&server, it).ask(&Acl::any().describe()).error_code);
+    let codes = ["admin", "ann", "bob"]
+        .map(|it| log_in(&server, it).ask(&Acl::any().describe()).error_code);
     assert_eq!(codes, [31, 31, 0]);
     let refusal = Server::stopped(&guarded().replace("['admin']", "['User:*']")).refusal();
     assert!(refusal.contains("is no wildcard"), "{refusal}");
