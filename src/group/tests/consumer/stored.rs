@@ -16,6 +16,7 @@ fn samples() -> [(Change, &'static str, &'static str); 5] {
         client_host: "h".into(),
         whereabouts: Whereabouts::default(),
         subscription: subscription.into(),
+        subject: None,
         rebalance_timeout: REBALANCE,
         assignor: Some(Assignor::Range),
         classic: Some(ClassicTerms { session_timeout: SESSION, offers }.into()),
