@@ -204,8 +204,10 @@ impl Machine for Groups {
             if self.consumer(&id).and_then(ConsumerGroup::next_deadline).is_some_and(is_due) {
                 self.operate_consumer(&id, step, |group, _, step| group.on_deadline(step));
             }
+            let room = self.room_for(&id).unwrap_or(0);
             self.edit(&id, |group| {
                 if group.classic.next_deadline().is_some_and(is_due) {
+                    group.classic.hurry(room, step);
                     group.classic.on_deadline(step);
                     group.review_by(review_at);
                 }

@@ -73,23 +73,22 @@ impl Metadata {
         .await
     }
 
-    /// Notes that these slots are in use `now`, unless that has been noted `since` then.
+    /// Those of `slots` that were last seen before `since`. None while the store is away.
+    pub fn stale_routes(&self, router: &str, slots: &[u64], since: Timestamp) -> Vec<u64> {
+        let image = self.image();
+        let is_stale =
+            |slot: &u64| image.routes(router).get(*slot).is_some_and(|it| it.seen < since);
+        slots.iter().copied().filter(|slot| !image.out_of_touch && is_stale(slot)).collect()
+    }
+
     pub async fn renew_routes(
         &self,
         router: &str,
         slots: &[u64],
-        since: Timestamp,
         now: Timestamp,
     ) -> Result<(), MetadataError> {
-        let stale =
-            |image: &Image, slot: u64| image.routes(router).get(slot).filter(|it| it.seen < since);
-        let is_due = |slot: &u64| {
-            let image = self.image();
-            !image.out_of_touch && stale(&image, *slot).is_some()
-        };
-        let due: Vec<_> = slots.iter().copied().filter(is_due).collect();
-        self.decide_each(&due, Fence::None, |image, slot, txn| {
-            if let Some(route) = stale(image, *slot) {
+        self.decide_each(slots, Fence::None, |image, slot, txn| {
+            if let Some(route) = image.routes(router).get(*slot).filter(|it| it.seen < now) {
                 txn.put_route(image, router, *slot, Route { seen: now, ..route });
             }
         })

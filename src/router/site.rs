@@ -141,7 +141,15 @@ impl Router {
     async fn renew(&self, slots: &[u64]) {
         let Some(expiry) = self.config.cache.timeout else { return };
         let (name, now) = (&self.config.name, Timestamp::now());
-        let renewing = self.metadata.renew_routes(name, slots, now.minus(expiry / 2), now);
+        let stale = self.metadata.stale_routes(name, slots, now.minus(expiry / 2));
+        if stale.is_empty() {
+            return;
+        }
+        // One at a time, as picks are. A crowd of keys reconnects just when an instance has failed.
+        let renewing = async {
+            let _alone = self.storing.lock().await;
+            self.metadata.renew_routes(name, &stale, now).await
+        };
         let _tried_again_soon = timeout(PATIENCE, renewing).await;
     }
 }

@@ -9,7 +9,7 @@ use super::messages::{Claim, Offer, Profile, StoredMember};
 use crate::coordinator::Ticket;
 use crate::group::{GroupError, Name, limits};
 
-/// The counts in [`Members`] depend on everything here but `session`, so to change the rest, take
+/// The counts in [`Members`] depend on everything here but `session` and the route, so to change the rest, take
 /// the member out and put it back.
 pub struct Member {
     pub profile: Profile,
@@ -111,6 +111,10 @@ impl Members {
 
     pub fn get(&self, id: &str) -> Option<&Member> {
         self.by_id.get(id)
+    }
+
+    pub fn get_mut(&mut self, id: &str) -> Option<&mut Member> {
+        self.by_id.get_mut(id)
     }
 
     pub fn of_instance(&self, instance_id: &str) -> Option<&Member> {

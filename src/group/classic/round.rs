@@ -2,6 +2,7 @@
 //! members agreed on, since applications rely on those.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use bytes::Bytes;
 use kafka_protocol::protocol::StrBytes;
@@ -46,15 +47,11 @@ pub struct Round {
     contract: Contract,
     terrain: Terrain,
     members: Vec<Seated>,
+    begun: AtomicBool,
 }
 
-/// A member's assignment, and its target if that is more.
-pub type Handout = (Bytes, Option<Bytes>);
-
-pub struct Decided {
-    pub shares: HashMap<Name, Handout>,
-    pub is_leaders: bool,
-}
+/// Each member's assignment, and its target if that is more.
+pub type Handouts = HashMap<Name, (Bytes, Option<Bytes>)>;
 
 /// The assignor's answer, and what the members say that they still read.
 struct Solved {
@@ -67,15 +64,16 @@ impl Round {
     /// Static members sit by their lasting names, so that a restart breaks ties in the same way.
     pub fn new(contract: Contract, terrain: Terrain, mut members: Vec<Seated>) -> Self {
         members.sort_by(|a, b| a.member.profile.instance_id.cmp(&b.member.profile.instance_id));
-        Self { contract, terrain, members }
+        Self { contract, terrain, members, begun: AtomicBool::new(false) }
     }
 
-    pub fn decide(&self) -> Decided {
-        let replaced = self.replace();
-        let is_leaders = replaced.is_none();
-        let kept = || self.members.iter().map(|it| (it.proposed.clone(), None)).collect();
-        let ids = self.members.iter().map(|it| it.member.profile.id.clone());
-        Decided { shares: ids.zip(replaced.unwrap_or_else(kept)).collect(), is_leaders }
+    pub fn has_begun(&self) -> bool {
+        self.begun.load(Relaxed)
+    }
+
+    pub fn leaders_answer(&self) -> Handouts {
+        let handout = |it: &Seated| (it.member.profile.id.clone(), (it.proposed.clone(), None));
+        self.members.iter().map(handout).collect()
     }
 
     /// False also where a rebalance would only lead to the leader's answer again.
@@ -85,7 +83,9 @@ impl Round {
         solved.is_some_and(|it| improves_locality(&it.problem, &it.assignment))
     }
 
-    fn replace(&self) -> Option<Vec<Handout>> {
+    /// `None` if the leader's answer is to stand.
+    pub fn replacement(&self) -> Option<Handouts> {
+        self.begun.store(true, Relaxed);
         let proposed = self.read_shares(self.members.iter().map(|it| &it.proposed))?;
         let Solved { assignment, owned, .. } = self.solve()?;
         let targets = self.list(&assignment);
@@ -100,7 +100,8 @@ impl Round {
             let version = if seated.proposed.is_empty() { version } else { proposed.version };
             let target =
                 (target != partitions).then(|| Share { partitions: target, ..Share::default() });
-            (Share { version, partitions, ..proposed }.write(), target.map(|it| it.write()))
+            let assignment = Share { version, partitions, ..proposed }.write();
+            (seated.member.profile.id.clone(), (assignment, target.map(|it| it.write())))
         });
         Some(handouts.collect())
     }

@@ -4,7 +4,7 @@
 //! and what comes back is stored and handed out in its place.
 
 use std::sync::{Arc, Weak};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 
@@ -15,7 +15,10 @@ use crate::coordinator::Now;
 use crate::group::locality::{Resident, Settling, Terrain};
 use crate::group::{Groups, Step};
 use crate::metadata::Image;
-use crate::types::PartitionIndex;
+use crate::types::{InstanceId, PartitionIndex};
+
+/// How long members wait behind other groups' jobs, before they get the leader's answer after all.
+const QUEUE_PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Steering {
     when: ClassicAssignment,
@@ -23,21 +26,23 @@ pub struct Steering {
     /// What the group's latest job works on. Jobs hold it weakly, so one that has been overtaken
     /// costs neither time nor memory.
     round: Option<Arc<Round>>,
+    /// Set while members wait for that job.
+    patience_ends: Option<Instant>,
 }
 
 impl Steering {
     pub fn new(settings: &GroupsConfig) -> Self {
         let settling = Settling::new(settings.locality_delay);
-        Self { when: settings.classic_assignment, settling, round: None }
+        Self { when: settings.classic_assignment, settling, round: None, patience_ends: None }
     }
 
     pub fn deadline(&self) -> Option<Instant> {
-        self.settling.deadline()
+        self.settling.deadline().into_iter().chain(self.patience_ends).min()
     }
 
     /// The members have changed.
     pub fn abandon(&mut self) {
-        self.round = None;
+        (self.round, self.patience_ends) = (None, None);
         self.settling.watch(None);
     }
 }
@@ -51,14 +56,36 @@ impl ClassicGroup {
             return true;
         }
         let Some(round) = self.round(answer, step.image) else { return false };
-        self.offload(round, Round::decide, step, |group, decided, room, step| {
-            // It may have stood because this instance had yet to hear of a partition.
-            if decided.is_leaders {
+        self.steering.patience_ends = Some(step.now.instant + QUEUE_PATIENCE);
+        self.offload(round, Round::replacement, step, |group, round, shares, room, step| {
+            group.steering.patience_ends = None;
+            // The leader's answer may stand because this instance has yet to hear of a partition.
+            if shares.is_none() {
                 group.review_locality_later(step.now);
             }
-            group.assign(decided.shares, room, step);
+            let shares = shares.filter(|shares| group.has_room_for(shares, room));
+            group.assign(shares.unwrap_or_else(|| round.leaders_answer()), room, step);
         });
         true
+    }
+
+    /// A job that has begun is waited for: it would take as long in every later round.
+    pub fn hurry(&mut self, room: usize, step: &mut Step) {
+        if self.steering.patience_ends.take_if(|at| *at <= step.now.instant).is_some()
+            && let Some(round) = self.steering.round.take_if(|round| !round.has_begun())
+        {
+            self.review_locality_later(step.now);
+            self.assign(round.leaders_answer(), room, step);
+        }
+    }
+
+    /// A member's router may pick anew while it stays in the group. Heartbeats bring that, so it
+    /// needs no record.
+    fn note_route(&mut self, member_id: &str, routed: InstanceId, now: Now) {
+        let member = self.members.get_mut(member_id);
+        if member.is_some_and(|it| it.profile.whereabouts.routed.replace(routed) != Some(routed)) {
+            self.review_locality_later(now);
+        }
     }
 
     pub fn is_behind(&self, image: &Image) -> bool {
@@ -90,7 +117,7 @@ impl ClassicGroup {
             return;
         }
         let Some(round) = self.round(|_| Bytes::new(), step.image) else { return };
-        self.offload(round, Round::could_be_more_local, step, |group, could, _, step| {
+        self.offload(round, Round::could_be_more_local, step, |group, _, could, _, step| {
             // Owners that have moved again meanwhile are to settle first.
             if could && group.steering.deadline().is_none() {
                 group.rebalance("more partitions can be local", step);
@@ -153,7 +180,7 @@ impl ClassicGroup {
         round: Round,
         work: fn(&Round) -> T,
         step: &mut Step,
-        then: fn(&mut Self, T, usize, &mut Step),
+        then: fn(&mut Self, &Round, T, usize, &mut Step),
     ) {
         let round = Arc::downgrade(self.steering.round.insert(Arc::new(round)));
         let id = self.id.clone();
@@ -163,10 +190,18 @@ impl ClassicGroup {
             let room = groups.room_for(&id).unwrap_or(0);
             // A group that has gone has nobody waiting.
             let (Ok(()) | Err(_)) = groups.operate(&id, step, |group, step| {
-                if group.steering.round.take_if(|it| Arc::as_ptr(it) == round.as_ptr()).is_some() {
-                    then(group, result, room, step);
+                if let Some(round) =
+                    group.steering.round.take_if(|it| Arc::as_ptr(it) == round.as_ptr())
+                {
+                    then(group, &round, result, room, step);
                 }
             });
         });
+    }
+}
+
+impl Groups {
+    pub fn note_route(&mut self, id: &str, member_id: &str, routed: InstanceId, now: Now) {
+        self.edit(id, |group| group.classic.note_route(member_id, routed, now));
     }
 }

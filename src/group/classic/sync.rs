@@ -6,7 +6,7 @@ use bytes::Bytes;
 use metrics::counter;
 
 use super::members::Member;
-use super::round::Handout;
+use super::round::Handouts;
 use super::{Assigned, ClassicGroup, Reply, State, Sync};
 use crate::coordinator::Ticket;
 use crate::group::metrics::{REBALANCES, at_limit};
@@ -62,17 +62,14 @@ impl ClassicGroup {
         }
     }
 
-    pub(super) fn assign(
-        &mut self,
-        mut shares: HashMap<Name, Handout>,
-        room: usize,
-        step: &mut Step,
-    ) {
+    pub(super) fn has_room_for(&self, shares: &Handouts, room: usize) -> bool {
         let before: usize = self.members.iter().map(Member::assigned_bytes).sum();
-        let handouts =
-            shares.values().flat_map(|(assignment, target)| target.iter().chain([assignment]));
-        let after: usize = handouts.map(Bytes::len).sum();
-        if !self.fits(after.saturating_sub(before), room) {
+        let after = shares.values().flat_map(|(share, target)| target.iter().chain([share]));
+        self.fits(after.map(Bytes::len).sum::<usize>().saturating_sub(before), room)
+    }
+
+    pub(super) fn assign(&mut self, mut shares: Handouts, room: usize, step: &mut Step) {
+        if !self.has_room_for(&shares, room) {
             return self.refuse_assignment(step);
         }
         let mut members = self.roster(self.protocol.as_deref());

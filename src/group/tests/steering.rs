@@ -10,6 +10,7 @@ use kafka_protocol::protocol::{Encodable, StrBytes};
 use super::*;
 use crate::config::ClassicAssignment;
 use crate::metadata::Clue;
+use crate::types::InstanceId;
 
 const DELAY: Duration = Duration::from_secs(30);
 
@@ -358,6 +359,36 @@ fn an_answer_that_cannot_be_read_is_passed_on() {
     fleet.sync(&"nonsense".into());
     fleet.group.finish_jobs();
     assert_eq!(fleet.group.assignment("a"), Ok("nonsense"));
+}
+
+#[test]
+fn members_do_not_wait_long_behind_other_groups() {
+    let mut fleet = Fleet::new("range", &[SPREAD]).with(&["a", "b"]);
+    fleet.gather();
+    fleet.sync(&fleet.leaders_answer());
+    fleet.group.advance(5 * SECOND);
+    assert!(fleet.has_the_leaders_answer());
+    fleet.wait(DELAY);
+    assert_eq!(fleet.group.state(), State::PreparingRebalance);
+
+    fleet.gather();
+    fleet.sync(&fleet.leaders_answer());
+    let begun = fleet.group.jobs.pop_front().unwrap()();
+    fleet.group.advance(6 * SECOND);
+    fleet.group.run(begun);
+    assert!(!fleet.has_the_leaders_answer(), "its own job is waited for");
+}
+
+#[test]
+fn a_member_follows_its_router() {
+    let mut fleet = Fleet::new("range", &[("t", &[1, 2])]).with(&["x", "y"]);
+    assert_eq!(fleet.holdings(), "x: t0 t1; y:");
+    let id = fleet.group.clients["y"].member_id.clone();
+    for _ in 0..2 {
+        fleet.group.run(|groups, step| groups.note_route(GROUP, &id, InstanceId(2), step.now));
+        fleet.wait(DELAY / 2);
+    }
+    assert_eq!(fleet.group.state(), State::PreparingRebalance);
 }
 
 #[test]
