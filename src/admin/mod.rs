@@ -1,6 +1,7 @@
 //! The admin port: `/health` for an orchestrator, `/metrics` for Prometheus, and the JSON API behind
 //! the command line. It answers from the start of recovery.
 
+mod access;
 mod catalogue;
 mod connections;
 mod locality;
@@ -12,27 +13,35 @@ mod site;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use axum::Router;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::get;
+use axum::{Router, middleware};
 use tokio::net::TcpListener;
 
+pub use access::Access;
 pub use recorder::{Metrics, install_metrics};
 pub use route::Routers;
 pub use site::Joined;
 
 use crate::coordinator::Coordinator;
 use crate::group::Groups;
+use crate::security::tls::Acceptor;
 use crate::types::blocking;
 
 /// Empty until the instance has joined its site.
 pub type Coordinating = Arc<OnceLock<Arc<Coordinator<Groups>>>>;
 
+pub struct Port {
+    pub socket: TcpListener,
+    pub tls: Option<Acceptor>,
+    pub access: Access,
+}
+
 /// Serves until the future is dropped.
 pub async fn serve(
-    listener: TcpListener,
+    Port { socket, tls, access }: Port,
     metrics: Metrics,
     healthy: Arc<AtomicBool>,
     site: Joined,
@@ -40,14 +49,16 @@ pub async fn serve(
     routers: Routers,
 ) {
     let routes = Router::new()
-        .route("/health", get(health).with_state(healthy))
         .route(
             "/metrics",
             get(scrape).with_state((metrics.clone(), site.clone(), groups, routers.clone())),
         )
         .merge(route::routes(routers))
-        .merge(site::routes(site));
-    tokio::join!(connections::accept(listener, routes), metrics.keep_up());
+        .merge(site::routes(site))
+        .layer(middleware::from_fn_with_state(Arc::new(access), access::guard))
+        // What follows is open to all.
+        .route("/health", get(health).with_state(healthy));
+    tokio::join!(connections::accept(socket, tls, routes), metrics.keep_up());
 }
 
 async fn health(State(healthy): State<Arc<AtomicBool>>) -> impl IntoResponse {

@@ -19,6 +19,7 @@ use crate::group::Groups;
 use crate::metadata::{Image, Metadata, Topic, Whereabouts};
 use crate::net::Step;
 use crate::partition::{Partition, Partitions};
+use crate::security::{Principal, Realm};
 use crate::types::{Address, InstanceId, LeaderEpoch, PartitionIndex, PartitionKey};
 
 pub struct Services {
@@ -26,6 +27,7 @@ pub struct Services {
     pub(super) metadata: Arc<Metadata>,
     pub(super) partitions: Arc<Partitions>,
     pub(super) groups: Arc<Coordinator<Groups>>,
+    pub(super) realm: Arc<Realm>,
     pub(super) fetch_sessions: Sessions,
     pub(super) waiting_room: WaitingRoom,
     pub(super) producer_ids: ProducerIds,
@@ -39,12 +41,14 @@ impl Services {
         metadata: Arc<Metadata>,
         partitions: Arc<Partitions>,
         groups: Arc<Coordinator<Groups>>,
+        realm: Arc<Realm>,
     ) -> Self {
         Self {
             config,
             metadata,
             partitions,
             groups,
+            realm,
             fetch_sessions: Sessions::default(),
             waiting_room: WaitingRoom::default(),
             producer_ids: ProducerIds::default(),
@@ -65,12 +69,6 @@ impl Services {
     }
 }
 
-/// Whom a connection acts for.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Principal {
-    Anonymous,
-}
-
 /// Who is asking, and by which way. It is the same for most of a connection's requests.
 #[derive(Clone)]
 pub struct Caller {
@@ -80,7 +78,9 @@ pub struct Caller {
     pub peer: SocketAddr,
     /// The address by which the whole site knows the peer's host.
     pub host: IpAddr,
+    /// From its SASL login, or else from its certificate.
     pub principal: Principal,
+    pub sni_host: Option<String>,
     pub client_id: String,
     /// The instance that the listener's site router picked for this connection.
     pub routed: Option<InstanceId>,
@@ -177,7 +177,10 @@ impl Context {
 
 impl std::fmt::Display for Caller {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Principal::Anonymous = self.principal;
-        write!(f, "anonymous client {:?}", super::wire::abridged(&self.client_id))
+        let client_id = super::wire::abridged(&self.client_id);
+        match self.principal.is_anonymous() {
+            true => write!(f, "anonymous client {client_id:?}"),
+            false => write!(f, "client {client_id:?} of {}", self.principal),
+        }
     }
 }

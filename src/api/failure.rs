@@ -27,6 +27,11 @@ impl Failure {
         Self::new(ResponseError::InvalidRequest, "the request names it twice")
     }
 
+    /// The same, in the requests that have a code for it.
+    pub fn duplicate() -> Self {
+        Self { error: ResponseError::DuplicateResource, ..Self::repeated() }
+    }
+
     pub fn code(&self) -> i16 {
         self.error.code()
     }

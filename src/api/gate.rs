@@ -13,7 +13,7 @@ use super::session::Arrival;
 use super::table::Redirected;
 use super::{Handler, api_versions};
 use crate::net::{Budget, Step, Tags};
-use crate::router::{Destination, Introduction, Known, Origin, Relay, Route, Router};
+use crate::router::{Destination, Introduction, Known, Origin, Relay, Route, Router, shows_way};
 use crate::types::{Address, InstanceId};
 
 pub struct Gate {
@@ -48,14 +48,15 @@ impl Gate {
     }
 
     /// `tags` are those of the request's header.
-    pub fn admit(&mut self, request: Arrival, tags: &Tags) -> Step {
-        match Introduction::find(tags) {
-            Ok(None) => {}
-            Ok(found) => (self.introduction, self.passage) = (found, Arc::default()),
-            Err(error) => {
-                return Step::Close(format!("a router's introduction is malformed: {error}"));
-            }
+    pub fn note(&mut self, tags: &Tags) -> Result<(), String> {
+        let malformed = |error| format!("a router's introduction is malformed: {error}");
+        if let found @ Some(_) = Introduction::find(tags).map_err(malformed)? {
+            (self.introduction, self.passage) = (found, Arc::default());
         }
+        Ok(())
+    }
+
+    pub fn admit(&mut self, request: Arrival) -> Step {
         let caller = request.context.caller.clone();
         let holds = |it: &&Arc<Passage>| it.client_id == caller.client_id && it.route.is_current();
         if let Some(passage) = self.passage.get().filter(holds) {
@@ -91,6 +92,33 @@ fn answer_check(request: Arrival) -> Step {
     }
 }
 
+fn origin_of(caller: &Caller) -> Origin {
+    let user = Some(&caller.principal).filter(|it| !it.is_anonymous()).map_or("", |it| it.name());
+    Origin {
+        source_ip: caller.peer.ip(),
+        sni_host: caller.sni_host.clone().unwrap_or_default(),
+        user_name: user.to_owned(),
+        roles: caller.services.realm.roles(user).to_vec(),
+        trail: Vec::new(),
+    }
+}
+
+/// Asks under the router's own credentials, so it creates no topic and reports no rights. Versions
+/// before 4 cannot say so.
+async fn relay_metadata(relay: &mut Relay, mut request: Arrival) -> Step {
+    let version = request.context.version;
+    let asked: MetadataRequest = match request.decode() {
+        Ok(asked) => asked,
+        Err(malformed) => return malformed,
+    };
+    // At version 0, no topics mean all.
+    let topics = asked.topics.filter(|topics| version > 0 || !topics.is_empty());
+    let harmless =
+        MetadataRequest::default().with_topics(topics).with_allow_auto_topic_creation(false);
+    let answer = relay.call(&harmless, 4..=version.max(4)).await;
+    answer.map_or(Step::Dismiss, |answer| request.context.answer(&answer))
+}
+
 impl Passage {
     async fn find(
         router: Arc<Router>,
@@ -99,9 +127,11 @@ impl Passage {
         claimed: Option<Origin>,
     ) -> Option<Self> {
         let is_relay = claimed.is_some();
-        let origin = claimed.unwrap_or(Origin { source_ip: caller.peer.ip(), trail: Vec::new() });
+        let origin = claimed.unwrap_or_else(|| origin_of(caller));
         let (source_ip, client_id) = (origin.source_ip, caller.client_id.clone());
-        let known = Known { source_ip: Some(source_ip), client_id: &client_id, ..Known::default() };
+        let Origin { sni_host, user_name, roles, .. } = &origin;
+        let known =
+            Known { source_ip: Some(source_ip), client_id: &client_id, sni_host, user_name, roles };
         let route =
             router.route(&known, &origin.trail, &format!("{caller} at {source_ip}")).await?;
         Some(Self { route, client_id, origin, is_relay, router, budget, relay: Mutex::default() })
@@ -116,6 +146,19 @@ impl Passage {
 
     fn pass(self: &Arc<Self>, mut request: Arrival) -> Step {
         match (&self.route.destination, request.row.redirected) {
+            (_, Redirected::Kept) => request.serve(),
+            // No router that logs in sends these, so naming another user or role gains nothing.
+            (_, Redirected::Relayed)
+                if self.is_relay
+                    && !request.context.caller.principal.is_anonymous()
+                    && !shows_way(request.row.api_key()) =>
+            {
+                Step::Close(format!(
+                    "{} is a relay, and sends {}",
+                    request.context.caller,
+                    request.row.name()
+                ))
+            }
             (Destination::Remote(_), Redirected::Refused(refuse)) => request.start(refuse),
             (Destination::Remote(target), _) => {
                 Step::Working(Box::pin(self.clone().relay(target.clone(), request)))
@@ -132,6 +175,10 @@ impl Passage {
     }
 
     async fn relay(self: Arc<Self>, target: Address, request: Arrival) -> Step {
+        let key = request.row.api_key();
+        if !self.router.may_relay(key, &request.context.caller) {
+            return Step::Dismiss;
+        }
         let mut relay = self.relay.lock().await;
         if relay.is_none() {
             let (client_id, origin) = (self.client_id.clone(), self.origin.clone());
@@ -141,7 +188,10 @@ impl Passage {
         if let Redirected::Negotiated = request.row.redirected {
             return request.context.answer(&api_versions::shared_with(&relay.versions));
         }
-        let answer = relay.forward(request.row.api_key(), request.into_frame(), &self.budget);
+        if key == ApiKey::Metadata && self.router.has_credentials() {
+            return relay_metadata(relay, request).await;
+        }
+        let answer = relay.forward(key, request.into_frame(), &self.budget);
         answer.await.map_or(Step::Dismiss, Step::Answer)
     }
 }

@@ -1,21 +1,26 @@
 //! Turns one connection's frames into calls to handlers.
 
-use std::net::SocketAddr;
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
 use kafka_protocol::messages::{ApiKey, RequestHeader};
+use kafka_protocol::protocol::Decodable;
 
 use super::api_versions;
-use super::context::{Caller, Context, Principal, Services};
+use super::context::{Caller, Context, Services};
 use super::gate::Gate;
+use super::login::Login;
 use super::table::{Row, Start, TABLE};
 use crate::config::ListenerConfig;
-use crate::net::{Session, Step};
-use crate::protocol::decode;
+use crate::net::{Accepted, Session, Step};
+use crate::protocol::{DecodeError, decode};
+use crate::security::Principal;
 
 pub struct ClientSession {
     caller: Arc<Caller>,
+    /// Set if the listener has SASL.
+    login: Option<Login>,
     /// Set if the listener has a router.
     gate: Option<Gate>,
 }
@@ -32,10 +37,11 @@ impl ClientSession {
     pub fn new(
         services: Arc<Services>,
         listener: Arc<ListenerConfig>,
-        local: SocketAddr,
-        peer: SocketAddr,
+        Accepted { local, peer, sni_host, principal }: Accepted,
     ) -> Self {
-        let (principal, client_id) = (Principal::Anonymous, String::new());
+        let login = (!listener.sasl.is_empty()).then(Login::default);
+        // As in Kafka, a certificate names nobody where there is SASL.
+        let principal = if login.is_some() { Principal::anonymous() } else { principal };
         let host = services.metadata.image().host_of(peer.ip(), services.metadata.here());
         let caller = Arc::new(Caller {
             services,
@@ -44,11 +50,12 @@ impl ClientSession {
             peer,
             host,
             principal,
-            client_id,
+            sni_host,
+            client_id: String::new(),
             routed: None,
             referrals: Arc::default(),
         });
-        Self { caller, gate: None }
+        Self { caller, login, gate: None }
     }
 
     pub fn behind(self, gate: Option<Gate>) -> Self {
@@ -56,6 +63,16 @@ impl ClientSession {
     }
 
     fn dispatch(&mut self, frame: Bytes) -> Result<Step, String> {
+        if let Some(login) = &self.login {
+            if login.awaits_bare_message() {
+                return Ok(login.take_bare_message(frame, self.caller.clone()));
+            }
+            if self.caller.principal.is_anonymous()
+                && let Some(principal) = login.principal()
+            {
+                Arc::make_mut(&mut self.caller).principal = principal;
+            }
+        }
         let mut start = frame.get(..8).ok_or("a frame is too short for a request")?;
         let (key, version, correlation_id) = (start.get_i16(), start.get_i16(), start.get_i32());
         let place = TABLE.iter().position(|row| row.key == key);
@@ -82,9 +99,19 @@ impl ClientSession {
         }
         self.caller.services.meters.requests[place].increment(1);
         let context = Context { caller: self.caller.clone(), version, correlation_id };
-        let request = Arrival { row, context, frame, body };
+        let mut request = Arrival { row, context, frame, body };
+        // A relay introduces itself in its first request, which comes before its login.
+        if let Some(gate) = &mut self.gate {
+            gate.note(&header.unknown_tagged_fields)?;
+        }
+        if let Some(login) = &self.login {
+            match login.screen(request) {
+                ControlFlow::Continue(passed) => request = passed,
+                ControlFlow::Break(step) => return Ok(step),
+            }
+        }
         Ok(match &mut self.gate {
-            Some(gate) => gate.admit(request, &header.unknown_tagged_fields),
+            Some(gate) => gate.admit(request),
             None => request.serve(),
         })
     }
@@ -97,11 +124,17 @@ impl Arrival {
     }
 
     pub fn start(mut self, start: Start) -> Step {
-        let (row, Context { caller, version, .. }) = (self.row, self.context.clone());
-        start(&mut self.body, self.context).unwrap_or_else(|error| {
-            let name = row.name();
-            Step::Close(format!("a {name} v{version} request from {caller} is malformed: {error}"))
-        })
+        start(&mut self.body, self.context.clone()).unwrap_or_else(|error| self.malformed(&error))
+    }
+
+    /// Fails with the step that closes the connection.
+    pub fn decode<R: Decodable>(&mut self) -> Result<R, Step> {
+        decode(&mut self.body, self.context.version).map_err(|error| self.malformed(&error))
+    }
+
+    fn malformed(&self, error: &DecodeError) -> Step {
+        let (name, Context { caller, version, .. }) = (self.row.name(), &self.context);
+        Step::Close(format!("a {name} v{version} request from {caller} is malformed: {error}"))
     }
 
     /// As the client sent it, less its size.
@@ -111,6 +144,10 @@ impl Arrival {
 }
 
 impl Session for ClientSession {
+    fn is_stranger(&self) -> bool {
+        self.login.as_ref().is_some_and(|login| login.principal().is_none())
+    }
+
     fn may_overlap(&self, frame: &[u8]) -> bool {
         frame.starts_with(&(ApiKey::Produce as i16).to_be_bytes())
     }

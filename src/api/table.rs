@@ -32,6 +32,7 @@ pub static TABLE: &[Row] = &[
     Row::refused::<SyncGroupRequest>(),
     Row::refused::<DescribeGroupsRequest>(),
     Row::relayed::<ListGroupsRequest>(),
+    Row::handled::<SaslHandshakeRequest>(Redirected::Kept),
     Row::handled::<ApiVersionsRequest>(Redirected::Negotiated),
     Row::relayed::<CreateTopicsRequest>(),
     Row::relayed::<DeleteTopicsRequest>(),
@@ -44,6 +45,7 @@ pub static TABLE: &[Row] = &[
     Row::relayed::<DescribeConfigsRequest>(),
     Row::relayed::<AlterConfigsRequest>(),
     Row::relayed::<DescribeLogDirsRequest>(),
+    Row::handled::<SaslAuthenticateRequest>(Redirected::Kept),
     Row::relayed::<CreatePartitionsRequest>(),
     Row::refused::<DeleteGroupsRequest>(),
     Row::relayed::<ElectLeadersRequest>(),
@@ -51,6 +53,8 @@ pub static TABLE: &[Row] = &[
     Row::relayed::<AlterPartitionReassignmentsRequest>(),
     Row::relayed::<ListPartitionReassignmentsRequest>(),
     Row::refused::<OffsetDeleteRequest>(),
+    Row::relayed::<DescribeUserScramCredentialsRequest>(),
+    Row::relayed::<AlterUserScramCredentialsRequest>(),
     Row::relayed::<DescribeClusterRequest>(),
     Row::refused::<ConsumerGroupHeartbeatRequest>(),
     Row::refused::<ConsumerGroupDescribeRequest>(),
@@ -74,6 +78,8 @@ pub struct Row {
 pub enum Redirected {
     /// It is answered here, with what both this instance and the target serve.
     Negotiated,
+    /// It is about this connection, and is answered here.
+    Kept,
     Relayed,
     /// It is answered with the error that has its client look for the right broker.
     Refused(Start),

@@ -1,30 +1,52 @@
 //! Asks the JSON API on an instance's admin port.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{anyhow, bail};
-use bytes::Bytes;
-use http_body_util::{BodyExt, Full, Limited};
-use hyper::client::conn::http1;
+use anyhow::{anyhow, bail, ensure};
+use http_body_util::Full;
 use hyper::{Method, Request, StatusCode, header};
-use hyper_util::rt::TokioIo;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tokio::net::TcpStream;
 use tokio::runtime::Runtime;
 use tokio::time::timeout;
 
+use crate::config::{ClientTls, Secret};
+use crate::security::http::exchange;
+use crate::security::tls::Dialler;
 use crate::types::Address;
+
+/// It is no flag, since anyone on the machine can read those.
+const TOKEN_VARIABLE: &str = "SLUICEGATE_ADMIN_TOKEN";
 
 /// A little longer than the admin port gives a request.
 const PATIENCE: Duration = Duration::from_secs(35);
 const MAX_ANSWER_BYTES: usize = 128 << 20;
 
-type BoxError = Box<dyn std::error::Error + Send + Sync>;
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct AdminFlags {
+    /// The admin port of any instance
+    #[arg(long, global = true, value_name = "ADDR", env = "SLUICEGATE_ADMIN")]
+    #[arg(default_value = "127.0.0.1:9640")]
+    admin: Address,
+    /// A file that holds its token [default: the value of SLUICEGATE_ADMIN_TOKEN]
+    #[arg(long, global = true, value_name = "FILE", env = "SLUICEGATE_ADMIN_TOKEN_FILE")]
+    admin_token_file: Option<PathBuf>,
+    /// Reach it over TLS, trusting the system's authorities
+    #[arg(long, global = true, env = "SLUICEGATE_ADMIN_TLS")]
+    #[arg(value_parser = clap::builder::FalseyValueParser::new())]
+    admin_tls: bool,
+    /// Reach it over TLS, trusting the authorities in this PEM file
+    #[arg(long, global = true, value_name = "FILE", env = "SLUICEGATE_ADMIN_CA")]
+    admin_ca: Option<PathBuf>,
+}
 
 pub struct Client {
     address: Address,
+    token: Option<Secret>,
+    tls: Option<Dialler>,
     runtime: Runtime,
 }
 
@@ -34,7 +56,8 @@ struct Refusal {
 }
 
 impl Client {
-    pub fn new(mut address: Address) -> anyhow::Result<Self> {
+    pub fn new(flags: AdminFlags) -> anyhow::Result<Self> {
+        let AdminFlags { admin: mut address, admin_token_file, admin_tls, admin_ca: ca } = flags;
         // SLUICEGATE_ADMIN is also where a server binds, which in a container is every address.
         match address.host.parse() {
             Ok(IpAddr::V4(Ipv4Addr::UNSPECIFIED)) => address.host = Ipv4Addr::LOCALHOST.to_string(),
@@ -42,7 +65,15 @@ impl Client {
             _ => {}
         }
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        Ok(Self { address, runtime })
+        let token = match admin_token_file {
+            Some(file) => Some(Secret::from_file(&file).map_err(anyhow::Error::msg)?),
+            None => std::env::var(TOKEN_VARIABLE).ok().and_then(Secret::new),
+        };
+        let why = "an admin token has only ASCII letters, digits and punctuation";
+        ensure!(token.as_ref().is_none_or(Secret::fits_a_header), why);
+        let tls = (admin_tls || ca.is_some()).then(|| ClientTls { ca, ..ClientTls::default() });
+        let tls = tls.map(|tls| runtime.block_on(async { Dialler::start("--admin-ca", &tls) }));
+        Ok(Self { address, token, tls: tls.transpose()?, runtime })
     }
 
     pub fn get<T: DeserializeOwned>(&self, path: &str) -> anyhow::Result<T> {
@@ -64,20 +95,30 @@ impl Client {
         body: Vec<u8>,
     ) -> anyhow::Result<T> {
         let address = &self.address;
-        let request = Request::builder()
+        let mut request = Request::builder()
             .method(method)
             .uri(path)
             .header(header::HOST, address.to_string())
             .header(header::CONTENT_TYPE, "application/json")
             .body(Full::from(body))?;
-        let exchanged =
-            self.runtime.block_on(async { timeout(PATIENCE, self.exchange(request)).await? });
+        if let Some(token) = &self.token {
+            let value = format!("Bearer {}", token.expose()).try_into()?;
+            request.headers_mut().insert(header::AUTHORIZATION, value);
+        }
+        let exchange = exchange(address, self.tls.as_ref(), request, MAX_ANSWER_BYTES);
+        let exchanged = self.runtime.block_on(async { timeout(PATIENCE, exchange).await? });
         let (status, body) = exchanged.map_err(|cause| {
             anyhow!(
                 "no answer from an admin port at {address}: {cause}; name a running instance's \
-                 with --admin or SLUICEGATE_ADMIN"
+                 with --admin or SLUICEGATE_ADMIN, and give --admin-ca if it has TLS"
             )
         })?;
+        ensure!(
+            status != StatusCode::UNAUTHORIZED,
+            "the admin port at {address} needs {} token; give it in {TOKEN_VARIABLE}, or with \
+             --admin-token-file",
+            if self.token.is_some() { "another" } else { "its" }
+        );
         if status.is_success()
             && let Ok(answer) = serde_json::from_slice(&body)
         {
@@ -89,16 +130,5 @@ impl Client {
                 "{address} does not answer as this release's admin port does ({status}); check --admin"
             )
         }
-    }
-
-    async fn exchange(
-        &self,
-        request: Request<Full<Bytes>>,
-    ) -> Result<(StatusCode, Bytes), BoxError> {
-        let socket = TcpStream::connect((self.address.host.as_str(), self.address.port)).await?;
-        let (mut sender, connection) = http1::handshake(TokioIo::new(socket)).await?;
-        tokio::spawn(connection);
-        let (head, body) = sender.send_request(request).await?.into_parts();
-        Ok((head.status, Limited::new(body, MAX_ANSWER_BYTES).collect().await?.to_bytes()))
     }
 }

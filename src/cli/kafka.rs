@@ -12,6 +12,8 @@ use kafka_protocol::messages::{FindCoordinatorRequest, MetadataRequest, TopicNam
 use kafka_protocol::protocol::{Request, StrBytes};
 use tokio::runtime::Runtime;
 
+use super::credentials::{CredentialFlags, cure_for};
+use crate::config::ConnectionConfig;
 use crate::net::{Client, ClientError, ClientSettings};
 use crate::types::{Address, InstanceId};
 
@@ -36,6 +38,8 @@ pub struct Flags {
     /// The client id to send, which a router may go by
     #[arg(long, global = true, value_name = "ID", default_value = "sluicegate-cli")]
     client_id: String,
+    #[command(flatten)]
+    credentials: CredentialFlags,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -45,6 +49,8 @@ pub enum KafkaError {
          address can be reached from here"
     )]
     Unanswered(Address, ClientError),
+    #[error("cannot use the Kafka port at {0}: {1}; {cure}", cure = cure_for(.1).unwrap_or_default())]
+    Shut(Address, ClientError),
     #[error("the server at {0} is too old for this command: {1}")]
     Unsupported(Address, ClientError),
     #[error("cannot {doing}: the site answers {error}; {}", cure(*error))]
@@ -94,17 +100,22 @@ impl Kafka {
     pub fn connect(flags: Flags) -> anyhow::Result<Self> {
         check_length("client id", &flags.client_id)?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let settings = ClientSettings {
+        let config = ConnectionConfig {
             client_id: flags.client_id,
             connection_timeout: CONNECTION_TIMEOUT,
             idle_timeout: IDLE_TIMEOUT,
+            ..flags.credentials.into_config()?
         };
+        let settings = runtime.block_on(async { ClientSettings::new("the command", &config) })?;
         let mut failures = Vec::new();
         for entrance in flags.bootstrap {
             match runtime.block_on(Client::connect(&entrance, &settings)) {
                 Ok(client) => {
                     let connections = HashMap::from([(entrance.clone(), client)]);
                     return Ok(Self { entrance, connections, settings, runtime });
+                }
+                Err(cause) if cure_for(&cause).is_some() => {
+                    bail!(KafkaError::Shut(entrance, cause))
                 }
                 Err(cause) => failures.push(format!("{entrance}: {cause}")),
             }
@@ -131,6 +142,7 @@ impl Kafka {
         });
         answer.map_err(|cause| match cause {
             ClientError::Unsupported(..) => KafkaError::Unsupported(at.clone(), cause),
+            _ if cure_for(&cause).is_some() => KafkaError::Shut(at.clone(), cause),
             _ => {
                 self.connections.remove(at);
                 KafkaError::Unanswered(at.clone(), cause)
@@ -151,7 +163,7 @@ impl Kafka {
             };
             let may_pass = match error {
                 KafkaError::Unanswered(..) => true,
-                KafkaError::Unsupported(..) => false,
+                KafkaError::Shut(..) | KafkaError::Unsupported(..) => false,
                 KafkaError::Refused { error, .. } => error.is_retriable(),
             };
             if !may_pass || deadline <= Instant::now() {

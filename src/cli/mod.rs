@@ -1,6 +1,7 @@
 //! The command line. A command that fails prints one line that names the cause, and exits with 1.
 
 mod client;
+mod credentials;
 mod group;
 mod kafka;
 mod output;
@@ -15,7 +16,7 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use crate::config::Config;
-use crate::security::tls;
+use crate::security::check_files;
 
 #[derive(Parser)]
 #[command(version, about)]
@@ -59,7 +60,7 @@ pub fn main() -> ExitCode {
 /// Shows the main settings as they were understood. The environment plays no part.
 fn check(file: &Path) -> anyhow::Result<()> {
     let config = Config::load(Some(file), &[])?;
-    tls::check_files(&config)?;
+    check_files(&config)?;
     let mut out = io::stdout().lock();
     writeln!(out, "The file is valid.")?;
     writeln!(out, "instance {}, data in {:?}", config.instance.id, config.instance.data_dir)?;

@@ -2,22 +2,20 @@
 
 use anyhow::ensure;
 
-use super::client::Client;
+use super::client::{AdminFlags, Client};
 use super::output::{plain, print, table};
 use crate::config::{PoolConfig, RemotePool, RouterConfig, Targets};
 use crate::router::explain::{Explanation, Member, Outcome, Step};
-use crate::types::Address;
 
 #[derive(clap::Args)]
 pub struct Flags {
-    /// A client id or an IP address, whichever the router goes by
+    /// A client id, IP address, host, user or role, whichever the router goes by
     key: String,
     /// Only this router [default: all]
     #[arg(long, value_name = "NAME")]
     router: Option<String>,
-    /// The admin port of the instance to ask
-    #[arg(long, value_name = "ADDR", env = "SLUICEGATE_ADMIN", default_value = "127.0.0.1:9640")]
-    admin: Address,
+    #[command(flatten)]
+    admin: AdminFlags,
     /// Print JSON instead of text
     #[arg(long)]
     json: bool,

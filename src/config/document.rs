@@ -10,7 +10,7 @@ use super::error::{ConfigError, reword};
 use super::{Config, Override};
 
 /// The sections that may be repeated.
-const LISTS: [&str; 5] = ["listener", "router", "targets", "fanout", "link"];
+const LISTS: [&str; 6] = ["listener", "user", "router", "targets", "fanout", "link"];
 /// The table whose keys are Kafka's topic config names, dots and all.
 const TOPIC_CONFIGS: &str = "config";
 

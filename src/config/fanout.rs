@@ -10,7 +10,7 @@ use super::{ConnectionConfig, value};
 use crate::types::{Address, Selector};
 
 #[derive(Clone, Debug, Deserialize)]
-#[serde(from = "Written")]
+#[serde(try_from = "Written")]
 pub struct FanoutConfig {
     pub name: String,
     /// Never empty.
@@ -36,15 +36,17 @@ with_connection_keys! {
     }
 }
 
-impl From<Written> for FanoutConfig {
-    fn from(mut written: Written) -> Self {
-        Self {
-            connection: written.take_connection(),
+impl TryFrom<Written> for FanoutConfig {
+    type Error = String;
+
+    fn try_from(mut written: Written) -> Result<Self, String> {
+        Ok(Self {
+            connection: written.take_connection()?,
             name: written.name,
             url: written.url,
             poll_interval: written.poll_interval.unwrap_or(Duration::from_secs(1)),
             links: written.link,
-        }
+        })
     }
 }
 

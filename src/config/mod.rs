@@ -2,6 +2,7 @@
 //!
 //! A [`Config`] that was parsed or loaded is valid as a whole, so no other layer checks it again.
 
+mod admin;
 mod connection;
 mod document;
 mod error;
@@ -15,6 +16,8 @@ mod router;
 mod router_tests;
 mod secret;
 mod security;
+#[cfg(test)]
+mod security_tests;
 mod settings;
 mod site;
 #[cfg(test)]
@@ -26,7 +29,8 @@ mod topic;
 mod validate;
 mod value;
 
-pub use connection::ConnectionConfig;
+pub use admin::AdminConfig;
+pub use connection::{ConnectionConfig, LoginConfig};
 pub use error::ConfigError;
 pub use fanout::FanoutConfig;
 pub use load::{Override, read_text};
@@ -35,13 +39,13 @@ pub use router::{
     CacheConfig, KeyType, MAX_TARGETS, Policy, PoolConfig, RemotePool, RouterConfig, Targets,
 };
 pub use secret::Secret;
-pub use security::SecurityConfig;
+pub use security::{KeySource, Mechanism, OAuthConfig, SecurityConfig};
 pub use settings::{
     ClassicAssignment, Config, GroupsConfig, ListenerConfig, LogFormat, MAX_PARTITIONS, SyncMode,
     TopicsConfig,
 };
 pub use site::{EtcdUrl, PeerConfig, SiteConfig};
-pub use tls::{ClientTls, PeerTls};
+pub use tls::{ClientTls, PeerTls, ServerTls};
 pub use topic::{
     Kind, Support, TOPIC_KEYS, TopicConfig, TopicConfigError, TopicKey, TopicOverrides,
 };

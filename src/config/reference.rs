@@ -22,6 +22,14 @@ enum Absent {
 type Key = (&'static str, Absent, &'static str);
 
 #[rustfmt::skip]
+const DIALLING: &[Key] = &[
+    ("ca", Means("the system's"), "The PEM file of the authorities that the other side's certificates come from. Even an empty table turns TLS on."),
+    ("cert", Means("none"), "The PEM file of a client certificate, if the other side asks for one."),
+    ("key", Means("none"), "The PEM file of its private key."),
+    ("server_name", Means("the host that is dialled"), "The name that its certificates must have."),
+];
+
+#[rustfmt::skip]
 const SECTIONS: &[(&str, &[Key])] = &[
     ("[site]", &[
         ("name", Value("default"), "Keeps apart the sites that share one etcd."),
@@ -37,7 +45,7 @@ const SECTIONS: &[(&str, &[Key])] = &[
         ("move_rate", Value("100MiB"), "The most that an instance sends, and takes, each second for replicas that a move is adding, unless Kafka's reassignment tool sets a throttle."),
     ]),
     ("[site.etcd_tls]", &[
-        ("ca", Required, "The PEM file of the authorities that etcd's certificates come from. This table is needed for `https`, and refused without it."),
+        ("ca", Means("the system's"), "The PEM file of the authorities that etcd's certificates come from. This table is needed for `https`, and refused without it."),
         ("cert", Means("none"), "The PEM file of a client certificate, if etcd asks for one."),
         ("key", Means("none"), "The PEM file of its private key."),
         ("server_name", Means("the URL's host"), "The name that etcd's certificates must have."),
@@ -53,8 +61,15 @@ const SECTIONS: &[(&str, &[Key])] = &[
         ("bind", Value("127.0.0.1:9092"), "Where Kafka clients connect."),
         ("advertise", Means("the address that the connection arrived on"), "The address given to clients. Set it behind NAT or a published container port. Required with `site.etcd` when `bind` is a wildcard."),
         ("router", Means("none"), "The name of the [router](routers.md) that decides where its connections belong."),
+        ("sasl", Means("no login"), "The [mechanisms](security.md#sasl) that clients log in by: any of `PLAIN`, `SCRAM-SHA-256`, `SCRAM-SHA-512` and `OAUTHBEARER`."),
         ("max_request_size", Value("100MiB"), "A larger request closes its connection. At most half of `flow.memory`."),
         ("max_connections", Value("50000"), "The most open connections."),
+        ("max_connections_per_address", Value("10000"), "The most from one IP address. Behind a proxy, all clients have the same."),
+    ]),
+    ("[listener.tls]", &[
+        ("cert", Required, "The PEM file of the certificate, for the advertised host, and then any intermediates."),
+        ("key", Required, "The PEM file of its private key, without a passphrase."),
+        ("client_ca", Means("no certificate is asked for"), "The PEM file of the authorities that every client's certificate must come from."),
     ]),
     ("[peer]", &[
         ("bind", Value("127.0.0.1:9093"), "Where the site's other instances connect. It is opened only with `site.etcd`."),
@@ -66,7 +81,15 @@ const SECTIONS: &[(&str, &[Key])] = &[
         ("ca", Required, "The PEM file of the authorities that the other instances' certificates come from."),
     ]),
     ("[admin]", &[
-        ("bind", Value("127.0.0.1:9640"), "Where `/health` and `/metrics` are served, with no authentication."),
+        ("bind", Value("127.0.0.1:9640"), "Where `/health`, `/metrics` and the JSON API are served."),
+        ("token", Means("none"), "What [every request but `/health`](security.md#the-admin-port) must bring. Required unless `bind` is loopback."),
+        ("token_file", Means("none"), "A file that holds it instead."),
+        ("read_token", Means("none"), "A second token, which allows only GET and HEAD."),
+        ("read_token_file", Means("none"), "A file that holds it instead."),
+    ]),
+    ("[admin.tls]", &[
+        ("cert", Required, "The PEM file of the certificate, and then any intermediates."),
+        ("key", Required, "The PEM file of its private key, without a passphrase."),
     ]),
     ("[storage]", &[
         ("sync", Value("always"), "`always`: a record is acknowledged under `acks=all`, and shown to consumers, once it is on disk. `interval`: once it is written, so a power cut can lose the last `sync_interval`."),
@@ -116,7 +139,7 @@ const SECTIONS: &[(&str, &[Key])] = &[
     ]),
     ("[[router]]", &[
         ("name", Required, "Unique among the routers, and named by a listener."),
-        ("key_type", Value("client_id"), "`client_id` or `source_ip`."),
+        ("key_type", Value("client_id"), "Or `source_ip`, `sni_host`, `user_name`, `role_name`."),
         ("key_filter", Means("the whole value"), "A regular expression. Its first match in the value is the key; with none, the key is `NULL`."),
         ("local_target_filter", Means("none"), "A regular expression. A key that it matches whole belongs here."),
         ("pool", Means("a key that is not local is refused"), "`static`, `dns` or `site`."),
@@ -128,10 +151,15 @@ const SECTIONS: &[(&str, &[Key])] = &[
         ("quorum_timeout", Value("3s"), "How long a connection waits for that, or for the target that its key is pinned to."),
         ("local_target_enabled", Value("false"), "Whether this site is a target too, and the first."),
         ("client_id", Value("sluicegate"), "The client id of checks. A relay has its client's."),
+        ("principal", Means("anonymous"), "The user to [log in](security.md#connecting-to-other-sites) as."),
+        ("password", Means("none"), "Its password, or for `OAUTHBEARER` its token."),
+        ("password_file", Means("none"), "A file that holds it instead, and is read again when it changes."),
+        ("sasl", Value("SCRAM-SHA-512"), "The mechanism, if there is a principal."),
         ("retry_delay", Value("1s"), "How soon a target that is down is checked again, if that is sooner than `check_period`."),
         ("connection_timeout", Value("2s"), "The longest wait for a TCP connection."),
         ("idle_timeout", Value("30s"), "A target that owes an answer and is silent for this long has failed."),
     ]),
+    ("[router.tls]", DIALLING),
     ("[[router.targets]]", &[
         ("address", Required, "For `static`: the `HOST:PORT` of another site, or of Apache Kafka."),
         ("filter", Means("none"), "A regular expression. A key that it matches whole is pinned to this target."),
@@ -146,10 +174,15 @@ const SECTIONS: &[(&str, &[Key])] = &[
         ("url", Required, "The primary's `HOST:PORT`, or several with commas."),
         ("poll_interval", Value("1s"), "How often to ask for new topics, partitions and configs."),
         ("client_id", Value("sluicegate"), "How this site introduces itself to the primary."),
+        ("principal", Means("anonymous"), "The user to [log in](security.md#connecting-to-other-sites) as."),
+        ("password", Means("none"), "Its password, or for `OAUTHBEARER` its token."),
+        ("password_file", Means("none"), "A file that holds it instead, and is read again when it changes."),
+        ("sasl", Value("SCRAM-SHA-512"), "The mechanism, if there is a principal."),
         ("retry_delay", Value("1s"), "The pause after a failure."),
         ("connection_timeout", Value("2s"), "The longest wait for a TCP connection."),
         ("idle_timeout", Value("30s"), "A connection that owes an answer and is silent for this long is replaced."),
     ]),
+    ("[fanout.tls]", DIALLING),
     ("[[fanout.link]]", &[
         ("name", Required, "Unique among all links. Its mirrors are stored under it, so keep it."),
         ("filter", Means("use `selector`"), "The topics to mirror, as [a list with wildcards](links.md#filters)."),
@@ -209,8 +242,8 @@ fn the_page_is_current() {
 const WITH_LISTS: &str = "[[listener]]\nrouter = 'r'\n\
     [security]\noauthbearer = { jwks = 'k', issuer = 'i', audience = 'a' }\n\
     [[security.user]]\nname = 'u'\npassword = 'p'\n\
-    [[router]]\nname = 'r'\npool = 'static'\ntargets = [{ address = 'h:1' }]\n\
-    [[fanout]]\nname = 'f'\nurl = 'h:1'\n[[fanout.link]]\nname = 'l'\nfilter = 'a'";
+    [[router]]\nprincipal = 'u'\npassword = 'p'\nname = 'r'\npool = 'static'\ntargets = [{ address = 'h:1' }]\n\
+    [[fanout]]\nprincipal = 'u'\npassword = 'p'\nname = 'f'\nurl = 'h:1'\n[[fanout.link]]\nname = 'l'\nfilter = 'a'";
 
 fn setting(header: &str, name: &str, value: &str) -> [Override; 1] {
     let key = format!("{}.{name}", header.trim_matches(['[', ']']));

@@ -110,7 +110,7 @@ with_connection_keys! {
     struct Written {
         #[serde(deserialize_with = "value::name")]
         name: String,
-        #[serde(default, deserialize_with = "key_type")]
+        #[serde(default, deserialize_with = "value::word")]
         key_type: KeyType,
         key_filter: Option<Pattern>,
         local_target_filter: Option<Pattern>,
@@ -182,13 +182,18 @@ impl Written {
                 self.host.take().ok_or(r#"a dns pool needs host = "gw.example.com:9092""#)?,
             ),
         };
+        let mut connection = self.take_connection()?;
+        // It is the host's addresses that are dialled.
+        if let (Targets::Dns(host), Some(tls)) = (&targets, &mut connection.tls) {
+            tls.server_name.get_or_insert_with(|| host.host.clone());
+        }
         let pool = RemotePool {
             targets,
             check_period: self.check_period.take().unwrap_or(Duration::from_secs(5)),
             quorum_size: self.quorum_size.take().unwrap_or(1),
             quorum_timeout: self.quorum_timeout.take().unwrap_or(Duration::from_secs(3)),
             local_target_enabled: self.local_target_enabled.take().unwrap_or(false),
-            connection: self.take_connection(),
+            connection,
         };
         if let Targets::Static(targets) = &pool.targets {
             check_targets(targets, &pool)?;
@@ -206,6 +211,11 @@ impl Written {
             ("quorum_timeout", self.quorum_timeout.is_some(), REMOTE),
             ("local_target_enabled", self.local_target_enabled.is_some(), REMOTE),
             ("client_id", self.client_id.is_some(), REMOTE),
+            ("principal", self.principal.is_some(), REMOTE),
+            ("password", self.password.is_some(), REMOTE),
+            ("password_file", self.password_file.is_some(), REMOTE),
+            ("sasl", self.sasl.is_some(), REMOTE),
+            ("tls", self.tls.is_some(), REMOTE),
             ("retry_delay", self.retry_delay.is_some(), REMOTE),
             ("connection_timeout", self.connection_timeout.is_some(), REMOTE),
             ("idle_timeout", self.idle_timeout.is_some(), REMOTE),
@@ -256,17 +266,6 @@ fn check_targets(targets: &[TargetConfig], pool: &RemotePool) -> Result<(), Stri
     } else {
         Ok(())
     }
-}
-
-fn key_type<'de, D: Deserializer<'de>>(source: D) -> Result<KeyType, D::Error> {
-    let needs = match value::word(source)? {
-        known @ (KeyType::SourceIp | KeyType::ClientId) => return Ok(known),
-        KeyType::SniHost => "TLS",
-        KeyType::UserName | KeyType::RoleName => "SASL",
-    };
-    let problem =
-        format!("this key needs {needs}, which no listener has; use client_id or source_ip");
-    Err(D::Error::custom(problem))
 }
 
 fn reachable<'de, D: Deserializer<'de>>(source: D) -> Result<Address, D::Error> {

@@ -39,9 +39,18 @@ fn routers_and_listeners_must_name_each_other() {
 
 #[test]
 fn a_bad_value_is_refused_at_its_line() {
-    check("key_type = 'sni_host'", "5: router[0].key_type: this key needs TLS");
-    check("key_type = 'user_name'", "5: router[0].key_type: this key needs SASL");
-    check("key_type = 'role_name'", "5: router[0].key_type: this key needs SASL");
+    check(
+        "key_type = 'sni_host'\npool = 'site'",
+        "2: listener[0].router: the key of \"r\" needs `tls`",
+    );
+    check(
+        "key_type = 'user_name'\npool = 'site'",
+        "2: listener[0].router: the key of \"r\" needs `sasl`",
+    );
+    check(
+        "key_type = 'role_name'\npool = 'site'",
+        "2: listener[0].router: the key of \"r\" needs `sasl`",
+    );
     check(
         "key_filter = '(a'",
         "5: router[0].key_filter: \"(a\" is not a regular expression: unclosed",

@@ -1,7 +1,7 @@
 //! Passwords and their like, which are never printed.
 
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
@@ -13,17 +13,39 @@ use super::read_text;
 pub struct Secret(String);
 
 impl Secret {
+    /// None for an empty text.
+    pub fn new(text: String) -> Option<Self> {
+        (!text.is_empty()).then_some(Self(text))
+    }
+
+    pub fn fits_a_header(&self) -> bool {
+        self.0.bytes().all(|byte| byte.is_ascii_graphic())
+    }
+
     pub fn expose(&self) -> &str {
         &self.0
     }
 
     /// The line end that an editor adds is no part of the secret.
-    pub(super) fn from_file(file: &Path) -> Result<Self, String> {
+    pub fn from_file(file: &Path) -> Result<Self, String> {
         let text = read_text(file).map_err(|error| format!("cannot read {file:?}: {error}"))?;
         match text.trim_end_matches(['\r', '\n']) {
             "" => Err(format!("{file:?} is empty")),
             secret => Ok(Self(secret.to_owned())),
         }
+    }
+}
+
+/// The secret that is written as `key`, or else that of `key_file`.
+pub(super) fn either_form(
+    key: &str,
+    written: Option<Secret>,
+    file: Option<&PathBuf>,
+) -> Result<Option<Secret>, String> {
+    match (written, file) {
+        (Some(_), Some(_)) => Err(format!("`{key}` and `{key}_file` are both set; remove one")),
+        (None, Some(file)) => Secret::from_file(file).map(Some),
+        (written, None) => Ok(written),
     }
 }
 
@@ -35,7 +57,6 @@ impl fmt::Debug for Secret {
 
 impl<'de> Deserialize<'de> for Secret {
     fn deserialize<D: Deserializer<'de>>(source: D) -> Result<Self, D::Error> {
-        let text = String::deserialize(source)?;
-        if text.is_empty() { Err(D::Error::custom("it is empty")) } else { Ok(Self(text)) }
+        Self::new(String::deserialize(source)?).ok_or(D::Error::custom("it is empty"))
     }
 }

@@ -10,6 +10,7 @@ use hyper::Uri;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
+use super::secret::either_form;
 use super::{Secret, value};
 
 #[derive(Clone, Debug, Deserialize)]
@@ -228,18 +229,5 @@ impl Default for SecurityConfig {
             oauthbearer: None,
             users: Vec::new(),
         }
-    }
-}
-
-/// The secret that is written as `key`, or else that of `key_file`.
-pub(super) fn either_form(
-    key: &str,
-    written: Option<Secret>,
-    file: Option<&PathBuf>,
-) -> Result<Option<Secret>, String> {
-    match (written, file) {
-        (Some(_), Some(_)) => Err(format!("`{key}` and `{key}_file` are both set; remove one")),
-        (None, Some(file)) => Secret::from_file(file).map(Some),
-        (written, None) => Ok(written),
     }
 }

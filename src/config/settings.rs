@@ -5,7 +5,10 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::{FanoutConfig, PeerConfig, RouterConfig, SiteConfig, TopicOverrides, value};
+use super::{
+    AdminConfig, FanoutConfig, Mechanism, PeerConfig, RouterConfig, SecurityConfig, ServerTls,
+    SiteConfig, TopicOverrides, security, value,
+};
 use crate::types::{Address, InstanceId};
 
 /// The most partitions in one topic.
@@ -25,7 +28,7 @@ pub struct Config {
     pub storage: StorageConfig,
     pub topics: TopicsConfig,
     pub groups: GroupsConfig,
-    pub security: super::SecurityConfig,
+    pub security: SecurityConfig,
     pub flow: FlowConfig,
     #[serde(rename = "router")]
     pub routers: Vec<RouterConfig>,
@@ -57,16 +60,16 @@ pub struct ListenerConfig {
     /// The name of one of the routers.
     #[serde(deserialize_with = "value::optional_name")]
     pub router: Option<String>,
+    /// Empty asks for no login.
+    #[serde(deserialize_with = "security::mechanisms")]
+    pub sasl: Vec<Mechanism>,
+    pub tls: Option<ServerTls>,
     #[serde(deserialize_with = "value::size")]
     pub max_request_size: usize,
     #[serde(deserialize_with = "value::number::<_, _, 1, 10_000_000>")]
     pub max_connections: usize,
-}
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(default, deny_unknown_fields, expecting = "an [admin] section")]
-pub struct AdminConfig {
-    pub bind: Address,
+    #[serde(deserialize_with = "value::number::<_, _, 1, 10_000_000>")]
+    pub max_connections_per_address: usize,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -161,6 +164,13 @@ impl InstanceConfig {
     }
 }
 
+impl ListenerConfig {
+    /// Whether its clients have names.
+    pub fn authenticates(&self) -> bool {
+        !self.sasl.is_empty() || self.tls.as_ref().is_some_and(|tls| tls.client_ca.is_some())
+    }
+}
+
 pub(super) fn loopback(port: u16) -> Address {
     Address { host: "127.0.0.1".into(), port }
 }
@@ -176,7 +186,7 @@ impl Default for Config {
             storage: StorageConfig::default(),
             topics: TopicsConfig::default(),
             groups: GroupsConfig::default(),
-            security: Default::default(),
+            security: SecurityConfig::default(),
             flow: FlowConfig::default(),
             routers: Vec::new(),
             fanouts: Vec::new(),
@@ -201,15 +211,12 @@ impl Default for ListenerConfig {
             bind: loopback(9092),
             advertise: None,
             router: None,
+            sasl: Vec::new(),
+            tls: None,
             max_request_size: 100 * MIB,
             max_connections: 50_000,
+            max_connections_per_address: 10_000,
         }
-    }
-}
-
-impl Default for AdminConfig {
-    fn default() -> Self {
-        Self { bind: loopback(9640) }
     }
 }
 

@@ -118,7 +118,6 @@ fn the_keys_for_etcd_must_fit_together() {
     check_refusal(&without("etcd_user"), "5: site.etcd_password: it needs site.etcd_user");
     check_refusal(&without("etcd_tls"), "3: site.etcd: https needs a CA");
     check_refusal(&SITE.replace("https", "http"), "6: site.etcd_tls: no URL");
-    check_refusal(&SITE.replace("{ ca", "{ cert"), "6: site.etcd_tls: missing key `ca`");
     check_refusal(&SITE.replace("server_name", "cert"), "6: site.etcd_tls: `cert` and `key` go");
 }
 

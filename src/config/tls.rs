@@ -7,11 +7,12 @@ use serde::Deserialize;
 use super::value;
 
 /// For dialling a server.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields, expecting = r#"a table such as { ca = "ca.pem" }"#)]
 pub struct ClientTls {
-    #[serde(deserialize_with = "value::file")]
-    pub ca: PathBuf,
+    /// `None` trusts the system's authorities.
+    #[serde(default, deserialize_with = "value::optional_file")]
+    pub ca: Option<PathBuf>,
     /// Set together with `key`.
     #[serde(default, deserialize_with = "value::optional_file")]
     pub cert: Option<PathBuf>,
@@ -20,6 +21,19 @@ pub struct ClientTls {
     /// The name that the server's certificate must have; `None` is the host that is dialled.
     #[serde(default, deserialize_with = "value::optional_label")]
     pub server_name: Option<String>,
+}
+
+/// For accepting clients.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table with `cert` and `key`")]
+pub struct ServerTls {
+    #[serde(deserialize_with = "value::file")]
+    pub cert: PathBuf,
+    #[serde(deserialize_with = "value::file")]
+    pub key: PathBuf,
+    /// If set, every client must show a certificate from one of these authorities.
+    #[serde(default, deserialize_with = "value::optional_file")]
+    pub client_ca: Option<PathBuf>,
 }
 
 /// For the peer port: `cert` and `key` to accept, and `ca` to dial.
@@ -37,6 +51,10 @@ pub struct PeerTls {
 impl PeerTls {
     /// The dialler shows no certificate: `site.secret` proves who it is.
     pub fn dialling(&self) -> ClientTls {
-        ClientTls { ca: self.ca.clone(), cert: None, key: None, server_name: None }
+        ClientTls { ca: Some(self.ca.clone()), ..ClientTls::default() }
+    }
+
+    pub fn accepting(&self) -> ServerTls {
+        ServerTls { cert: self.cert.clone(), key: self.key.clone(), client_ca: None }
     }
 }

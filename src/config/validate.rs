@@ -7,8 +7,8 @@ use bytesize::ByteSize;
 
 use super::error::unknown_key;
 use super::{
-    Config, ListenerConfig, RouterConfig, SiteConfig, TOPIC_KEYS, TopicConfig, TopicConfigError,
-    TopicOverrides,
+    Config, KeyType, ListenerConfig, Mechanism, RouterConfig, SiteConfig, TOPIC_KEYS, TopicConfig,
+    TopicConfigError, TopicOverrides,
 };
 use crate::types::Address;
 
@@ -41,6 +41,7 @@ pub fn check(config: &Config) -> Result<(), Fault> {
     etcd(&config.site)?;
     listeners(config)?;
     peer(config)?;
+    security(config)?;
     topic_defaults(&config.topics.config)?;
     routers(config)?;
     fanouts(config)
@@ -87,6 +88,23 @@ fn peer(config: &Config) -> Result<(), Fault> {
             format!("peer.bind has port {} too; change either", peer.bind.port),
         ),
         None => Ok(()),
+    }
+}
+
+fn security(config: &Config) -> Result<(), Fault> {
+    let (admin, oauth) = (&config.admin, config.security.oauthbearer.as_ref());
+    if admin.token.is_none() && !ip(&admin.bind).is_some_and(|ip| ip.is_loopback()) {
+        let problem = "other machines can reach it; set admin.token, or SLUICEGATE_ADMIN__TOKEN";
+        return fault("admin.bind", problem);
+    }
+    if oauth.is_some_and(|it| it.ca.is_some() && !it.jwks.has_tls()) {
+        return fault("security.oauthbearer.ca", "it has a use only if `jwks` is an https URL");
+    }
+    match config.listeners.iter().position(|it| it.sasl.contains(&Mechanism::OAuthBearer)) {
+        Some(index) if oauth.is_none() => {
+            fault(format!("listener[{index}].sasl"), "OAUTHBEARER needs security.oauthbearer")
+        }
+        _ => Ok(()),
     }
 }
 
@@ -172,12 +190,19 @@ fn topic_defaults(defaults: &TopicOverrides) -> Result<(), Fault> {
 
 fn routers(config: &Config) -> Result<(), Fault> {
     for (index, listener) in config.listeners.iter().enumerate() {
-        if let Some(name) = &listener.router
-            && !config.routers.iter().any(|router| router.name == *name)
+        let Some(name) = &listener.router else { continue };
+        let problem = match config.routers.iter().find(|it| it.name == *name).map(|it| it.key_type)
         {
-            let problem = format!("no [[router]] is named {name:?}");
-            return fault(format!("listener[{index}].router"), problem);
-        }
+            None => format!("no [[router]] is named {name:?}"),
+            Some(KeyType::SniHost) if listener.tls.is_none() => {
+                format!("the key of {name:?} needs `tls` on this listener")
+            }
+            Some(KeyType::UserName | KeyType::RoleName) if !listener.authenticates() => {
+                format!("the key of {name:?} needs `sasl`, or a `client_ca`, on this listener")
+            }
+            Some(_) => continue,
+        };
+        return fault(format!("listener[{index}].router"), problem);
     }
     let mut names = HashSet::new();
     for (index, RouterConfig { name, .. }) in config.routers.iter().enumerate() {

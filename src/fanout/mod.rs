@@ -33,8 +33,12 @@ struct Fanout {
 }
 
 /// Keeps one fan-out's mirrors until the future is dropped.
-pub async fn run(config: FanoutConfig, metadata: Arc<Metadata>, partitions: Arc<Partitions>) {
-    let client = ClientSettings::from(&config.connection);
+pub async fn run(
+    config: FanoutConfig,
+    client: ClientSettings,
+    metadata: Arc<Metadata>,
+    partitions: Arc<Partitions>,
+) {
     let fanout = Fanout { config, client, metadata, partitions, stale: Default::default() };
     discovery::Discovery::new(Arc::new(fanout)).run().await;
 }

@@ -10,6 +10,7 @@ use super::instance::{Instance, Presence, Stage};
 use super::placement::Placement;
 use super::routes::{Route, Routes};
 use super::store::Revision;
+use super::users::Credentials;
 use crate::config::{TopicConfig, TopicOverrides};
 use crate::security::acl::{Acl, AclId, Acls};
 use crate::types::{
@@ -28,6 +29,7 @@ pub struct Image {
     by_id: HashMap<TopicId, Arc<Topic>>,
     deleted: BTreeMap<TopicId, Deleted>,
     routes: BTreeMap<String, Routes>,
+    users: BTreeMap<String, Credentials>,
     partition_count: usize,
     /// When each key but a topic's was last written.
     pub(super) revisions: BTreeMap<String, Revision>,
@@ -46,6 +48,8 @@ pub struct Site {
     pub cluster_id: ClusterId,
     /// Its founder is still bringing in the topics of its embedded store.
     pub arriving: bool,
+    /// A secret from which every instance makes the same salt for a name.
+    pub salt_seed: [u8; 32],
 }
 
 #[derive(Clone, Debug)]
@@ -106,6 +110,7 @@ pub(super) struct Update {
     pub is_minor: bool,
     pub turns: Vec<(String, Option<u64>)>,
     pub routes: Vec<(String, u64, Option<Route>)>,
+    pub users: Vec<(String, Option<Credentials>)>,
     pub topics: Vec<Arc<Topic>>,
     pub removed_topics: Vec<Arc<Topic>>,
     pub deleted: Vec<(TopicId, Option<Deleted>)>,
@@ -217,6 +222,10 @@ impl Image {
         self.routes.get(router).unwrap_or(&NONE)
     }
 
+    pub fn users(&self) -> &BTreeMap<String, Credentials> {
+        &self.users
+    }
+
     pub fn partition_count(&self) -> usize {
         self.partition_count
     }
@@ -233,6 +242,7 @@ impl Image {
         update_map(&mut self.present, update.present);
         update_map(&mut self.instances, update.instances);
         update_map(&mut self.deleted, update.deleted);
+        update_map(&mut self.users, update.users);
         for (router, turn) in update.turns {
             self.routes.entry(router).or_default().turn = turn.unwrap_or(0);
         }
@@ -250,6 +260,7 @@ impl Image {
             self.by_id.insert(topic.id, topic.clone());
             self.topics.insert(topic.name.clone(), topic);
         }
+        metrics::gauge!("sluicegate_stored_users").set(self.users.len() as f64);
         metrics::gauge!("sluicegate_topics").set(self.topics.len() as f64);
         metrics::gauge!("sluicegate_partitions").set(self.partition_count as f64);
     }

@@ -7,6 +7,7 @@ use super::image::{Image, Site, Topic};
 use super::instance::{Instance, Orders, Presence, Stage};
 use super::schema::FORMAT;
 use super::store::Revision;
+use crate::security::random;
 use crate::types::{ClusterId, Incarnation, InstanceId};
 
 impl Metadata {
@@ -54,10 +55,19 @@ impl Metadata {
             txn.put_deleted(image, *id, it);
         })
         .await?;
+        let users = Vec::from_iter(from.image().users().clone());
+        self.decide_each(&users, Fence::None, |image, (name, it), txn| {
+            txn.put_user(image, name, it)
+        })
+        .await?;
+        let salt_seed = from.image().site().map_or_else(random, |site| site.salt_seed);
         self.decide(|image, txn| {
             let before_any = |it| Instance { incarnation: Incarnation::default(), ..it };
             txn.put_instance(image, self.here, instance.clone().map(before_any).as_ref());
-            txn.put_site(image, &Site { cluster_id: cluster_id.clone(), arriving: false });
+            txn.put_site(
+                image,
+                &Site { cluster_id: cluster_id.clone(), arriving: false, salt_seed },
+            );
             Ok(())
         })
         .await

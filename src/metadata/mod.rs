@@ -22,6 +22,7 @@ mod store;
 mod testing;
 mod topics;
 mod traffic;
+mod users;
 
 use std::sync::Arc;
 

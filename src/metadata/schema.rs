@@ -14,10 +14,13 @@
 //! | `deleted/UUID` | [`Deleted`] |
 //! | `routes/ROUTER` | how many picks its policy has made |
 //! | `routes/ROUTER/SLOT` | [`Route`] |
+//! | `users/NAME` | [`Credentials`]; the name is in URL-safe base64 |
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use base64::Engine;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -27,6 +30,7 @@ use super::instance::{Instance, Presence};
 use super::placement::Placement;
 use super::routes::Route;
 use super::store::{Change, Item, Revision, Transaction};
+use super::users::Credentials;
 use crate::config::{TopicConfig, TopicOverrides};
 use crate::security::acl::{Acl, AclId};
 use crate::types::{InstanceId, TopicId};
@@ -85,6 +89,12 @@ impl Transaction {
 
     pub(super) fn put_route(&mut self, image: &Image, router: &str, slot: u64, route: Route) {
         self.replace(image, format!("routes/{router}/{slot}"), Some(route));
+    }
+
+    /// One with no credential is removed.
+    pub(super) fn put_user(&mut self, image: &Image, name: &str, credentials: &Credentials) {
+        let key = format!("users/{}", BASE64_URL_SAFE_NO_PAD.encode(name));
+        self.replace(image, key, Some(credentials).filter(|it| !it.is_empty()));
     }
 
     /// One that no instance holds any more is removed.
@@ -178,6 +188,7 @@ pub(super) fn read(image: &Image, change: &Change) -> Result<Update, MetadataErr
             ["routes", router, slot] => {
                 update.routes.push((router.into(), item.parse(slot)?, item.value()?))
             }
+            ["users", name] => update.users.push((item.text(name)?, item.value()?)),
             ["topics", name] => heads.push((name, item)),
             ["topics", name, number] => {
                 if let Some(run) = item.value()? {
@@ -240,6 +251,11 @@ impl Item {
 
     fn parse<T: std::str::FromStr>(&self, part: &str) -> Result<T, MetadataError> {
         part.parse().map_err(|_| self.unreadable("the key is malformed"))
+    }
+
+    fn text(&self, base64: &str) -> Result<String, MetadataError> {
+        let text = BASE64_URL_SAFE_NO_PAD.decode(base64).ok().and_then(|it| it.try_into().ok());
+        text.ok_or_else(|| self.unreadable("the key is malformed"))
     }
 
     fn unreadable(&self, cause: impl ToString) -> MetadataError {

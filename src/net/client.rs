@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::io;
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{Buf, BufMut, Bytes};
@@ -16,27 +17,56 @@ use kafka_protocol::protocol::{Encodable, HeaderVersion, Request, StrBytes};
 use tokio::time::{Instant, timeout};
 
 use super::budget::Pace;
+use super::login::log_in;
 use super::outgoing::UNLEASED;
 use super::{Budget, Fault, Outgoing, Transport};
 use crate::config::ConnectionConfig;
 use crate::protocol::{DecodeError, decode};
+use crate::security::FileError;
+use crate::security::sasl::Login;
+use crate::security::tls::Dialler;
 use crate::types::Address;
 
 /// The largest response. It has room for the largest request that Kafka accepts by default.
 const MAX_RESPONSE: usize = 128 * 1024 * 1024;
 
-#[derive(Clone, Debug)]
+/// How a TLS alert begins, which is what a TLS port answers to anything else.
+const TLS_ALERT: usize = 0x1503;
+
+#[derive(Clone)]
 pub struct ClientSettings {
     pub client_id: String,
+    /// It covers the TLS handshake too.
     pub connection_timeout: Duration,
     /// The longest silence from a server that owes an answer. A slow line is not silence.
     pub idle_timeout: Duration,
+    tls: Option<Dialler>,
+    login: Option<Arc<Login>>,
 }
 
-impl From<&ConnectionConfig> for ClientSettings {
-    fn from(config: &ConnectionConfig) -> Self {
-        let &ConnectionConfig { connection_timeout, idle_timeout, .. } = config;
-        Self { client_id: config.client_id.clone(), connection_timeout, idle_timeout }
+impl ClientSettings {
+    /// Reads and watches the files that `config` names. `owner` names them in the log.
+    pub fn new(owner: &str, config: &ConnectionConfig) -> Result<Self, FileError> {
+        let tls = config.tls.as_ref().map(|tls| Dialler::start(&format!("{owner}.tls"), tls));
+        let login = config.login.as_ref().map(|login| Login::start(owner, login).map(Arc::new));
+        Ok(Self {
+            client_id: config.client_id.clone(),
+            connection_timeout: config.connection_timeout,
+            idle_timeout: config.idle_timeout,
+            tls: tls.transpose()?,
+            login: login.transpose()?,
+        })
+    }
+
+    pub fn with_client_id(&self, client_id: String) -> Self {
+        Self { client_id, ..self.clone() }
+    }
+
+    async fn dial(&self, to: &Address) -> Result<Transport, ClientError> {
+        let transport = Transport::connect(to).await?;
+        let Some(tls) = &self.tls else { return Ok(transport) };
+        let name = tls.name_of(&to.host).map_err(io::Error::other)?;
+        transport.connect_tls(tls.config(), name).await.map_err(ClientError::Tls)
     }
 }
 
@@ -53,6 +83,14 @@ pub enum ClientError {
     Closed,
     #[error("the connection was closed at its first request, as a router does to refuse a client")]
     Dismissed,
+    #[error("the connection was closed at once, as it is when a login is needed and not made")]
+    Unwelcome,
+    #[error("TLS has failed: {0}")]
+    Tls(io::Error),
+    #[error("that port needs TLS")]
+    NeedsTls,
+    #[error("cannot log in as {user:?}: {why}")]
+    Login { user: String, why: String },
     #[error("its answer comes too slowly for the memory that it holds")]
     Stalled,
     #[error("{0}")]
@@ -72,6 +110,8 @@ pub struct Client {
     settings: ClientSettings,
     served: HashMap<i16, RangeInclusive<i16>>,
     correlation_id: i32,
+    /// When to log in again.
+    renewal: Option<Instant>,
 }
 
 impl Client {
@@ -96,7 +136,7 @@ impl Client {
         tags: Tags,
     ) -> Result<(Self, ApiVersionsResponse), ClientError> {
         let limit = settings.connection_timeout;
-        let transport = timeout(limit, Transport::connect(to))
+        let transport = timeout(limit, settings.dial(to))
             .await
             .map_err(|_| ClientError::ConnectTimeout(limit))??;
         let mut client = Self {
@@ -104,6 +144,7 @@ impl Client {
             settings: settings.clone(),
             served: HashMap::new(),
             correlation_id: 0,
+            renewal: None,
         };
         let request = ApiVersionsRequest::default()
             .with_client_software_name(env!("CARGO_PKG_NAME").into())
@@ -114,12 +155,40 @@ impl Client {
         };
         let rows = table.api_keys.iter();
         client.served = rows.map(|row| (row.api_key, row.min_version..=row.max_version)).collect();
+        client.renewal = Some(Instant::now());
+        client.keep_session().await?;
         Ok((client, table))
+    }
+
+    async fn keep_session(&mut self) -> Result<(), ClientError> {
+        if let Some(login) = &self.settings.login
+            && self.renewal.is_some_and(|renewal| renewal <= Instant::now())
+        {
+            let login = login.clone();
+            self.renewal = log_in(self, &login).await?;
+        }
+        Ok(())
     }
 
     /// Sends `request` at the newest of `versions` that the server has. `wait` is how long the
     /// request itself allows the server to hold it.
     pub async fn call<R: Request>(
+        &mut self,
+        request: &R,
+        versions: RangeInclusive<i16>,
+        wait: Duration,
+    ) -> Result<R::Response, ClientError> {
+        self.keep_session().await?;
+        // Only ApiVersions has been answered so far.
+        let is_first = self.correlation_id == 1;
+        match self.call_as_is(request, versions, wait).await {
+            Err(ClientError::Closed) if is_first => Err(ClientError::Unwelcome),
+            answer => answer,
+        }
+    }
+
+    /// Likewise, whatever the state of the session.
+    pub(super) async fn call_as_is<R: Request>(
         &mut self,
         request: &R,
         versions: RangeInclusive<i16>,
@@ -143,6 +212,7 @@ impl Client {
         frame: Bytes,
         budget: &Budget,
     ) -> Result<Outgoing, ClientError> {
+        self.keep_session().await?;
         let mut header = &frame[2..8];
         let (version, correlation_id) = (header.get_i16(), header.get_i32());
         if !self.served.get(&(key as i16)).is_some_and(|served| served.contains(&version)) {
@@ -229,7 +299,11 @@ impl Client {
 
     async fn read_length(&mut self, patience: Duration) -> Result<usize, ClientError> {
         let length = self.read(4, patience).await?.get_u32() as usize;
-        if length > MAX_RESPONSE { Err(ClientError::Oversized(length)) } else { Ok(length) }
+        match length {
+            ..=MAX_RESPONSE => Ok(length),
+            _ if length >> 16 == TLS_ALERT => Err(ClientError::NeedsTls),
+            _ => Err(ClientError::Oversized(length)),
+        }
     }
 
     async fn read(&mut self, length: usize, patience: Duration) -> Result<Bytes, ClientError> {

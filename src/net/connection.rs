@@ -6,7 +6,6 @@
 use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
-use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -31,6 +30,9 @@ const FAREWELL: Duration = Duration::from_secs(5);
 
 /// Gives meaning to one connection's frames.
 pub trait Session: Send + 'static {
+    /// Whether it has yet to log in for the first time.
+    fn is_stranger(&self) -> bool;
+
     /// Whether this request may start while earlier ones wait for their answers.
     fn may_overlap(&self, frame: &[u8]) -> bool;
 
@@ -43,14 +45,23 @@ type Later = Pin<Box<dyn Future<Output = Step> + Send>>;
 pub enum Step {
     Answer(Outgoing),
     NoAnswer,
+    /// An answer, and then [`Step::Dismiss`].
+    Last(Outgoing),
     /// Closes the connection, once the requests before it are answered.
     Close(String),
-    /// Likewise, for no fault of the client's.
+    /// Likewise, and without a word in the log.
     Dismiss,
     /// It has yet to take effect, so no later request may start.
     Working(Later),
     /// It has taken effect, and only its answer is to come.
     Waiting(Later),
+}
+
+impl Step {
+    /// Makes an answer the connection's last.
+    pub fn and_close(self) -> Self {
+        if let Self::Answer(answer) = self { Self::Last(answer) } else { self }
+    }
 }
 
 #[derive(Default)]
@@ -59,7 +70,10 @@ struct Queue(VecDeque<Step>);
 impl Queue {
     fn has_room(&self) -> bool {
         self.0.len() < MAX_OVERLAP
-            && !matches!(self.0.back(), Some(Step::Working(_) | Step::Close(_) | Step::Dismiss))
+            && !matches!(
+                self.0.back(),
+                Some(Step::Working(_) | Step::Close(_) | Step::Dismiss | Step::Last(_))
+            )
     }
 
     fn admits(&self, session: &impl Session, frame: &[u8]) -> bool {
@@ -83,6 +97,10 @@ impl Queue {
                     Poll::Ready(next) => *first = next,
                     Poll::Pending => break,
                 },
+                Step::Last(answer) => {
+                    due.get_or_insert_default().append(std::mem::take(answer));
+                    *first = Step::Dismiss;
+                }
                 Step::Close(_) | Step::Dismiss if changed => break,
                 Step::Dismiss => return Poll::Ready(Err(Fault::Dismissed)),
                 Step::Close(why) => return Poll::Ready(Err(Fault::Refused(std::mem::take(why)))),
@@ -98,13 +116,31 @@ impl Queue {
     }
 }
 
+/// Serves a stranger's requests, one at a time, until it is a stranger no more.
+pub(super) async fn log_in(
+    transport: &mut Transport,
+    frames: &mut Frames,
+    session: &mut impl Session,
+    budget: &Budget,
+) -> Result<(), Fault> {
+    while session.is_stranger() {
+        let frame = frames.next_early(transport).await?;
+        let mut queue = Queue([session.start(frame)].into());
+        while !queue.0.is_empty() {
+            if let Some(answer) = poll_fn(|context| queue.poll(context)).await? {
+                answer.send(transport, budget, false).await?;
+            }
+        }
+    }
+    Ok(())
+}
+
 pub(super) async fn run(
     mut transport: Transport,
+    mut frames: Frames,
     mut session: impl Session,
-    budget: Arc<Budget>,
-    max_request_size: usize,
+    budget: &Budget,
 ) -> Result<(), Fault> {
-    let mut frames = Frames::new(budget.clone(), max_request_size);
     let mut queue = Queue::default();
     // A request that has been read, and may not start yet.
     let mut next: Option<Bytes> = None;
@@ -131,7 +167,7 @@ pub(super) async fn run(
             due = poll_fn(|context| queue.poll(context)) => {
                 if let Some(answers) = due? {
                     let leased = frames.holds_lease() || next.as_deref().is_some_and(is_leased);
-                    answers.send(&mut transport, &budget, leased).await?;
+                    answers.send(&mut transport, budget, leased).await?;
                 }
             }
             frame = reading, if ended.is_none() => {

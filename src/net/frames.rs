@@ -14,6 +14,8 @@ use super::spares::Large;
 use super::transport::Transport;
 
 const OWN_BUFFER: usize = 8 << 10;
+/// The largest frame before a login. It has room for a large token.
+const MAX_EARLY: usize = 64 << 10;
 const PREFIX: usize = 4;
 
 pub struct Frames {
@@ -61,6 +63,25 @@ impl Frames {
             }
         }
         self.finish_large(transport).await.map(Some)
+    }
+
+    /// The next frame of a peer that has yet to log in. It takes no lease, so that strangers cannot
+    /// keep others waiting.
+    pub(super) async fn next_early(&mut self, transport: &mut Transport) -> Result<Bytes, Fault> {
+        loop {
+            if let Some(claimed) = self.buffer.first_chunk().copied().map(i32::from_be_bytes) {
+                let size = usize::try_from(claimed).ok().filter(|size| *size <= MAX_EARLY);
+                let size = size.ok_or(Fault::EarlySize(claimed))?;
+                if self.buffer.len() >= PREFIX + size {
+                    self.buffer.advance(PREFIX);
+                    return Ok(self.buffer.split_to(size).freeze());
+                }
+            }
+            self.buffer.reserve(OWN_BUFFER);
+            if transport.read(&mut (&mut self.buffer).limit(OWN_BUFFER)).await? == 0 {
+                return Err(Fault::Io(std::io::ErrorKind::UnexpectedEof.into()));
+            }
+        }
     }
 
     pub fn holds_lease(&self) -> bool {

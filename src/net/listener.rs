@@ -1,69 +1,155 @@
-//! Accepts connections, up to a limit, and says why any is closed.
+//! Accepts connections, up to its limits, sees them through TLS and their login, and says why any
+//! is closed.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::net::TcpListener;
+use rustls::ServerConfig;
+use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
+use tokio::time::{MissedTickBehavior, interval, timeout};
 
 use super::Fault;
 use super::budget::Budget;
 use super::connection::{self, Session};
+use super::door::Door;
+use super::frames::Frames;
 use super::transport::Transport;
+use crate::config::ListenerConfig;
+use crate::security::{Principal, Watched};
 use crate::types::Seldom;
 
 /// Accepting fails when no descriptor is left, and would fail again at once.
 pub(super) const ACCEPT_PAUSE: Duration = Duration::from_millis(200);
 
-#[derive(Clone, Copy, Debug)]
-pub struct Limits {
-    pub max_request_size: usize,
+/// Strangers take no share of `flow.memory`, so this is what bounds their buffers.
+const MAX_STRANGERS: usize = 4096;
+
+/// How often a full listener looks for strangers to close.
+const EVICTION_PERIOD: Duration = Duration::from_millis(50);
+
+pub struct Listener {
+    pub config: Arc<ListenerConfig>,
+    /// The config's, or as many as there are descriptors for.
     pub max_connections: usize,
+    pub login_timeout: Duration,
+    pub tls: Option<Watched<Arc<ServerConfig>>>,
+    pub budget: Arc<Budget>,
 }
 
-/// Serves for ever. `new_session` is given the local address and the peer's.
-pub async fn serve<S: Session>(
-    name: String,
-    listener: TcpListener,
-    limits: Limits,
-    budget: Arc<Budget>,
-    new_session: impl Fn(SocketAddr, SocketAddr) -> S,
-) {
-    let open = metrics::gauge!("sluicegate_connections", "listener" => name.clone());
-    let mut connections = JoinSet::new();
-    let warning = Seldom::default();
-    loop {
-        open.set(connections.len() as f64);
-        if connections.len() >= limits.max_connections && warning.is_due() {
-            let why = "listener.max_connections or `ulimit -n` allows no more";
-            tracing::warn!("listener {name:?} has {} connections; {why}", connections.len());
-        }
-        // At the limit, new connections wait in the kernel's backlog, as they do with Kafka.
-        let accepted = tokio::select! {
-            accepted = listener.accept(), if connections.len() < limits.max_connections => accepted,
-            Some(_) = connections.join_next() => continue,
-        };
-        let (stream, peer) = match accepted {
-            Ok(accepted) => accepted,
-            Err(error) => {
-                tracing::warn!("listener {name:?} cannot accept a connection: {error}");
-                tokio::time::sleep(ACCEPT_PAUSE).await;
+/// What is known of a connection before its first request.
+pub struct Accepted {
+    pub local: SocketAddr,
+    pub peer: SocketAddr,
+    /// The host that its TLS handshake asked for, in lower case.
+    pub sni_host: Option<String>,
+    /// From its certificate, if the listener asks for one.
+    pub principal: Principal,
+}
+
+impl Listener {
+    /// Serves for ever.
+    pub async fn serve<S: Session>(
+        self,
+        socket: TcpListener,
+        new_session: impl Fn(Accepted) -> S + Send + Sync + 'static,
+    ) {
+        let (this, new_session) = (Arc::new(self), Arc::new(new_session));
+        let ListenerConfig { name, max_connections_per_address, .. } = &*this.config;
+        let open = metrics::gauge!("sluicegate_connections", "listener" => name.clone());
+        let (mut connections, door) = (JoinSet::new(), Door::default());
+        let (full, crowded) = (Seldom::default(), Seldom::default());
+        let mut evictions = interval(EVICTION_PERIOD);
+        evictions.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            open.set(connections.len() as f64);
+            let is_full = connections.len() >= this.max_connections;
+            if is_full && full.is_due() {
+                let why = "listener.max_connections or `ulimit -n` allows no more";
+                tracing::warn!("listener {name:?} has {} connections; {why}", connections.len());
+            }
+            let is_full = is_full || door.strangers() >= MAX_STRANGERS;
+            // At the limit, new connections wait in the kernel's backlog, as they do with Kafka.
+            let accepted = tokio::select! {
+                accepted = socket.accept(), if !is_full => accepted,
+                Some(_) = connections.join_next() => continue,
+                _ = evictions.tick(), if is_full => {
+                    door.make_room();
+                    continue;
+                }
+            };
+            let (stream, peer) = match accepted {
+                Ok(accepted) => accepted,
+                Err(error) => {
+                    tracing::warn!("listener {name:?} cannot accept a connection: {error}");
+                    tokio::time::sleep(ACCEPT_PAUSE).await;
+                    continue;
+                }
+            };
+            let address = peer.ip().to_canonical();
+            let Some((seat, evicted)) = door.enter(address, *max_connections_per_address) else {
+                this.count_refusal("address");
+                if crowded.is_due() {
+                    let why = "listener.max_connections_per_address allows no more";
+                    tracing::warn!("listener {name:?} refuses {address}: {why}");
+                }
                 continue;
-            }
-        };
-        // These fail only if the peer has gone already.
-        let Ok(transport) = Transport::new(stream) else { continue };
-        let Ok(local) = transport.local_addr() else { continue };
-        let session = new_session(local, peer);
-        let served = connection::run(transport, session, budget.clone(), limits.max_request_size);
-        connections.spawn(async move {
-            if let Err(fault) = served.await
-                && !matches!(fault, Fault::Io(_) | Fault::Dismissed)
-            {
-                tracing::warn!("closing connection from {peer}: {fault}");
-                metrics::counter!("sluicegate_connections_faulted_total").increment(1);
-            }
-        });
+            };
+            let (this, new_session) = (this.clone(), new_session.clone());
+            connections.spawn(async move {
+                let served = async {
+                    // Boxed, since a handshake is large and a connection lasts far longer.
+                    let admitting = Box::pin(this.admit(stream, peer, &*new_session));
+                    let admitted = tokio::select! {
+                        biased;
+                        admitted = timeout(this.login_timeout, admitting) => admitted.ok(),
+                        _ = evicted => None,
+                    };
+                    let (transport, frames, session) = admitted.ok_or(Fault::Late)??;
+                    seat.admit();
+                    connection::run(transport, frames, session, &this.budget).await
+                };
+                if let Err(fault) = served.await {
+                    this.report(peer, &fault);
+                }
+            });
+        }
+    }
+
+    async fn admit<S: Session>(
+        &self,
+        stream: TcpStream,
+        peer: SocketAddr,
+        new_session: impl Fn(Accepted) -> S,
+    ) -> Result<(Transport, Frames, S), Fault> {
+        let mut transport = Transport::new(stream)?;
+        if let Some(tls) = &self.tls {
+            transport = transport.accept_tls(tls.get()).await.map_err(Fault::from_handshake)?;
+        }
+        let unreadable =
+            |error| Fault::Tls(format!("its certificate's subject is unreadable: {error}"));
+        let principal = transport.certificate().map(Principal::of_certificate).transpose();
+        let principal = principal.map_err(unreadable)?.unwrap_or_else(Principal::anonymous);
+        let (local, sni_host) = (transport.local_addr()?, transport.sni_host().map(str::to_owned));
+        let mut session = new_session(Accepted { local, peer, sni_host, principal });
+        let mut frames = Frames::new(self.budget.clone(), self.config.max_request_size);
+        connection::log_in(&mut transport, &mut frames, &mut session, &self.budget).await?;
+        Ok((transport, frames, session))
+    }
+
+    fn report(&self, peer: SocketAddr, fault: &Fault) {
+        match fault {
+            Fault::Io(_) | Fault::Dismissed => return,
+            Fault::Tls(_) => self.count_refusal("tls"),
+            Fault::Late => self.count_refusal("late"),
+            _ => metrics::counter!("sluicegate_connections_faulted_total").increment(1),
+        }
+        tracing::warn!("closing connection from {peer}: {fault}");
+    }
+
+    fn count_refusal(&self, reason: &'static str) {
+        let labels = [("listener", self.config.name.clone()), ("reason", reason.into())];
+        metrics::counter!("sluicegate_connections_refused_total", &labels).increment(1);
     }
 }

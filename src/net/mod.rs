@@ -6,8 +6,10 @@
 mod budget;
 mod client;
 mod connection;
+mod door;
 mod frames;
 mod listener;
+mod login;
 mod outgoing;
 mod peer;
 mod spares;
@@ -16,7 +18,7 @@ mod transport;
 pub use budget::Budget;
 pub use client::{Client, ClientError, ClientSettings, Tags};
 pub use connection::{Session, Step};
-pub use listener::{Limits, serve};
+pub use listener::{Accepted, Listener};
 pub use outgoing::Outgoing;
 pub use peer::{Channel, ChannelError, Credentials, Peer, serve_peers};
 pub use transport::Transport;
@@ -26,6 +28,12 @@ pub use transport::Transport;
 enum Fault {
     #[error("a frame claims {size} bytes, and max_request_size is {max}")]
     Size { size: i32, max: usize },
+    #[error("a frame claims {0} bytes before its login; does it speak TLS, or not Kafka?")]
+    EarlySize(i32),
+    #[error("its TLS handshake has failed: {0}")]
+    Tls(String),
+    #[error("it has not logged in within security.login_timeout, or before its place was needed")]
+    Late,
     #[error("the peer left in the middle of a frame")]
     Truncated,
     #[error("the peer is too slow for the memory that it holds")]
@@ -35,9 +43,22 @@ enum Fault {
     #[error("{0}")]
     Refused(String),
     /// The session has said why, if that is worth saying.
-    #[error("the client belongs elsewhere")]
+    #[error("the client is sent away")]
     Dismissed,
     /// The network's doing, and as ordinary as a client going away.
     #[error(transparent)]
     Io(#[from] std::io::Error),
+}
+
+impl Fault {
+    /// A peer that only opens and closes a connection, as a probe does, is at no fault.
+    fn from_handshake(error: std::io::Error) -> Self {
+        match error.downcast() {
+            Ok(rustls::Error::InvalidMessage(rustls::InvalidMessage::InvalidContentType)) => {
+                Self::Tls("it does not speak TLS".into())
+            }
+            Ok(error) => Self::Tls(error.to_string()),
+            Err(error) => Self::Io(error),
+        }
+    }
 }

@@ -84,6 +84,19 @@ impl Transport {
         self.socket().local_addr()
     }
 
+    /// The certificate that the other side has shown, and TLS has verified.
+    pub fn certificate(&self) -> Option<&[u8]> {
+        let Stream::Tls(tls) = &self.0 else { return None };
+        Some(tls.get_ref().1.peer_certificates()?.first()?)
+    }
+
+    /// The host that a client has asked for.
+    pub fn sni_host(&self) -> Option<&str> {
+        let Stream::Tls(tls) = &self.0 else { return None };
+        let TlsStream::Server(tls) = &**tls else { return None };
+        tls.get_ref().1.server_name()
+    }
+
     /// A value that only the two ends of this TLS session share (RFC 9266); None without TLS.
     pub fn channel_binding(&self) -> io::Result<Option<[u8; 32]>> {
         const LABEL: &[u8] = b"EXPORTER-Channel-Binding";

@@ -102,7 +102,7 @@ pub fn replace_addresses(targets: &mut Vec<Target>, addresses: &BTreeSet<Address
 }
 
 async fn watch(router: Arc<Router>, pool: RemotePool, address: Address) {
-    let mut settings = ClientSettings::from(&pool.connection);
+    let mut settings = router.client.clone();
     // A target that hangs must not pass for healthy through many periods.
     let patience = pool.check_period.max(settings.connection_timeout);
     settings.idle_timeout = settings.idle_timeout.min(patience);

@@ -22,8 +22,11 @@ pub enum Introduction {
 /// Where a connection's requests come from.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Origin {
-    /// The client's address, so that a target with the same rule finds the same key.
+    /// These four are the client's, so that a target with the same rule finds the same key.
     pub source_ip: IpAddr,
+    pub sni_host: String,
+    pub user_name: String,
+    pub roles: Vec<String>,
     /// The routers that have relayed them so far.
     pub trail: Vec<u64>,
 }

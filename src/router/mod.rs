@@ -27,22 +27,31 @@ use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 
 use self::cache::Cache;
-pub use self::cache_file::CacheError;
-use self::cache_file::CacheFile;
+use self::cache_file::{CacheError, CacheFile};
 pub use self::introduction::{Introduction, Origin};
 use self::key::Key;
 pub use self::key::Known;
 use self::meters::Meters;
-pub use self::remote::Relay;
+pub use self::remote::{Relay, shows_way};
 pub use self::rule::Destination;
 use self::rule::{Health, Name, Obstacle, Target};
 use crate::config::{Config, PoolConfig, RouterConfig};
 use crate::disk::Disk;
 use crate::metadata::Metadata;
+use crate::net::ClientSettings;
+use crate::security::FileError;
 use crate::types::{Address, Seldom, Timestamp};
 
 /// A request that has been relayed this often is not relayed again.
 const MAX_HOPS: usize = 8;
+
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error(transparent)]
+    Cache(#[from] CacheError),
+    #[error(transparent)]
+    File(#[from] FileError),
+}
 
 pub struct Router {
     pub config: RouterConfig,
@@ -52,6 +61,8 @@ pub struct Router {
     site: Name,
     /// Where clients reach the listeners that use it.
     addresses: Vec<Address>,
+    /// How it connects to its targets.
+    client: ClientSettings,
     metadata: Arc<Metadata>,
     /// Taken after the image, where both are needed.
     state: Mutex<State>,
@@ -85,6 +96,7 @@ struct Warnings {
     outage: Seldom,
     circle: Seldom,
     relay: Seldom,
+    rights: Seldom,
     save: Seldom,
 }
 
@@ -111,7 +123,7 @@ impl Router {
         metadata: &Arc<Metadata>,
         disk: &Arc<dyn Disk>,
         tasks: &mut JoinSet<()>,
-    ) -> Result<Vec<Arc<Self>>, CacheError> {
+    ) -> Result<Vec<Arc<Self>>, StartError> {
         let start = |own: &RouterConfig| {
             let file = || CacheFile::new(disk.clone(), &config.instance.data_dir, &own.name);
             let router = Self::new(own, config, metadata, own.cache.persisted.then(file))?;
@@ -125,9 +137,14 @@ impl Router {
         all: &Config,
         metadata: &Arc<Metadata>,
         file: Option<CacheFile>,
-    ) -> Result<Self, CacheError> {
+    ) -> Result<Self, StartError> {
         let kept = file.as_ref().map(CacheFile::read).transpose()?.unwrap_or_default();
         let cache = Cache::new(config.cache.clone(), kept, Timestamp::now());
+        let connection = config.remote_pool().map(|pool| pool.connection.clone());
+        let client = ClientSettings::new(
+            &format!("router {}", config.name),
+            &connection.unwrap_or_default(),
+        )?;
         let image = metadata.image();
         let site = Name::from(image.cluster_id().0.as_str());
         let pool = match &config.pool {
@@ -142,6 +159,7 @@ impl Router {
             id: fastrand::u64(..),
             site,
             addresses: listeners.filter_map(|it| published(&it.name).cloned()).collect(),
+            client,
             metadata: metadata.clone(),
             state: Mutex::new(State { pool, cache, edits: 0, last_pick: 0 }),
             changed: watch::Sender::new(()),

@@ -1,22 +1,45 @@
 //! Routes without a pool or over other sites, and opens the connections that relays go over.
 
+use std::fmt::Display;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use kafka_protocol::messages::{ApiKey, ApiVersionsResponse};
+use kafka_protocol::protocol::Request;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::key::Key;
 use super::rule::{Decision, Destination, Health, Obstacle, Stage, decide};
 use super::{Introduction, Origin, Router, State};
-use crate::net::{Budget, Client, ClientError, ClientSettings, Outgoing};
+use crate::net::{Budget, Client, ClientError, Outgoing};
 use crate::types::{Address, Timestamp};
 
 /// How soon a persisted cache notes that keys have become live or idle.
 const SAVE_PERIOD: Duration = Duration::from_secs(5);
 
+/// The requests that are relayed under a router's own credentials.
+pub fn shows_way(key: ApiKey) -> bool {
+    matches!(key, ApiKey::ApiVersions | ApiKey::Metadata | ApiKey::FindCoordinator)
+}
+
 impl Router {
+    /// Whether its relays have rights on a target that its clients may lack.
+    pub fn has_credentials(&self) -> bool {
+        self.config.remote_pool().is_some_and(|pool| pool.connection.has_credentials())
+    }
+
+    /// Under its own credentials it only shows a client the way. `who` names that in the log.
+    pub fn may_relay(&self, key: ApiKey, who: &impl Display) -> bool {
+        if shows_way(key) || !self.has_credentials() {
+            return true;
+        }
+        let why = "is not relayed under the router's credentials, and must go to the target itself";
+        self.warn(|it| &it.rights, format_args!("{key:?} from {who} {why}"));
+        false
+    }
+
     pub(super) fn decide_target(&self, key: &Key, state: &mut State) -> Decision {
         self.trim(state);
         let mut decision = decide(&self.config, key, &state.pool, &state.cache);
@@ -122,13 +145,22 @@ impl Relay {
         client_id: String,
         mut origin: Origin,
     ) -> Option<Self> {
-        let pool = router.config.remote_pool().expect("only such a pool redirects");
-        let settings = ClientSettings { client_id, ..ClientSettings::from(&pool.connection) };
+        let settings = router.client.with_client_id(client_id);
         origin.trail.push(router.id);
         let opened =
             Client::connect_with(&target, &settings, Introduction::Relay(origin).tags()).await;
         let (client, versions) = opened.map_err(|error| failed(&router, &target, &error)).ok()?;
         Some(Self { router, target, client, versions })
+    }
+
+    pub async fn call<R: Request>(
+        &mut self,
+        request: &R,
+        versions: RangeInclusive<i16>,
+    ) -> Option<R::Response> {
+        self.router.meters.relayed.increment(1);
+        let answer = self.client.call(request, versions, Duration::ZERO).await;
+        answer.map_err(|error| failed(&self.router, &self.target, &error)).ok()
     }
 
     pub async fn forward(

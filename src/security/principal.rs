@@ -19,6 +19,10 @@ impl Principal {
         Self::user(ANONYMOUS)
     }
 
+    pub fn of_certificate(certificate: &[u8]) -> der::Result<Self> {
+        super::subject::subject(certificate).map(|name| Self::user(&name))
+    }
+
     pub fn is_anonymous(&self) -> bool {
         self.name() == ANONYMOUS
     }
@@ -33,9 +37,12 @@ impl Principal {
     }
 }
 
-/// Fit for a log line, whatever the name holds.
+/// Fit for a log line, whatever the name holds. What can be printed stays as an ACL must have it.
 impl fmt::Display for Principal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.escape_debug().fmt(f)
+        self.0.chars().try_for_each(|c| match c {
+            '\\' | '"' | '\'' => c.fmt(f),
+            _ => c.escape_debug().fmt(f),
+        })
     }
 }

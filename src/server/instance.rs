@@ -19,11 +19,12 @@ use crate::disk::Disk;
 use crate::group::Groups;
 use crate::log::LogStore;
 use crate::metadata::{self, Metadata};
-use crate::net::Credentials;
+use crate::net::{ClientSettings, Credentials};
 use crate::partition::{self, Partitions};
 use crate::router::{self, Router};
+use crate::security::Realm;
 use crate::site::operations::Operations;
-use crate::types::{Address, Incarnation, OFFSETS_TOPIC};
+use crate::types::{Address, Incarnation, OFFSETS_TOPIC, blocking};
 use crate::{fanout, replication, site};
 
 /// How long a stop waits for the handover.
@@ -99,7 +100,9 @@ impl Instance {
         tasks.spawn(partition::keep_up(partitions.clone(), config.storage.cleanup_interval));
         tasks.spawn(partition::remove_deleted(partitions.clone(), metadata.clone()));
         for config in &config.fanouts {
-            tasks.spawn(fanout::run(config.clone(), metadata.clone(), partitions.clone()));
+            let client =
+                ClientSettings::new(&format!("fanout {}", config.name), &config.connection)?;
+            tasks.spawn(fanout::run(config.clone(), client, metadata.clone(), partitions.clone()));
         }
         if let Some((_, port)) = ports.peer {
             let cluster = metadata.image().cluster_id().clone();
@@ -111,11 +114,17 @@ impl Instance {
 
         let routers = Router::start_all(&config, &metadata, &dir.disk, &mut tasks)?;
 
+        let seed = metadata.image().site().expect("it has joined one").salt_seed;
+        let own = config.clone();
+        let realm = Arc::new(blocking(move || Realm::new(&own, &seed)).await?);
+        tasks.spawn(realm.clone().keep_current());
+
         let offsets = partitions.topic(OFFSETS_TOPIC).expect("joining the site made it");
         let settings = config.groups.clone();
         let blank = move || Groups::new(settings.clone());
         let groups = Arc::new(Coordinator::start(&offsets, &metadata, blank));
-        let services = Services::new(config.clone(), metadata.clone(), partitions, groups.clone());
+        let services =
+            Services::new(config.clone(), metadata.clone(), partitions, groups.clone(), realm);
         let (services, storage) = (Arc::new(services), Storage { logs: store, dir });
         Ok(Self {
             services,

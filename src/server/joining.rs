@@ -16,6 +16,7 @@ use crate::metadata::{
     Refused, Revision, Site,
 };
 use crate::net::Credentials;
+use crate::security::random;
 use crate::site::{self, MembershipError};
 use crate::types::{ClusterId, Incarnation, OFFSETS_TOPIC, blocking};
 
@@ -151,7 +152,8 @@ impl Joining<'_> {
         let Self { config, dir, metadata, .. } = *self;
         match dir.identity() {
             None => {
-                let site = Site { cluster_id: ClusterId::random(), arriving: false };
+                let site =
+                    Site { cluster_id: ClusterId::random(), arriving: false, salt_seed: random() };
                 if metadata.found(site).await? && config.site.has_etcd() {
                     tracing::info!(
                         "etcd had no site named {:?}, so it is founded",
@@ -177,7 +179,9 @@ impl Joining<'_> {
         if matches!(identity.home, Home::Etcd { .. }) {
             return Ok(());
         }
-        metadata.found(Site { cluster_id: cluster_id.clone(), arriving: true }).await?;
+        metadata
+            .found(Site { cluster_id: cluster_id.clone(), arriving: true, salt_seed: random() })
+            .await?;
         if metadata.image().site().is_some_and(|it| it.arriving && it.cluster_id == cluster_id) {
             dir.move_home(Home::Moving)?;
             let embedded = EmbeddedStore::open(&*dir.disk, &dir.metadata_file())?;

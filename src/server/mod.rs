@@ -3,6 +3,7 @@
 #[cfg(test)]
 mod crashes;
 mod data_dir;
+mod exposure;
 mod hosts;
 mod instance;
 mod joining;
@@ -23,8 +24,8 @@ use crate::config::Config;
 use crate::disk::OsDisk;
 use crate::log::StoreError;
 use crate::metadata::MetadataError;
-use crate::router::{CacheError, Router};
-use crate::security::tls::{self, TlsError};
+use crate::router::{self, Router};
+use crate::security::{FileError, check_files, tls};
 use crate::site::MembershipError;
 use crate::types::Address;
 use crate::{admin, net};
@@ -53,9 +54,9 @@ pub enum ServerError {
     #[error(transparent)]
     Membership(#[from] MembershipError),
     #[error(transparent)]
-    Tls(#[from] TlsError),
+    File(#[from] FileError),
     #[error(transparent)]
-    Cache(#[from] CacheError),
+    Router(#[from] router::StartError),
     #[error("cannot start: {0}")]
     System(#[from] std::io::Error),
 }
@@ -63,7 +64,7 @@ pub enum ServerError {
 /// Serves until SIGTERM or SIGINT, then hands its partitions over and syncs everything.
 pub fn run(mut config: Config) -> Result<(), ServerError> {
     process::tune_allocator();
-    tls::check_files(&config)?;
+    check_files(&config)?;
     config.instance.data_dir = std::path::absolute(&config.instance.data_dir)?;
     let _lock = data_dir::lock(&config.instance.data_dir)?;
     let runtime = tokio::runtime::Builder::new_multi_thread()
@@ -106,7 +107,11 @@ async fn serve(config: Arc<Config>) -> Result<Option<Storage>, ServerError> {
     let (joined, coordinating) = (admin::Joined::default(), admin::Coordinating::default());
     let routers = admin::Routers::default();
     tokio::spawn(admin::serve(
-        admin_port,
+        admin::Port {
+            socket: admin_port,
+            tls: config.admin.tls.as_ref().map(|it| tls::acceptor("admin.tls", it)).transpose()?,
+            access: admin::Access::new(&config, admin_address),
+        },
         admin::install_metrics(),
         healthy.clone(),
         joined.clone(),
@@ -125,6 +130,7 @@ async fn serve(config: Arc<Config>) -> Result<Option<Storage>, ServerError> {
     let budget = net::Budget::new(config.flow.memory);
     for (listener, socket) in listeners {
         tracing::info!("{:?} is listening on {}", listener.name, socket.local_addr()?);
+        exposure::warn_of_listener(&listener, socket.local_addr()?);
         let named = |it: &&Arc<Router>| Some(&it.config.name) == listener.router.as_ref();
         let router = instance.routers.iter().find(named).cloned();
         // A redirected connection takes a second descriptor, for its relay.
@@ -132,15 +138,21 @@ async fn serve(config: Arc<Config>) -> Result<Option<Storage>, ServerError> {
             1 + usize::from(router.as_ref().is_some_and(|it| it.config.remote_pool().is_some()));
         let max_connections =
             listener.max_connections.min(files.connections / config.listeners.len() / each);
-        let limits = net::Limits { max_request_size: listener.max_request_size, max_connections };
-        let (name, services) = (listener.name.clone(), instance.services.clone());
-        let relays_budget = budget.clone();
-        let session = move |local, peer| {
-            let gate = router.clone().map(|router| Gate::new(router, relays_budget.clone()));
-            ClientSession::new(services.clone(), listener.clone(), local, peer).behind(gate)
+        let key = format!("listener {}.tls", listener.name);
+        let accepting = net::Listener {
+            config: listener.clone(),
+            max_connections,
+            login_timeout: config.security.login_timeout,
+            tls: listener.tls.as_ref().map(|files| tls::acceptor(&key, files)).transpose()?,
+            budget: budget.clone(),
         };
-        tokio::spawn(net::serve(name, socket, limits, budget.clone(), session));
+        let (services, budget) = (instance.services.clone(), budget.clone());
+        tokio::spawn(accepting.serve(socket, move |accepted| {
+            let gate = router.clone().map(|router| Gate::new(router, budget.clone()));
+            ClientSession::new(services.clone(), listener.clone(), accepted).behind(gate)
+        }));
     }
+    exposure::warn_of_the_rest(&config, admin_address);
     tracing::info!("admin on {admin_address}");
     healthy.store(true, Ordering::Release);
     tracing::info!(

@@ -15,8 +15,8 @@ pub struct Intended {
 pub const INTENDED: &[Intended] = &[
     Intended {
         name: "Fewer requests and features",
-        reason: "It advertises only what works. Transactions, share and streams groups, security, \
-                 quotas and KRaft's own requests are absent, as is every feature but \
+        reason: "It advertises only what works. Transactions, share and streams groups, delegation \
+                 tokens, quotas and KRaft's own requests are absent, as is every feature but \
                  `metadata.version` and `group.version`, which are fixed at 4.1's levels.",
         patterns: &[
             r".* / ApiVersions | api_keys\[\d+\] | .* | absent",

@@ -14,6 +14,7 @@ mod mutation;
 mod produce;
 mod restart;
 mod router;
+mod security;
 mod site;
 mod site_commands;
 mod site_requests;

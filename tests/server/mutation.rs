@@ -30,11 +30,11 @@ const EXTREMES: [&[u8]; 10] = [
     &[0x80, 0, 0, 0, 0, 0, 0, 0],
 ];
 
-fn setting(name: &str, default: u64) -> u64 {
+pub fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |value| value.parse().expect(name))
 }
 
-fn mutate(rng: &mut Rng, bytes: &mut Vec<u8>, kept: usize) {
+pub fn mutate(rng: &mut Rng, bytes: &mut Vec<u8>, kept: usize) {
     for _ in 0..rng.usize(1..=2) {
         if bytes.len() <= kept {
             return;

@@ -114,7 +114,7 @@ fn only_a_local_program_may_change_the_site() {
     };
     let (good, order) = ("Host: localhost\nContent-Type: application/json", r#"{"instance":1}"#);
     for (answer, code) in [
-        (post(&format!("{good}\nOrigin: http://localhost"), order), "403"),
+        (post(&format!("{good}\nOrigin: http://shop.example"), order), "403"),
         (post("Host: shop.example\nContent-Type: application/json", order), "403"),
         (post("Host: localhost\nContent-Type: text/plain", order), "415"),
         (post(good, "{"), "400"),

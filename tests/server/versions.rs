@@ -35,8 +35,8 @@ fn every_version_of_every_request_is_answered() {
     let server = Server::start("");
     let topic = server.client().create_topic("topic", 1, &[]);
     let refused = refused(&server, &samples::all(&topic, "group"));
-    // These samples come from a stranger to the group, repeat a deletion, need no election, or need
-    // `security.authorize`.
+    // These samples come from a stranger to the group, repeat a deletion, need no election or login,
+    // or need `security.authorize`.
     let expected = [
         "CreateAcls",
         "DeleteAcls",
@@ -46,6 +46,8 @@ fn every_version_of_every_request_is_answered() {
         "Heartbeat",
         "JoinGroup",
         "LeaveGroup",
+        "SaslAuthenticate",
+        "SaslHandshake",
         "SyncGroup",
     ];
     assert_eq!(Vec::from_iter(refused), expected);

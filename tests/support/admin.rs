@@ -8,7 +8,7 @@ use super::{PATIENCE, Server};
 impl Server {
     /// The whole response, from its status line on.
     pub fn http_get(&self, path: &str) -> String {
-        self.http(&format!("GET {path} HTTP/1.1\r\nHost: test\r\nConnection: close\r\n\r\n"))
+        self.http(&format!("GET {path} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n"))
     }
 
     pub fn http(&self, request: &str) -> String {

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::io::{ErrorKind, Read, Write};
 use std::net::{Ipv4Addr, Shutdown, SocketAddr, TcpStream, ToSocketAddrs};
+use std::sync::Arc;
 
 use bytes::{BufMut, Bytes};
 use kafka_protocol::messages::create_topics_request::CreatableTopic;
@@ -11,6 +12,7 @@ use kafka_protocol::messages::produce_response::PartitionProduceResponse;
 use kafka_protocol::messages::{RequestHeader, ResponseHeader};
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Request};
 use rustix::net;
+use rustls::{ClientConfig, ClientConnection};
 
 use super::batch::StoredRecord;
 use super::{Batch, PATIENCE, Topic, requests, text};
@@ -54,6 +56,7 @@ pub fn decode_response<R: Request>(mut frame: Bytes, version: i16) -> (i32, R::R
 /// One connection.
 pub struct Client {
     stream: TcpStream,
+    tls: Option<Box<ClientConnection>>,
     client_id: String,
     next_id: i32,
     unanswered: VecDeque<i32>,
@@ -73,11 +76,23 @@ impl Client {
         Self::over(socket.into())
     }
 
+    /// The handshake comes with the first request. If it fails, the connection counts as closed.
+    pub fn over_tls(self, config: Arc<ClientConfig>, host: &str) -> Self {
+        let tls = ClientConnection::new(config, host.to_owned().try_into().unwrap()).unwrap();
+        Self { tls: Some(tls.into()), ..self }
+    }
+
     fn over(stream: TcpStream) -> Self {
         stream.set_nodelay(true).unwrap();
         stream.set_read_timeout(Some(PATIENCE)).unwrap();
         stream.set_write_timeout(Some(PATIENCE)).unwrap();
-        Self { stream, client_id: "test".into(), next_id: 1, unanswered: VecDeque::new() }
+        Self {
+            stream,
+            tls: None,
+            client_id: "test".into(),
+            next_id: 1,
+            unanswered: VecDeque::new(),
+        }
     }
 
     /// Goes by this client id from now on.
@@ -125,7 +140,11 @@ impl Client {
 
     /// Writes raw bytes. If the server has closed the connection, the next read says so.
     pub fn send_bytes(&mut self, bytes: &[u8]) {
-        if let Err(error) = self.stream.write_all(bytes) {
+        let written = match &mut self.tls {
+            Some(tls) => rustls::Stream::new(&mut **tls, &mut self.stream).write_all(bytes),
+            None => self.stream.write_all(bytes),
+        };
+        if let Err(error) = written {
             assert!(is_closure(error.kind()), "cannot write to the server: {error}");
         }
     }
@@ -138,7 +157,11 @@ impl Client {
 
     fn read(&mut self, length: usize) -> Option<Vec<u8>> {
         let mut bytes = vec![0; length];
-        match self.stream.read_exact(&mut bytes) {
+        let read = match &mut self.tls {
+            Some(tls) => rustls::Stream::new(&mut **tls, &mut self.stream).read_exact(&mut bytes),
+            None => self.stream.read_exact(&mut bytes),
+        };
+        match read {
             Ok(()) => Some(bytes),
             Err(error) if is_closure(error.kind()) => None,
             Err(error) => panic!("the server neither answered nor closed: {error}"),
@@ -156,7 +179,8 @@ impl Client {
 }
 
 fn is_closure(kind: ErrorKind) -> bool {
-    matches!(kind, ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset | ErrorKind::BrokenPipe)
+    use ErrorKind::{BrokenPipe, ConnectionReset, InvalidData, UnexpectedEof};
+    matches!(kind, UnexpectedEof | ConnectionReset | BrokenPipe | InvalidData)
 }
 
 /// Shorthands for what most tests do on the way to their subject.

@@ -13,8 +13,10 @@ pub mod consumers;
 mod etcd;
 pub mod requests;
 pub mod samples;
+pub mod sasl;
 mod server;
 mod site;
+mod tls;
 
 use std::time::{Duration, Instant};
 
@@ -24,6 +26,7 @@ pub use etcd::Etcd;
 pub use requests::{Topic, text};
 pub use server::Server;
 pub use site::Site;
+pub use tls::{Authority, Pair};
 
 /// How long a test waits for anything before it fails. Only a failing test waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(60);

@@ -11,7 +11,7 @@ use kafka_protocol::protocol::Request;
 use super::acls::{self, Acl, READ};
 use super::client::decode_response;
 use super::requests::{self, LATEST, SET, TOPIC};
-use super::{Batch, Client, Topic, consumers, frame};
+use super::{Batch, Client, Topic, consumers, frame, sasl};
 
 /// Every version of a request that Apache Kafka 4.1 serves.
 pub fn versions<R: Request>() -> RangeInclusive<i16> {
@@ -65,6 +65,7 @@ pub fn all(topic: &Topic, group: &str) -> Vec<Sample> {
     add_admin(&mut samples, topic);
     add_acls(&mut samples, &topic.name);
     add_groups(&mut samples, &topic.name, group);
+    add_logins(&mut samples, group);
     samples.0
 }
 
@@ -123,4 +124,11 @@ fn add_groups(samples: &mut Samples, topic: &str, group: &str) {
     samples.add(|version| consumers::join(&modern(version), "member", &[topic]));
     samples.add(|_| consumers::describe(&[&modern(0)]));
     samples.add(|_| requests::delete_groups(&[group]));
+}
+
+fn add_logins(samples: &mut Samples, user: &str) {
+    samples.add(|_| sasl::handshake(sasl::PLAIN));
+    samples.add(|_| sasl::authenticate(sasl::first_message(sasl::PLAIN, user, "password")));
+    samples.add(|_| sasl::upsert(sasl::upsertion(user, sasl::SCRAM_256, "password")));
+    samples.add(|_| sasl::describe(&[user]));
 }

@@ -49,6 +49,12 @@ impl Server {
         server
     }
 
+    /// Has its listener bind this address, and not loopback.
+    pub fn bound_to(mut self, host: std::net::Ipv4Addr) -> Self {
+        self.address.set_ip(host.into());
+        self
+    }
+
     /// Replaces the config file, for the next start.
     pub fn set_config(&self, config: &str) {
         fs::write(self.dir.path().join("config.toml"), config).unwrap();

@@ -72,8 +72,7 @@ impl Context {
     /// The caller, unless no ACL binds it.
     pub fn subject(&self) -> Option<Subject> {
         let security = &self.config.security;
-        let crate::api::context::Principal::Anonymous = self.caller.principal;
-        let principal = &Principal::anonymous();
+        let principal = &self.caller.principal;
         (security.authorize && !security.super_users.contains(principal.name()))
             .then(|| Subject { principal: principal.clone(), host: self.caller.peer.ip() })
     }

@@ -9,11 +9,11 @@ use anyhow::{anyhow, ensure};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
-use super::client::Client;
+use super::client::{AdminFlags, Client};
 use super::output;
 use crate::site::operations::{DrainOrder, RebalanceOrder, Rebalanced, RemoveOrder};
 use crate::site::status::{Etcd, Status};
-use crate::types::{Address, InstanceId};
+use crate::types::InstanceId;
 
 const STATUS: &str = "/api/v1/site";
 const POLL_PERIOD: Duration = Duration::from_millis(250);
@@ -22,10 +22,8 @@ const POLL_PERIOD: Duration = Duration::from_millis(250);
 pub struct Flags {
     #[command(subcommand)]
     command: Command,
-    /// The admin port of any instance
-    #[arg(long, global = true, value_name = "ADDR", env = "SLUICEGATE_ADMIN")]
-    #[arg(default_value = "127.0.0.1:9640")]
-    admin: Address,
+    #[command(flatten)]
+    admin: AdminFlags,
     /// Print JSON instead of text
     #[arg(long, global = true)]
     json: bool,

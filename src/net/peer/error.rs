@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use crate::disk::DiskError;
-use crate::security::tls::TlsError;
+use crate::security::FileError;
 use crate::types::InstanceId;
 
 #[derive(Debug, thiserror::Error)]
@@ -43,7 +43,7 @@ pub enum ChannelError {
     )]
     Tls(rustls::Error),
     #[error(transparent)]
-    HostName(#[from] TlsError),
+    HostName(#[from] FileError),
     #[error(
         "it speaks peer protocol versions {theirs:?}, and this instance {ours:?}; upgrade the older one"
     )]

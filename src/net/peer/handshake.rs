@@ -10,11 +10,9 @@
 //! so it is of no use on another connection or in the other direction.
 
 use std::ops::RangeInclusive;
-use std::sync::Arc;
 use std::time::Duration;
 
 use aws_lc_rs::{hmac, rand};
-use rustls::{ClientConfig, ServerConfig};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
@@ -22,7 +20,8 @@ use super::greeting::{Greeting, Language, MAGIC, TLS_ALERT, TLS_HANDSHAKE};
 use super::{Channel, ChannelError};
 use crate::config::{Config, Secret};
 use crate::net::{Outgoing, Transport};
-use crate::security::tls::{self, TlsError};
+use crate::security::FileError;
+use crate::security::tls::{self, Acceptor, Dialler};
 use crate::types::{Address, ClusterId, Incarnation, InstanceId};
 
 /// The versions of the peer protocol that this release speaks.
@@ -46,7 +45,7 @@ pub struct Credentials {
     cluster: ClusterId,
     pub(super) versions: RangeInclusive<u16>,
     key: hmac::Key,
-    tls: Option<(Arc<ClientConfig>, Arc<ServerConfig>)>,
+    tls: Option<(Dialler, Acceptor)>,
     failure_timeout: Duration,
 }
 
@@ -63,12 +62,13 @@ impl Credentials {
         config: &Config,
         cluster: ClusterId,
         incarnation: Incarnation,
-    ) -> Result<Self, TlsError> {
+    ) -> Result<Self, FileError> {
         let secret = config.site.secret.as_ref().map_or("", Secret::expose);
         let tls = match &config.peer.tls {
-            Some(files) => {
-                Some((tls::client(&files.dialling())?, tls::server(&files.cert, &files.key)?))
-            }
+            Some(files) => Some((
+                Dialler::start("peer.tls.ca", &files.dialling())?,
+                tls::acceptor("peer.tls", &files.accepting())?,
+            )),
             None => None,
         };
         Ok(Self {
@@ -123,7 +123,7 @@ async fn dial(
     let ours = me.greeting(expected);
     let greeted = async {
         if let Some((client, _)) = &me.tls {
-            let started = transport.connect_tls(client.clone(), tls::server_name(&to.host)?);
+            let started = transport.connect_tls(client.config(), client.name_of(&to.host)?);
             transport = started.await.map_err(ChannelError::from_tls)?;
         }
         let mut channel = Channel::unproven(transport);
@@ -167,8 +167,7 @@ async fn open(socket: TcpStream, me: &Credentials) -> Result<Channel, ChannelErr
     let mut lacks_tls = false;
     match &me.tls {
         Some((_, server)) if first == [TLS_HANDSHAKE] => {
-            transport =
-                transport.accept_tls(server.clone()).await.map_err(ChannelError::from_tls)?;
+            transport = transport.accept_tls(server.get()).await.map_err(ChannelError::from_tls)?;
         }
         Some(_) => lacks_tls = true,
         None => {}

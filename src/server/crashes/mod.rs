@@ -75,10 +75,15 @@ fn live(disk: &SimDisk, load: impl AsyncFnOnce(u16) -> Result<(), Interrupted>) 
         let port = socket.local_addr()?.port();
         let (services, listener) =
             (instance.services.clone(), Arc::new(config.listeners[0].clone()));
-        let session =
-            move |local, peer| ClientSession::new(services.clone(), listener.clone(), local, peer);
-        let limits = net::Limits { max_request_size: 1 << 20, max_connections: 100 };
-        tokio::spawn(net::serve("test".into(), socket, limits, net::Budget::new(1 << 24), session));
+        let accepting = net::Listener {
+            config: listener.clone(),
+            max_connections: 100,
+            login_timeout: config.security.login_timeout,
+            tls: None,
+            budget: net::Budget::new(1 << 24),
+        };
+        let session = move |it| ClientSession::new(services.clone(), listener.clone(), it);
+        tokio::spawn(accepting.serve(socket, session));
         load(port).await
     };
     let power_cut = async {

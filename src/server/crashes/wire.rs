@@ -39,11 +39,8 @@ fn text(text: &str) -> StrBytes {
 impl Wire {
     pub async fn connect(port: u16) -> Outcome<Self> {
         let patience = Duration::from_secs(60);
-        let settings = ClientSettings {
-            client_id: "test".into(),
-            connection_timeout: patience,
-            idle_timeout: patience,
-        };
+        let mut settings = ClientSettings::new("test", &Default::default())?;
+        (settings.connection_timeout, settings.idle_timeout) = (patience, patience);
         Ok(Self(Client::connect(&Address { host: "127.0.0.1".into(), port }, &settings).await?))
     }
 

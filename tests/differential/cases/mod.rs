@@ -11,6 +11,7 @@ mod moves;
 mod offsets;
 mod produce;
 mod topics;
+mod users;
 
 use kafka_protocol::messages::*;
 use kafka_protocol::protocol::Request;
@@ -64,6 +65,8 @@ pub fn all() -> Vec<Scenario> {
         ConsumerGroupHeartbeatRequest => consumers::{refused, two_members, static_members, regexes},
         OffsetCommitRequest => consumers::{offsets},
         JoinGroupRequest => consumers::{both_protocols},
+        SaslAuthenticateRequest => users::{no_login},
+        AlterUserScramCredentialsRequest => users::{credentials},
     };
     all.into_iter().flatten().collect()
 }

@@ -27,7 +27,7 @@ use tonic_prost::ProstCodec;
 use super::messages::{Authenticate, Call, CreateWatch, WATCH_PATH, Watch, WatchReply};
 use crate::config::{EtcdUrl, SiteConfig};
 use crate::metadata::MetadataError;
-use crate::security::tls;
+use crate::security::tls::Dialler;
 
 /// The most that etcd sends. It bounds a page or a batch of events by count, and not by size.
 const MAX_REPLY_BYTES: usize = i32::MAX as usize;
@@ -38,8 +38,7 @@ const GREETING_WAIT: Duration = Duration::from_millis(200);
 /// Where etcd is, and how to get in.
 pub struct Members {
     pub urls: Vec<EtcdUrl>,
-    tls: Option<TlsConnector>,
-    server_name: Option<String>,
+    tls: Option<Dialler>,
     user: Option<Authenticate>,
     /// Every member honours it, so a move to another need not wait for a password check.
     token: Mutex<Option<AsciiMetadataValue>>,
@@ -62,23 +61,13 @@ pub struct WatchStream {
 
 impl Members {
     pub fn new(site: &SiteConfig) -> Result<Arc<Self>, MetadataError> {
-        let tls = site.etcd_tls.as_ref().map(tls::client).transpose();
+        let tls =
+            site.etcd_tls.as_ref().map(|tls| Dialler::start("site.etcd_tls", tls)).transpose();
         let tls = tls.map_err(|error| MetadataError::Store(format!("site.etcd_tls: {error}")))?;
-        let tls = tls.map(Arc::unwrap_or_clone).map(|mut config| {
-            config.alpn_protocols = vec![b"h2".to_vec()];
-            TlsConnector::from(Arc::new(config))
-        });
-        let server_name = site.etcd_tls.as_ref().and_then(|tls| tls.server_name.clone());
         let user = site.etcd_user.clone().zip(site.etcd_password.as_ref());
         let user =
             user.map(|(user, secret)| Authenticate { user, password: secret.expose().into() });
-        Ok(Arc::new(Self {
-            urls: site.etcd.clone(),
-            tls,
-            server_name,
-            user,
-            token: Mutex::default(),
-        }))
+        Ok(Arc::new(Self { urls: site.etcd.clone(), tls, user, token: Mutex::default() }))
     }
 
     pub fn after(&self, index: usize) -> usize {
@@ -114,11 +103,13 @@ impl Members {
     async fn channel(&self, url: &EtcdUrl) -> io::Result<Channel> {
         let socket = TcpStream::connect((url.address.host.as_str(), url.address.port)).await?;
         socket.set_nodelay(true)?;
-        let Some(connector) = self.tls.as_ref().filter(|_| url.tls) else {
+        let Some(tls) = self.tls.as_ref().filter(|_| url.tls) else {
             return channel_over(socket, url).await;
         };
-        let name = self.server_name.as_ref().unwrap_or(&url.address.host);
-        let name = tls::server_name(name).map_err(io::Error::other)?;
+        let name = tls.name_of(&url.address.host).map_err(io::Error::other)?;
+        let mut config = Arc::unwrap_or_clone(tls.config());
+        config.alpn_protocols = vec![b"h2".to_vec()];
+        let connector = TlsConnector::from(Arc::new(config));
         let mut stream = BufReader::new(connector.connect(name, socket).await?);
         // TLS 1.3 refuses a client's certificate after the handshake, and HTTP/2 would lose why.
         if let Ok(greeting) = timeout(GREETING_WAIT, stream.fill_buf()).await {

@@ -109,11 +109,14 @@ async fn a_proof_does_not_pass_through_a_proxy_that_opens_tls() {
     let files = authority.issue("127.0.0.1");
     let (behind, (listener, address)) = (serve(acceptor).await, port().await);
     tokio::spawn(async move {
-        let front = tokio_rustls::TlsAcceptor::from(tls::server(&files.cert, &files.key).unwrap());
-        let back = tokio_rustls::TlsConnector::from(tls::client(&files.dialling()).unwrap());
+        let front =
+            tokio_rustls::TlsAcceptor::from(tls::acceptor("", &files.accepting()).unwrap().get());
+        let back = tokio_rustls::TlsConnector::from(
+            tls::Dialler::start("", &files.dialling()).unwrap().config(),
+        );
         let mut front = front.accept(listener.accept().await?.0).await?;
         let socket = TcpStream::connect(behind.to_string()).await?;
-        let mut back = back.connect(tls::server_name(&behind.host).unwrap(), socket).await?;
+        let mut back = back.connect(behind.host.clone().try_into().unwrap(), socket).await?;
         tokio::io::copy_bidirectional(&mut front, &mut back).await
     });
     check_fails(Channel::dial(&address, ACCEPTOR, &dialler).await, "opens their TLS");

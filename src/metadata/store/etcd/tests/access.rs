@@ -30,12 +30,17 @@ async fn both_ends_check_certificates() {
     let etcd = Etcd::start_with(1, &flags);
     let site = |tls| SiteConfig { etcd_tls: Some(tls), ..etcd.site("s") };
     let PeerTls { ca, cert, key } = authority.issue("gate");
-    let good = ClientTls { ca, cert: Some(cert), key: Some(key), server_name: Some("etcd".into()) };
+    let good = ClientTls {
+        ca: Some(ca),
+        cert: Some(cert),
+        key: Some(key),
+        server_name: Some("etcd".into()),
+    };
     let mut caller = Caller::join(&site(good.clone())).await;
     assert!(caller.commit(leased("me")).await.committed);
 
     for bad in [
-        ClientTls { ca: stranger.ca, ..good.clone() },
+        ClientTls { ca: Some(stranger.ca), ..good.clone() },
         ClientTls { server_name: None, ..good.clone() },
         ClientTls { cert: None, key: None, ..good.clone() },
         ClientTls { cert: Some(stranger.cert), key: Some(stranger.key), ..good },
