@@ -90,11 +90,13 @@ class Comparison:
             else:
                 yield Sluicegate(directory, self._ours, binary=self._binary)
 
-    def _new_clusters(self, ours: Settings, theirs: Settings) -> Iterator[Cluster]:
+    def _new_clusters(
+        self, ours: Settings, theirs: Settings, jvm: Sequence[str]
+    ) -> Iterator[Cluster]:
         for kind in self._options.servers:
             directory = Path(tempfile.mkdtemp(prefix=kind, dir=self._scratch))
             if kind == "kafka":
-                yield KafkaCluster(directory, theirs, jvm=KAFKA_JVM)
+                yield KafkaCluster(directory, theirs, jvm=jvm)
             else:
                 yield Site(directory, ours, binary=self._binary)
 
@@ -126,7 +128,7 @@ class Comparison:
         with ExitStack() as stack:
             clusters = [
                 stack.enter_context(cluster).start()
-                for cluster in self._new_clusters(self._ours, self._theirs)
+                for cluster in self._new_clusters(self._ours, self._theirs, KAFKA_JVM)
             ]
             for cluster in clusters:
                 self._warm(cluster, [rows.REPLICATED], self._options.site_warmup)
@@ -140,7 +142,7 @@ class Comparison:
 
     def _measure_locality(self) -> None:
         ours, theirs = {**self._ours, **locality.OURS}, {**self._theirs, **locality.THEIRS}
-        for cluster in self._new_clusters(ours, theirs):
+        for cluster in self._new_clusters(ours, theirs, built.QUICK_JVM):
             with cluster:
                 for row, sample in locality.samples(cluster.start(), self._options.repeats):
                     self._record(cluster, row, sample)

@@ -13,11 +13,12 @@ from harness.topics import Topic
 from measure import Sample
 from rows import Row
 
-# Quick heartbeats only shorten the wait for an assignment.
-OURS = {"groups.consumer_heartbeat_interval": "500ms"}
+# Quick heartbeats shorten the wait for an assignment, and no busy moment moves an owner.
+OURS = {"groups.consumer_heartbeat_interval": "1s", "site.failure_timeout": "60s"}
 THEIRS = {
-    "group.consumer.heartbeat.interval.ms": 500,
-    "group.consumer.min.heartbeat.interval.ms": 500,
+    "broker.session.timeout.ms": 60_000,
+    "group.consumer.heartbeat.interval.ms": 1000,
+    "group.consumer.min.heartbeat.interval.ms": 1000,
 }
 
 
