@@ -54,6 +54,10 @@ prepare_go() {
   go build -C "$drivers/go" -buildvcs=false -o "$compat/go-driver" .
 }
 
+prepare_franz_go_tests() {
+  go test -C "$drivers/go" -c -vet=off -o "$compat/kgo.test" github.com/twmb/franz-go/pkg/kgo
+}
+
 prepare_etcd() {
   go build -C compat-tests/etcd -buildvcs=false -o "$compat/etcd" .
 }

@@ -11,6 +11,7 @@ JARS = COMPAT / "jars"
 JAVA_DRIVER = COMPAT / "java/Driver.class"
 ETCD = COMPAT / "etcd"
 GO_DRIVER = COMPAT / "go-driver"
+FRANZ_GO_TESTS = COMPAT / "kgo.test"
 NODE_DRIVER = COMPAT / "node/driver.js"
 PYTHON_DRIVERS = ROOT / "compat-tests/drivers/python"
 

@@ -157,6 +157,8 @@ class KafkaCluster(Cluster):
                 "broker.rack": member.rack,
                 "default.replication.factor": size,
                 "offsets.topic.replication.factor": size,
+                "transaction.state.log.replication.factor": size,
+                "transaction.state.log.min.isr": size // 2 + 1,
                 "min.insync.replicas": size // 2 + 1,
             }
         super().__init__(directory, members)

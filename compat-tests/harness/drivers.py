@@ -4,16 +4,15 @@ import json
 import subprocess
 import threading
 import time
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import asdict
 from typing import Any, NamedTuple, Self
 
 from harness.clients import Client
+from harness.logins import Login
 from harness.records import Log, Record, laid_out, numbered
 from harness.topics import Topic
-from harness.waiting import PATIENCE, wait_for, wait_for_value
+from harness.waiting import PATIENCE, repeating, wait_for, wait_for_value
 
 
 class DriverFailed(RuntimeError):
@@ -30,7 +29,7 @@ class Driver:
         self.topic = topic
         self.name = str(options["client_id"])
         self._process = subprocess.Popen(
-            [*client.command, command, json.dumps(options)],
+            [*client.command, command, json.dumps(options, default=asdict)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             encoding="utf-8",
@@ -47,6 +46,11 @@ class Driver:
 
     def __exit__(self, *_: object) -> None:
         self.kill()
+
+    @property
+    def printed(self) -> list[dict[str, Any]]:
+        """Every event but the errors, even if the driver has failed."""
+        return [event for event in self._events if event["event"] != "error"]
 
     def finish(self) -> None:
         """Ends the input, upon which the client must close cleanly."""
@@ -94,9 +98,12 @@ class Producer(Driver):
         *,
         name: str | None = None,
         bootstrap: str | None = None,
+        login: Login | None = None,
     ) -> None:
         name = name or f"{client}-producer"
-        super().__init__(client, "produce", topic, bootstrap, client_id=name, codec=codec)
+        super().__init__(
+            client, "produce", topic, bootstrap, client_id=name, login=login, codec=codec
+        )
         self.sent: list[Record] = []
         self._first = first
 
@@ -123,23 +130,9 @@ class Producer(Driver):
         self.send(count)
         self.flush()
 
-    @contextmanager
-    def streaming(self) -> Iterator[None]:
+    def streaming(self) -> AbstractContextManager[None]:
         """Keeps writing to every partition while the block runs."""
-        done = threading.Event()
-
-        def stream() -> None:
-            while not done.is_set():
-                self.write(self.topic.partitions)
-                time.sleep(0.01)
-
-        with ThreadPoolExecutor() as pool:
-            streamer = pool.submit(stream)
-            try:
-                yield
-            finally:
-                done.set()
-                streamer.result()
+        return repeating(lambda: self.write(self.topic.partitions), pause=0.01)
 
 
 class Change(NamedTuple):
@@ -162,6 +155,7 @@ class Consumer(Driver):
         name: str,
         *,
         bootstrap: str | None = None,
+        login: Login | None = None,
         group: str | None = None,
         protocol: str = "classic",
         assignor: str | None = None,
@@ -179,6 +173,7 @@ class Consumer(Driver):
             topic,
             bootstrap,
             client_id=name,
+            login=login,
             group=group or topic.name,
             protocol=protocol,
             assignor=assignor,

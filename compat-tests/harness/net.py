@@ -1,5 +1,6 @@
 """Loopback addresses, HTTP, and a relay that loses a server's answers."""
 
+import json
 import os
 import random
 import socket
@@ -41,12 +42,21 @@ def free_address() -> Address:
     raise RuntimeError("no free port is left")
 
 
+def http_request(address: Address, method: str, path: str, body: object = None) -> tuple[int, str]:
+    """Sends any `body` as JSON, and returns the status and the page."""
+    with closing(HTTPConnection(*address, timeout=PATIENCE)) as http:
+        text = None if body is None else json.dumps(body)
+        http.request(method, path, text, {"Content-Type": "application/json"} if text else {})
+        answer = http.getresponse()
+        return answer.status, answer.read().decode()
+
+
 def http_get(address: Address, path: str) -> str | None:
     """The page, or None unless the server is there and answers 200."""
-    with suppress(ConnectionError), closing(HTTPConnection(*address, timeout=PATIENCE)) as http:
-        http.request("GET", path)
-        if (answer := http.getresponse()).status == HTTPStatus.OK:
-            return answer.read().decode()
+    with suppress(ConnectionError):
+        status, page = http_request(address, "GET", path)
+        if status == HTTPStatus.OK:
+            return page
     return None
 
 

@@ -73,13 +73,14 @@ class Sluicegate(Server):
 
     def prepare(self) -> list[str]:
         (self.directory / "config.toml").write_text(self.config())
+        # These flags are for a server with one listener.
+        listener = [f"--listen={self.address}", f"--advertise={self.advertised}"]
         return [
             str(self.binary),
             "serve",
             "--config=config.toml",
             "--data-dir=data",
-            f"--listen={self.address}",
-            f"--advertise={self.advertised}",
+            *([] if "listener" in self.settings else listener),
             f"--admin={self.admin}",
         ]
 
@@ -101,6 +102,10 @@ def _toml(value: object) -> str:
     if isinstance(value, list):
         return "[" + ", ".join(map(_toml, value)) + "]"
     return json.dumps(value)
+
+
+def write_properties(file: Path, settings: Settings) -> None:
+    file.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
 
 
 class ApacheKafka(Server):
@@ -135,8 +140,7 @@ class ApacheKafka(Server):
             "group.initial.rebalance.delay.ms": 0,
             **self.settings,
         }
-        lines = [f"{key}={value}\n" for key, value in properties.items()]
-        (self.directory / "server.properties").write_text("".join(lines))
+        write_properties(self.directory / "server.properties", properties)
         if not (self.directory / "data").exists():
             self._format()
         jvm = ["java", "-Xms1G", "-Xmx1G", *self._jvm, "-cp", f"{built.JARS}/*"]

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import confluent_kafka as rdkafka
 import kafka
-from confluent_kafka import KafkaError, KafkaException, TopicPartition
+from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 from confluent_kafka.cimpl import NewTopic
 
@@ -91,13 +91,17 @@ class Topic:
     def end_offsets(self) -> list[int] | None:
         return self._offsets(OffsetSpec.latest())
 
-    def _offsets(self, spec: OffsetSpec) -> list[int] | None:
+    def stable_offsets(self) -> list[int] | None:
+        """Where each partition's first open transaction starts, or else its end."""
+        return self._offsets(OffsetSpec.latest(), IsolationLevel.READ_COMMITTED)
+
+    def _offsets(
+        self, spec: OffsetSpec, isolation: IsolationLevel = IsolationLevel.READ_UNCOMMITTED
+    ) -> list[int] | None:
         """One offset for each partition, or None while any of them is not served."""
         with admin(self.server) as client:
             request = {TopicPartition(self.name, index): spec for index in range(self.partitions)}
-            answers = client.list_offsets(
-                request, isolation_level=rdkafka.IsolationLevel.READ_UNCOMMITTED
-            )
+            answers = client.list_offsets(request, isolation_level=isolation)
             try:
                 return [answers[partition].result(PATIENCE).offset for partition in request]
             except KafkaException as failure:
@@ -198,7 +202,7 @@ def _record(message: Any) -> Record:
     value = message.value()
     return Record(
         message.partition(),
-        message.key().decode(),
+        (message.key() or b"").decode(),
         None if value is None else value.decode(),
         {name: text.decode() for name, text in message.headers() or []},
     )

@@ -1,7 +1,10 @@
 """Waiting for conditions. The limit only turns a hang into a failure; no test is timed."""
 
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import TypeVar
 
 PATIENCE = 90.0
@@ -24,3 +27,22 @@ def wait_for(
 
 def wait_for_value(what: str, observe: Callable[[], T], expected: T) -> None:
     wait_for(f"{what} to be {expected!r:.1000}", observe, lambda seen: seen == expected)
+
+
+@contextmanager
+def repeating(step: Callable[[], None], pause: float) -> Iterator[None]:
+    """Repeats `step` on another thread while the block runs. Its failure is raised at the end."""
+    done = threading.Event()
+
+    def repeat() -> None:
+        while not done.is_set():
+            step()
+            time.sleep(pause)
+
+    with ThreadPoolExecutor() as pool:
+        repeater = pool.submit(repeat)
+        try:
+            yield
+        finally:
+            done.set()
+            repeater.result()

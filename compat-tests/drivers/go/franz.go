@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sasl/scram"
 )
 
 var franzCodecs = map[string]kgo.CompressionCodec{
@@ -28,6 +29,14 @@ var franzBalancers = map[string]kgo.GroupBalancer{
 }
 
 func franzClient(opts options, config ...kgo.Opt) (*kgo.Client, error) {
+	if login := opts.Login; login != nil {
+		auth := scram.Auth{User: login.User, Pass: login.Password}
+		mechanism := auth.AsSha512Mechanism()
+		if login.Mechanism == scramSHA256 {
+			mechanism = auth.AsSha256Mechanism()
+		}
+		config = append(config, kgo.DialTLSConfig(login.tlsConfig()), kgo.SASL(mechanism))
+	}
 	return kgo.NewClient(append(config,
 		kgo.SeedBrokers(opts.seeds()...),
 		kgo.ClientID(opts.ClientID),

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/segmentio/kafka-go"
+	"github.com/segmentio/kafka-go/sasl/scram"
 )
 
 var kafkaGoBalancers = map[string][]kafka.GroupBalancer{
@@ -14,10 +15,27 @@ var kafkaGoBalancers = map[string][]kafka.GroupBalancer{
 	"roundrobin": {kafka.RoundRobinGroupBalancer{}},
 }
 
+func kafkaGoDialer(opts options) (dialer *kafka.Dialer, err error) {
+	dialer = &kafka.Dialer{ClientID: opts.ClientID}
+	if login := opts.Login; login != nil {
+		algorithm := scram.SHA512
+		if login.Mechanism == scramSHA256 {
+			algorithm = scram.SHA256
+		}
+		dialer.TLS = login.tlsConfig()
+		dialer.SASLMechanism, err = scram.Mechanism(algorithm, login.User, login.Password)
+	}
+	return dialer, err
+}
+
 func kafkaGoProduce(opts options) error {
+	dialer, err := kafkaGoDialer(opts)
+	if err != nil {
+		return err
+	}
 	writer := &kafka.Writer{
 		Addr:      kafka.TCP(opts.seeds()...),
-		Transport: &kafka.Transport{ClientID: opts.ClientID},
+		Transport: &kafka.Transport{ClientID: opts.ClientID, TLS: dialer.TLS, SASL: dialer.SASLMechanism},
 		Topic:     opts.Topic,
 		// A message may not name its partition, so the choice travels in WriterData.
 		Balancer: kafka.BalancerFunc(func(m kafka.Message, _ ...int) int {
@@ -46,9 +64,13 @@ func kafkaGoProduce(opts options) error {
 }
 
 func kafkaGoConsume(opts options) error {
+	dialer, err := kafkaGoDialer(opts)
+	if err != nil {
+		return err
+	}
 	reader := kafka.NewReader(kafka.ReaderConfig{
 		Brokers:           opts.seeds(),
-		Dialer:            &kafka.Dialer{ClientID: opts.ClientID},
+		Dialer:            dialer,
 		Topic:             opts.Topic,
 		GroupID:           opts.Group,
 		GroupBalancers:    kafkaGoBalancers[opts.Assignor],

@@ -17,6 +17,7 @@ import (
 type options struct {
 	Bootstrap        string `json:"bootstrap"`
 	ClientID         string `json:"client_id"`
+	Login            *login `json:"login"`
 	Topic            string `json:"topic"`
 	Codec            string `json:"codec"`
 	Group            string `json:"group"`

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/IBM/sarama"
+	"github.com/xdg-go/scram"
 )
 
 var saramaStrategies = map[string]sarama.BalanceStrategy{
@@ -18,7 +19,35 @@ func saramaConfig(opts options) *sarama.Config {
 	config := sarama.NewConfig()
 	config.ClientID = opts.ClientID
 	config.Metadata.Retry.Backoff = retryBackoff
+	if login := opts.Login; login != nil {
+		config.Net.TLS.Enable = true
+		config.Net.TLS.Config = login.tlsConfig()
+		config.Net.SASL.Enable = true
+		config.Net.SASL.Mechanism = sarama.SASLMechanism(login.Mechanism)
+		config.Net.SASL.User = login.User
+		config.Net.SASL.Password = login.Password
+		config.Net.SASL.SCRAMClientGeneratorFunc = func() sarama.SCRAMClient {
+			if login.Mechanism == scramSHA256 {
+				return &saramaScram{hash: scram.SHA256}
+			}
+			return &saramaScram{hash: scram.SHA512}
+		}
+	}
 	return config
+}
+
+// Sarama leaves SCRAM itself to the application.
+type saramaScram struct {
+	hash scram.HashGeneratorFcn
+	*scram.ClientConversation
+}
+
+func (s *saramaScram) Begin(user, password, authorizationID string) error {
+	client, err := s.hash.NewClient(user, password, authorizationID)
+	if err == nil {
+		s.ClientConversation = client.NewConversation()
+	}
+	return err
 }
 
 func saramaProduce(opts options) error {

@@ -31,6 +31,7 @@ import org.apache.kafka.clients.producer.ProducerRecord;
 import org.apache.kafka.clients.producer.RecordMetadata;
 import org.apache.kafka.common.TopicPartition;
 import org.apache.kafka.common.header.Header;
+import org.apache.kafka.common.security.scram.ScramLoginModule;
 import org.apache.kafka.common.serialization.StringDeserializer;
 import org.apache.kafka.common.serialization.StringSerializer;
 
@@ -61,6 +62,19 @@ public final class Driver {
     var config = new Properties();
     config.put("bootstrap.servers", options.get("bootstrap").asText());
     config.put("client.id", options.get("client_id").asText());
+    JsonNode login = options.get("login");
+    if (!login.isNull()) {
+      config.put("security.protocol", "SASL_SSL");
+      config.put("ssl.truststore.type", "PEM");
+      config.put("ssl.truststore.location", login.get("ca").asText());
+      config.put("sasl.mechanism", login.get("mechanism").asText());
+      // As JSON, the two are quoted as JAAS wants them.
+      config.put(
+          "sasl.jaas.config",
+          "%s required username=%s password=%s;"
+              .formatted(
+                  ScramLoginModule.class.getName(), login.get("user"), login.get("password")));
+    }
     return config;
   }
 

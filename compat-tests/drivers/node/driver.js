@@ -1,14 +1,24 @@
 // Drives KafkaJS by the contract in compat-tests/README.md.
 
 import { once } from "node:events";
+import { readFileSync } from "node:fs";
 import process from "node:process";
 import { createInterface } from "node:readline";
 import kafkajs from "kafkajs";
 
 /**
+ * @typedef {object} Login
+ * @property {string} ca
+ * @property {"SCRAM-SHA-256" | "SCRAM-SHA-512"} mechanism
+ * @property {string} user
+ * @property {string} password
+ */
+
+/**
  * @typedef {object} Options
  * @property {string} bootstrap
  * @property {string} client_id
+ * @property {Login | null} login
  * @property {string} topic
  * @property {"none" | "gzip"} codec
  * @property {string} group
@@ -23,11 +33,27 @@ function emit(event) {
   process.stdout.write(`${JSON.stringify(event)}\n`);
 }
 
+/**
+ * @param {Login} login
+ * @returns {Pick<import("kafkajs").KafkaConfig, "ssl" | "sasl">}
+ */
+function security({ ca, mechanism, user, password }) {
+  return {
+    ssl: { ca: readFileSync(ca) },
+    sasl: {
+      mechanism: mechanism === "SCRAM-SHA-256" ? "scram-sha-256" : "scram-sha-512",
+      username: user,
+      password,
+    },
+  };
+}
+
 /** @param {Options} options */
 function connect(options) {
   return new kafkajs.Kafka({
     brokers: options.bootstrap.split(","),
     clientId: options.client_id,
+    ...(options.login && security(options.login)),
     logLevel: kafkajs.logLevel.WARN,
     // The default logger writes to standard output, which carries the events.
     logCreator: () => (entry) => process.stderr.write(`${JSON.stringify(entry.log)}\n`),

@@ -20,7 +20,17 @@ ASSIGNORS = {
 
 
 def connection(options: Json) -> Json:
-    return {"bootstrap_servers": options["bootstrap"].split(","), "client_id": options["client_id"]}
+    servers = options["bootstrap"].split(",")
+    config = {"bootstrap_servers": servers, "client_id": options["client_id"]}
+    if login := options["login"]:
+        config |= {
+            "security_protocol": "SASL_SSL",
+            "ssl_cafile": login["ca"],
+            "sasl_mechanism": login["mechanism"],
+            "sasl_plain_username": login["user"],
+            "sasl_plain_password": login["password"],
+        }
+    return config
 
 
 def produce(options: Json) -> None:

@@ -10,7 +10,16 @@ from contract import Json
 
 
 def connection(options: Json) -> Json:
-    return {"bootstrap.servers": options["bootstrap"], "client.id": options["client_id"]}
+    config = {"bootstrap.servers": options["bootstrap"], "client.id": options["client_id"]}
+    if login := options["login"]:
+        config |= {
+            "security.protocol": "SASL_SSL",
+            "ssl.ca.location": login["ca"],
+            "sasl.mechanism": login["mechanism"],
+            "sasl.username": login["user"],
+            "sasl.password": login["password"],
+        }
+    return config
 
 
 def raise_failure(error: KafkaError | None, _message: Message) -> None:
