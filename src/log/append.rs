@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use twox_hash::XxHash64;
 
 use super::error::LogError;
 use super::segment::{Segment, SegmentId, how_many_fit};
@@ -109,7 +110,7 @@ impl Log {
         let takes_more = |last: &Segment| {
             last.size() == 0
                 || last.size() + len <= config.segment_bytes
-                    && time.since(last.outline.begun) <= config.segment_age.min(lag)
+                    && time.since(last.outline.begun) <= self.lifetime(last, config).min(lag)
         };
         if !state.segments.last().filter(|last| last.id().era == state.era).is_some_and(takes_more)
         {
@@ -126,8 +127,18 @@ impl Log {
             segment.note(&batch.header, now);
             state.ledger.note(&batch, now);
         }
-        self.schedule_sync(state, len);
+        self.schedule_sync(state, len, config.sync_always);
         Ok(())
+    }
+
+    /// How long a segment takes appends. Its jitter comes from its name, so a restart keeps it.
+    fn lifetime(&self, segment: &Segment, config: &TopicConfig) -> Duration {
+        let most = config.segment_jitter.min(config.segment_age).as_millis() as u64;
+        if most == 0 {
+            return config.segment_age;
+        }
+        let draw = XxHash64::oneshot(segment.id().base.0 as u64, self.name.0.as_bytes());
+        config.segment_age - Duration::from_millis(draw % most)
     }
 
     fn begin_segment(&self, state: &mut State) -> Result<(), LogError> {

@@ -24,6 +24,8 @@ pub trait History {
 pub struct Replica {
     here: InstanceId,
     sync: SyncMode,
+    /// Whether the topic overrules `sync`.
+    sync_always: bool,
     /// Everything below it is committed. A follower's lags its owner's.
     high_watermark: Offset,
     pub duty: Duty,
@@ -80,7 +82,7 @@ impl Verdict {
 
 impl Replica {
     pub fn new(here: InstanceId, sync: SyncMode) -> Self {
-        Self { here, sync, high_watermark: Offset(0), duty: Duty::Idle }
+        Self { here, sync, sync_always: false, high_watermark: Offset(0), duty: Duty::Idle }
     }
 
     pub fn high_watermark(&self) -> Offset {
@@ -98,6 +100,7 @@ impl Replica {
     /// Takes the duty that the placement gives. `end` is the log's, which nothing may be changing.
     pub fn on_placement(&mut self, placement: &Placement, config: &TopicConfig, end: Offset) {
         let (here, epoch) = (self.here, placement.epoch);
+        self.sync_always = config.sync_always;
         if placement.owner.is_none() || !placement.replicas.contains(&here) {
             self.duty = Duty::Idle;
         } else if placement.owner != Some(here) {
@@ -194,6 +197,7 @@ impl Replica {
 
     /// The end of what counts as stored here.
     fn held(&self, log: Bounds) -> Offset {
-        if self.sync == SyncMode::Always { log.durable.max(log.start) } else { log.end }
+        let waits = self.sync == SyncMode::Always || self.sync_always;
+        if waits { log.durable.max(log.start) } else { log.end }
     }
 }

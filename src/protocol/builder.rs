@@ -69,10 +69,14 @@ impl BatchBuilder {
         self.max_timestamp = self.max_timestamp.max(Some(record.timestamp));
     }
 
-    pub fn finish(mut self, codec: Codec) -> Built {
+    pub fn finish(self, codec: Codec) -> Built {
+        self.finish_at(codec, crate::types::Levels::USUAL)
+    }
+
+    pub(super) fn finish_at(mut self, codec: Codec, levels: crate::types::Levels) -> Built {
         // Kafka's readers expect no compressed stream in a batch without records.
         let codec = if self.count == 0 { Codec::None } else { codec };
-        let body = codec::deflate(codec, self.records);
+        let body = codec::deflate(codec, levels, self.records);
         if let Some(time) = self.max_timestamp {
             self.header.set_max_timestamp(time);
         }

@@ -4,7 +4,7 @@ use std::io::{self, Read, Write};
 
 use super::batch::BatchError;
 use super::lz4;
-use crate::types::Codec;
+use crate::types::{Codec, Levels};
 
 /// The most that one batch's records may take once decompressed.
 pub const MAX_INFLATED: usize = 64 << 20;
@@ -74,15 +74,16 @@ fn undecompressable<E>(_: E) -> BatchError {
 }
 
 /// Compresses records in the form that Apache Kafka writes.
-pub(super) fn deflate(codec: Codec, records: Vec<u8>) -> Vec<u8> {
-    try_deflate(codec, records).expect("compressing into memory cannot fail")
+pub(super) fn deflate(codec: Codec, levels: Levels, records: Vec<u8>) -> Vec<u8> {
+    try_deflate(codec, levels, records).expect("compressing into memory cannot fail")
 }
 
-fn try_deflate(codec: Codec, records: Vec<u8>) -> io::Result<Vec<u8>> {
+fn try_deflate(codec: Codec, levels: Levels, records: Vec<u8>) -> io::Result<Vec<u8>> {
     match codec {
         Codec::None => Ok(records),
         Codec::Gzip => {
-            let mut encoder = flate2::write::GzEncoder::new(Vec::new(), Default::default());
+            let level = flate2::Compression::new(levels.gzip);
+            let mut encoder = flate2::write::GzEncoder::new(Vec::new(), level);
             encoder.write_all(&records)?;
             encoder.finish()
         }
@@ -103,7 +104,7 @@ fn try_deflate(codec: Codec, records: Vec<u8>) -> io::Result<Vec<u8>> {
             encoder.write_all(&records)?;
             Ok(encoder.finish()?)
         }
-        Codec::Zstd => zstd::bulk::compress(&records, zstd::DEFAULT_COMPRESSION_LEVEL),
+        Codec::Zstd => zstd::bulk::compress(&records, levels.zstd),
     }
 }
 
@@ -116,7 +117,7 @@ mod tests {
         let plain: Vec<u8> = (0..100_000u32).map(|n| (n % 251) as u8).collect();
         let raw_snappy = snap::raw::Encoder::new().compress_vec(&plain).unwrap();
         let bodies = [Codec::Gzip, Codec::Snappy, Codec::Lz4, Codec::Zstd]
-            .map(|codec| (codec, deflate(codec, plain.clone())));
+            .map(|codec| (codec, deflate(codec, Levels::USUAL, plain.clone())));
         let scratch = &mut Vec::new();
         for (codec, body) in bodies.into_iter().chain([(Codec::Snappy, raw_snappy)]) {
             assert!(inflate(codec, &body, scratch, plain.len()).unwrap() == plain, "{codec:?}");

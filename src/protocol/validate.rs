@@ -8,8 +8,9 @@ use std::time::Duration;
 
 use super::batch::{Batch, BatchError, Batches, Header};
 use super::builder::BatchBuilder;
+use super::codec::MAX_INFLATED;
 use super::record::{Record, Records};
-use crate::types::{Codec, Offset, Timestamp};
+use crate::types::{Codec, Levels, Offset, Timestamp};
 
 /// A refusal names no more records than this.
 const MAX_CULPRITS: usize = 1000;
@@ -27,6 +28,7 @@ pub struct Rules {
     pub max_future: Duration,
     /// None keeps the producer's.
     pub codec: Option<Codec>,
+    pub levels: Levels,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -101,13 +103,15 @@ pub fn admit<'a>(
     let wanted = rules.codec.unwrap_or(codec);
     let mut admitted = Admitted { header: batch.header, body: Cow::Borrowed(batch.body) };
     if wanted != codec || !survey.in_step {
-        if records.bytes_left() > *limit {
+        // A high level can take a hundred times as long, so it waits for the full workspace.
+        let is_too_slow = rules.levels.is_slow_for(wanted) && *limit < MAX_INFLATED;
+        if records.bytes_left() > *limit || is_too_slow {
             return Err(BatchError::InflatesTooFar.into());
         }
         *effort += COMPRESSION_EFFORT * records.bytes_left();
         let mut builder = BatchBuilder::like(batch.header);
         records.flatten().for_each(|record| builder.push_renumbered(record));
-        let built = builder.finish(wanted);
+        let built = builder.finish_at(wanted, rules.levels);
         check_size(&built.header, rules)?;
         admitted = Admitted { header: built.header, body: Cow::Owned(built.body) };
     }

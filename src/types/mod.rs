@@ -22,7 +22,7 @@ mod time;
 mod topic_name;
 
 pub use address::Address;
-pub use codec::Codec;
+pub use codec::{Codec, Levels};
 pub use ids::{
     ClusterId, Incarnation, InstanceId, PartitionIndex, PartitionKey, ProducerId, TopicId,
 };

@@ -20,4 +20,5 @@ mod site_commands;
 mod site_requests;
 #[path = "../support/mod.rs"]
 mod support;
+mod topic_configs;
 mod versions;

@@ -61,5 +61,6 @@ fn rules(config: &TopicConfig) -> Rules {
         max_past: config.timestamp_before_max,
         max_future: config.timestamp_after_max,
         codec: config.codec,
+        levels: config.levels,
     }
 }

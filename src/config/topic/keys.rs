@@ -84,8 +84,8 @@ const fn key(name: &'static str, kind: Kind, default: &'static str, rule: Rule) 
 const MAJORITY: &str = "a majority";
 const NEVER: &str = "9223372036854775807";
 const CODECS: &[&str] = &["uncompressed", "zstd", "lz4", "snappy", "gzip", "producer"];
-const NO_LEVELS: &str = "The server compresses at the codec's default level.";
-const NO_FLUSH: &str = "`storage.sync` decides when records are synced.";
+const FLUSH: &str =
+    "Any other value syncs each batch before it commits, whatever `storage.sync` is.";
 const NO_THROTTLE: &str =
     "A throttle applies to every replica that a move is adding, and no other.";
 const NO_TIERS: &str = "There is no remote storage.";
@@ -95,18 +95,18 @@ pub static TOPIC_KEYS: &[TopicKey] = &[
     key("cleanup.policy", List, "delete", OneOf(&["compact", "delete"]))
         .synonym("log.cleanup.policy")
         .honoured("`delete` applies retention; `compact` keeps each key's last record; or both."),
-    key("compression.gzip.level", Int, "-1", GzipLevel)
-        .synonym("compression.gzip.level")
-        .no_meaning(NO_LEVELS),
+    key("compression.gzip.level", Int, "-1", GzipLevel).synonym("compression.gzip.level").honoured(
+        "The level at which `compression.type=gzip` compresses a batch of another codec.",
+    ),
     key("compression.lz4.level", Int, "9", Between(1, 17))
         .synonym("compression.lz4.level")
-        .no_meaning(NO_LEVELS),
+        .no_meaning("The server's lz4 has one level."),
     key("compression.type", Text, "producer", OneOf(CODECS))
         .synonym("compression.type")
         .honoured("The codec of stored batches. `producer` keeps each as it arrived, at no cost."),
     key("compression.zstd.level", Int, "3", Between(-131_072, 22))
         .synonym("compression.zstd.level")
-        .no_meaning(NO_LEVELS),
+        .honoured("The same for zstd. Levels above 19 count as 19, which bounds the memory."),
     key("delete.retention.ms", Long, "86400000", AtLeast(0))
         .synonym("log.cleaner.delete.retention.ms")
         .honoured("How long compaction keeps a tombstone or a spent transaction marker."),
@@ -115,8 +115,8 @@ pub static TOPIC_KEYS: &[TopicKey] = &[
         .no_meaning("A segment is removed at once; a read in progress keeps its file open."),
     key("flush.messages", Long, NEVER, AtLeast(1))
         .synonym("log.flush.interval.messages")
-        .no_meaning(NO_FLUSH),
-    key("flush.ms", Long, NEVER, AtLeast(0)).synonym("log.flush.interval.ms").no_meaning(NO_FLUSH),
+        .honoured(FLUSH),
+    key("flush.ms", Long, NEVER, AtLeast(0)).synonym("log.flush.interval.ms").honoured(FLUSH),
     key("follower.replication.throttled.replicas", List, "", Replicas).no_meaning(NO_THROTTLE),
     key("index.interval.bytes", Int, "4096", AtLeast(0))
         .synonym("log.index.interval.bytes")
@@ -155,8 +155,8 @@ pub static TOPIC_KEYS: &[TopicKey] = &[
     key("preallocate", Boolean, "false", Any)
         .synonym("log.preallocate")
         .no_meaning("Segments grow as they are written."),
-    key("remote.log.copy.disable", Boolean, "false", Any).refused(NO_TIERS),
-    key("remote.log.delete.on.disable", Boolean, "false", Any).refused(NO_TIERS),
+    key("remote.log.copy.disable", Boolean, "false", Any).no_meaning(NO_TIERS),
+    key("remote.log.delete.on.disable", Boolean, "false", Any).no_meaning(NO_TIERS),
     key("remote.storage.enable", Boolean, "false", Any).refused(NO_TIERS),
     key("retention.bytes", Long, "-1", Any)
         .synonym("log.retention.bytes")
@@ -170,9 +170,9 @@ pub static TOPIC_KEYS: &[TopicKey] = &[
     key("segment.index.bytes", Int, "10485760", AtLeast(4))
         .synonym("log.index.size.max.bytes")
         .no_meaning("An index grows with its segment."),
-    key("segment.jitter.ms", Long, "0", AtLeast(0))
-        .synonym("log.roll.jitter.ms")
-        .no_meaning("Segments start without a random delay."),
+    key("segment.jitter.ms", Long, "0", AtLeast(0)).synonym("log.roll.jitter.ms").honoured(
+        "The most by which each segment cuts `segment.ms` short, to spread new ones out.",
+    ),
     key("segment.ms", Long, "604800000", AtLeast(1))
         .synonym("log.roll.ms")
         .honoured("The age at which a new segment starts."),

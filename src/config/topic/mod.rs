@@ -12,12 +12,15 @@ use std::time::Duration;
 
 pub use keys::{Kind, Support, TOPIC_KEYS, TopicKey};
 
-use crate::types::Codec;
+use crate::types::{Codec, Levels};
 
 /// The configs that someone has set, by name.
 pub type TopicOverrides = BTreeMap<String, String>;
 
 const MIN_IN_SYNC: &str = "min.insync.replicas";
+
+/// zstd's "ultra" levels above this take hundreds of MiB for one large batch.
+const MAX_ZSTD_LEVEL: i32 = 19;
 
 /// The configs that Sluicegate honours.
 #[derive(Clone, Debug, PartialEq)]
@@ -29,12 +32,16 @@ pub struct TopicConfig {
     pub retention_bytes: Option<u64>,
     pub segment_bytes: u64,
     pub segment_age: Duration,
+    pub segment_jitter: Duration,
+    /// Whether a record must be synced before it commits, even on an instance that does not wait.
+    pub sync_always: bool,
     pub max_message_bytes: usize,
     pub log_append_time: bool,
     pub timestamp_before_max: Duration,
     pub timestamp_after_max: Duration,
     /// `None` keeps the producer's.
     pub codec: Option<Codec>,
+    pub levels: Levels,
     pub delete_retention: Duration,
     pub min_compaction_lag: Duration,
     pub max_compaction_lag: Duration,
@@ -116,11 +123,21 @@ impl Checked<'_> {
             retention_bytes: self.limit("retention.bytes"),
             segment_bytes: self.size("segment.bytes") as u64,
             segment_age: self.duration("segment.ms"),
+            segment_jitter: self.duration("segment.jitter.ms"),
+            sync_always: ["flush.messages", "flush.ms"]
+                .iter()
+                .any(|name| self.number::<i64>(name) < i64::MAX),
             max_message_bytes: self.size("max.message.bytes"),
             log_append_time: self.text("message.timestamp.type") == "LogAppendTime",
             timestamp_before_max: self.duration("message.timestamp.before.max.ms"),
             timestamp_after_max: self.duration("message.timestamp.after.max.ms"),
             codec: self.codec(),
+            levels: Levels {
+                gzip: self
+                    .limit("compression.gzip.level")
+                    .map_or(Levels::USUAL.gzip, |it| it as u32),
+                zstd: self.number::<i32>("compression.zstd.level").min(MAX_ZSTD_LEVEL),
+            },
             delete_retention: self.duration("delete.retention.ms"),
             min_compaction_lag: self.duration("min.compaction.lag.ms"),
             max_compaction_lag: self.duration("max.compaction.lag.ms"),

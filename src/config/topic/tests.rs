@@ -32,6 +32,13 @@ fn exactly_the_honoured_configs_have_an_effect() {
 }
 
 #[test]
+fn only_a_flush_config_that_is_not_the_default_asks_for_syncs() {
+    let syncs = |name, value| resolve(&[(name, value)]).unwrap().sync_always;
+    assert!(syncs("flush.messages", "1") && syncs("flush.ms", "0") && syncs("flush.ms", "60000"));
+    assert!(!syncs("flush.messages", "+9223372036854775807"));
+}
+
+#[test]
 fn a_later_layer_wins() {
     let site = overrides(&[("retention.ms", "5"), ("retention.bytes", "7")]);
     let topic = overrides(&[("retention.ms", "-1")]);

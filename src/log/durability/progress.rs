@@ -23,6 +23,8 @@ pub struct Progress {
     /// The latest era that a crash cannot undo.
     pub saved_era: Era,
     stage: Stage,
+    /// Whether its topic wants the latest append synced without the store's delay.
+    is_urgent: bool,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -43,6 +45,7 @@ impl Progress {
             changed: false,
             saved_era: Era::default(),
             stage: Stage::Idle,
+            is_urgent: false,
         }
     }
 }
@@ -59,12 +62,21 @@ pub struct Contribution {
 }
 
 impl Log {
-    pub(in crate::log) fn schedule_sync(self: &Arc<Self>, state: &mut State, appended: u64) {
+    pub(in crate::log) fn schedule_sync(
+        self: &Arc<Self>,
+        state: &mut State,
+        appended: u64,
+        is_urgent: bool,
+    ) {
+        state.progress.is_urgent = is_urgent;
         state.progress.changed = true;
         self.store.inbox.count_appended(appended);
         if state.progress.stage == Stage::Idle {
             state.progress.stage = Stage::Queued;
             self.store.inbox.queue(self.clone());
+        }
+        if is_urgent {
+            self.store.inbox.hurry();
         }
     }
 
@@ -111,8 +123,12 @@ impl Log {
         if let Err(LogError::Disk(_)) = self.flush() {
             self.store.inbox.pause();
         }
-        self.state.lock().progress.stage = Stage::Queued;
+        let progress = &mut self.state.lock().progress;
+        progress.stage = Stage::Queued;
         self.store.inbox.queue(self.clone());
+        if progress.is_urgent {
+            self.store.inbox.hurry();
+        }
     }
 
     /// What was synced before a cut says nothing of the records that have those offsets since.

@@ -53,6 +53,8 @@ struct Work {
     logs: Vec<Arc<Log>>,
     notes: Vec<(Vec<Note>, mpsc::SyncSender<()>)>,
     flushes: VecDeque<Arc<Log>>,
+    /// The logs are not to wait for the delay.
+    urgent: bool,
     stopping: bool,
 }
 
@@ -68,6 +70,12 @@ impl Inbox {
         }
         if work.logs.len() == 1 {
             drop(work);
+            self.for_journal.notify_one();
+        }
+    }
+
+    pub(super) fn hurry(&self) {
+        if !std::mem::replace(&mut self.work.lock().urgent, true) {
             self.for_journal.notify_one();
         }
     }
@@ -213,8 +221,9 @@ impl Writer {
             None => for_journal.wait_while(&mut work, idle),
         }
         if let Some(delay) = self.delay {
-            for_journal.wait_while_for(&mut work, no_errand, delay);
+            for_journal.wait_while_for(&mut work, |work| no_errand(work) && !work.urgent, delay);
         }
+        work.urgent = false;
         if work.stopping {
             return Err(Stopped);
         }

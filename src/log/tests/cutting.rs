@@ -218,7 +218,7 @@ fn a_kill_while_a_log_is_set_aside_loses_none_of_its_files() {
 fn a_log_that_went_offline_while_it_waited_for_a_sync_is_synced_again_afterwards() {
     let rig = Rig::new(1 << 30);
     let mut state = rig.log.state.lock();
-    rig.log.schedule_sync(&mut state, 0);
+    rig.log.schedule_sync(&mut state, 0, false);
     state.stopped = Some(error::Damage::at(LOG_DIR.as_ref(), 0, "planted").into());
     drop(state);
     // The journal takes its work in order, so after this it has come to the log.

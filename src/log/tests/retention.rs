@@ -18,6 +18,21 @@ fn start_after_retention(rig: &Rig, committed: i64) -> i64 {
 }
 
 #[test]
+fn jitter_cuts_each_segments_age_short_by_its_own_amount() {
+    let mut rig = Rig::new(1 << 20);
+    rig.config.segment_age = Duration::from_secs(20);
+    rig.config.segment_jitter = Duration::from_secs(10);
+    for _ in 0..200 {
+        rig.now = rig.now.plus(Duration::from_secs(1));
+        rig.write(&[("k", "v")]);
+    }
+    let bases: Vec<_> = rig.log.state.lock().segments.iter().map(|it| it.id().base.0).collect();
+    let seconds: Vec<_> = bases.windows(2).map(|pair| pair[1] - pair[0]).collect();
+    assert!(seconds.iter().all(|it| (11..=21).contains(it)), "{seconds:?}");
+    assert!(seconds.iter().any(|it| *it != seconds[0]), "{seconds:?}");
+}
+
+#[test]
 fn retention_by_size_keeps_at_least_the_limit() {
     let mut rig = three_segments();
     rig.config.retention_bytes = Some(4000);
