@@ -41,6 +41,7 @@ const METRICS: &[(&str, &str, &str)] = &[
     ("sluicegate_site_partitions_below_min_in_sync", "", "Those that commit nothing, for want of in-sync replicas."),
     ("sluicegate_site_partitions_ownerless", "", "Those with no owner."),
     ("sluicegate_site_partitions_moving", "", "Those with a move under way."),
+    ("sluicegate_groups_configured", "", "The site's groups that have configs of their own."),
     ("sluicegate_topics", "", "Topics, internal ones included."),
     ("sluicegate_partitions", "", "Partitions of those topics."),
     ("sluicegate_partitions_offline", "", "Partitions that damage has stopped, as of the last clean-up."),

@@ -13,7 +13,7 @@ use super::{Context, Handler};
 
 /// Kafka's tools and UIs read the release from the first, where level 27 is 4.1, and from the second
 /// that groups can follow the consumer protocol.
-const FEATURES: [(&str, i16); 2] = [("metadata.version", 27), ("group.version", 1)];
+pub const FEATURES: [(&str, i16); 2] = [("metadata.version", 27), ("group.version", 1)];
 
 impl Handler for ApiVersionsRequest {
     async fn handle(self, context: &Context) -> ApiVersionsResponse {

@@ -1,4 +1,4 @@
-//! DescribeConfigs, for topics and for this instance.
+//! DescribeConfigs, for topics, groups and this instance.
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
@@ -7,7 +7,7 @@ use kafka_protocol::messages::describe_configs_response::{
 };
 use kafka_protocol::messages::{DescribeConfigsRequest, DescribeConfigsResponse};
 
-use super::configs::{Resource, Setting, Value, instance_settings, topic_settings};
+use super::configs::{Resource, Setting, Value, topic_name};
 use super::failure::{Failure, report};
 use super::{Context, Handler};
 
@@ -17,9 +17,7 @@ const MAX_RESOURCES: usize = 10_000;
 impl Handler for DescribeConfigsRequest {
     async fn handle(self, context: &Context) -> DescribeConfigsResponse {
         context
-            .catch_up_on(&self.resources, |it| {
-                Resource::topic_name(it.resource_type, &it.resource_name)
-            })
+            .catch_up_on(&self.resources, |it| topic_name(it.resource_type, &it.resource_name))
             .await;
         let results = self.resources.iter().enumerate().map(|(place, asked)| {
             let settings = match place {
@@ -40,17 +38,8 @@ impl Handler for DescribeConfigsRequest {
 }
 
 fn settings(context: &Context, asked: &DescribeConfigsResource) -> Result<Vec<Setting>, Failure> {
-    let mut settings = match Resource::find(context, asked.resource_type, &asked.resource_name)? {
-        Resource::Topic(topic) => topic_settings(&topic),
-        Resource::Instance(id) if id == context.metadata.here() => {
-            instance_settings(&context.config, &context.metadata.image())
-        }
-        Resource::Instance(id) => {
-            let why = format!("only instance {id} knows its config file; ask it");
-            return Err(Failure::new(ResponseError::InvalidRequest, why));
-        }
-        Resource::AllInstances => Vec::new(),
-    };
+    let resource = Resource::find(context, asked.resource_type, &asked.resource_name)?;
+    let mut settings = resource.settings(context)?;
     if let Some(keys) = asked.configuration_keys.as_ref().filter(|keys| !keys.is_empty()) {
         settings.retain(|setting| keys.iter().any(|key| key == setting.name));
     }

@@ -129,7 +129,7 @@ impl From<MetadataError> for Failure {
             Refused::Partitions(_) => E::InvalidPartitions,
             Refused::Replicas(_) => E::InvalidReplicationFactor,
             Refused::Assignment(_) => E::InvalidReplicaAssignment,
-            Refused::Config(_) => E::InvalidConfig,
+            Refused::Config(_) | Refused::GroupConfig(_) => E::InvalidConfig,
             Refused::Limit(_) => E::PolicyViolation,
             Refused::NoInstance(_) => E::BrokerIdNotRegistered,
             Refused::Fenced => E::RequestTimedOut,

@@ -53,11 +53,14 @@ pub static TABLE: &[Row] = &[
     Row::relayed::<AlterPartitionReassignmentsRequest>(),
     Row::relayed::<ListPartitionReassignmentsRequest>(),
     Row::refused::<OffsetDeleteRequest>(),
+    Row::relayed::<DescribeClientQuotasRequest>(),
     Row::relayed::<DescribeUserScramCredentialsRequest>(),
     Row::relayed::<AlterUserScramCredentialsRequest>(),
+    Row::relayed::<UpdateFeaturesRequest>(),
     Row::relayed::<DescribeClusterRequest>(),
     Row::refused::<ConsumerGroupHeartbeatRequest>(),
     Row::refused::<ConsumerGroupDescribeRequest>(),
+    Row::relayed::<ListConfigResourcesRequest>(),
     Row::relayed::<DescribeTopicPartitionsRequest>(),
 ];
 

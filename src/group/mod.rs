@@ -20,6 +20,7 @@ mod offsets;
 mod record;
 mod requests;
 mod shard;
+mod terms;
 #[cfg(test)]
 mod tests;
 

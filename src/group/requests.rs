@@ -201,14 +201,6 @@ impl Groups {
     pub(super) fn consumer(&self, id: &str) -> Option<&ConsumerGroup> {
         self.groups.get(id)?.consumer()
     }
-
-    pub(super) fn terms(&self, id: &str) -> Terms {
-        Terms {
-            heartbeat_interval: self.settings.consumer_heartbeat_interval,
-            session_timeout: self.settings.consumer_session_timeout,
-            room: self.room_for(id).unwrap_or(0),
-        }
-    }
 }
 
 fn note_conversion(id: &Name, protocol: &'static str) {

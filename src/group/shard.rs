@@ -16,10 +16,13 @@ use super::record::Record;
 use super::{GroupError, Name, Reply, Step, limits};
 use crate::config::GroupsConfig;
 use crate::coordinator::{Machine, Now};
+use crate::metadata::GroupConfigs;
 use crate::types::TopicId;
 
 pub struct Groups {
     pub(super) settings: GroupsConfig,
+    /// As of the last change of metadata.
+    pub(super) configs: GroupConfigs,
     pub(super) groups: HashMap<Name, Group>,
     /// Every topic that has an offset here, and perhaps some that no longer do. It tells cheaply
     /// whether a change of metadata concerns this shard.
@@ -33,6 +36,7 @@ impl Groups {
     pub fn new(settings: GroupsConfig) -> Self {
         Self {
             settings,
+            configs: GroupConfigs::default(),
             groups: HashMap::new(),
             topics: HashSet::new(),
             catalogue: Catalogue::default(),
@@ -179,6 +183,7 @@ impl Machine for Groups {
 
     fn on_metadata(&mut self, step: &mut Step) {
         let image = step.image;
+        self.adopt(image.group_configs(), step.now);
         self.forget_deleted_topics(|id| image.topic_by_id(id).is_some(), step);
         for id in self.ids_where(|it| it.classic.is_behind(image) || it.classic.lacks_leader()) {
             self.edit(&id, |group| {

@@ -62,6 +62,8 @@ pub enum Refused {
     #[error(transparent)]
     Config(#[from] TopicConfigError),
     #[error("{0}")]
+    GroupConfig(String),
+    #[error("{0}")]
     Limit(String),
     #[error("the site has no instance {0}")]
     NoInstance(InstanceId),

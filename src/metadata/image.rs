@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::group_configs::{GroupConfig, GroupConfigs};
 use super::instance::{Instance, Presence, Stage};
 use super::placement::Placement;
 use super::routes::{Route, Routes};
@@ -27,6 +28,7 @@ pub struct Image {
     acls: Acls,
     topics: BTreeMap<Arc<str>, Arc<Topic>>,
     by_id: HashMap<TopicId, Arc<Topic>>,
+    group_configs: GroupConfigs,
     deleted: BTreeMap<TopicId, Deleted>,
     routes: BTreeMap<String, Routes>,
     users: BTreeMap<String, Credentials>,
@@ -112,6 +114,7 @@ pub(super) struct Update {
     pub routes: Vec<(String, u64, Option<Route>)>,
     pub users: Vec<(String, Option<Credentials>)>,
     pub topics: Vec<Arc<Topic>>,
+    pub group_configs: Vec<(String, Option<GroupConfig>)>,
     pub removed_topics: Vec<Arc<Topic>>,
     pub deleted: Vec<(TopicId, Option<Deleted>)>,
 }
@@ -213,6 +216,10 @@ impl Image {
         self.topics.range::<str, _>((Bound::Included(name), Bound::Unbounded)).map(|(_, it)| it)
     }
 
+    pub fn group_configs(&self) -> &GroupConfigs {
+        &self.group_configs
+    }
+
     pub fn deleted(&self) -> &BTreeMap<TopicId, Deleted> {
         &self.deleted
     }
@@ -240,6 +247,7 @@ impl Image {
         self.controller = update.controller.unwrap_or(self.controller);
         update_map(&mut self.revisions, update.revisions);
         update_map(&mut self.present, update.present);
+        self.group_configs.apply(update.group_configs);
         update_map(&mut self.instances, update.instances);
         update_map(&mut self.deleted, update.deleted);
         update_map(&mut self.users, update.users);
@@ -266,7 +274,7 @@ impl Image {
     }
 }
 
-fn update_map<K: Ord, V>(map: &mut BTreeMap<K, V>, changes: Vec<(K, Option<V>)>) {
+pub(super) fn update_map<K: Ord, V>(map: &mut BTreeMap<K, V>, changes: Vec<(K, Option<V>)>) {
     for (key, value) in changes {
         match value {
             Some(value) => map.insert(key, value),

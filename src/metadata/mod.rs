@@ -6,6 +6,7 @@
 mod acls;
 mod decide;
 mod error;
+mod group_configs;
 mod home;
 mod image;
 mod instance;
@@ -33,6 +34,7 @@ use uuid::Uuid;
 
 pub use self::decide::Fence;
 pub use self::error::{MetadataError, Refused};
+pub use self::group_configs::{GroupConfig, GroupConfigs};
 pub use self::home::{Clue, Whereabouts};
 pub use self::image::{Image, Mirror, Origin, Site, Topic};
 pub use self::instance::{Instance, Orders, Stage};

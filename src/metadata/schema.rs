@@ -11,6 +11,7 @@
 //! | `acls/UUID` | [`Acl`], under a digest of itself |
 //! | `topics/NAME` | [`Head`], rewritten with every change to the topic |
 //! | `topics/NAME/N` | the placements of the Nth run of partitions |
+//! | `groups/NAME` | [`GroupConfig`]; the name is in URL-safe base64 |
 //! | `deleted/UUID` | [`Deleted`] |
 //! | `routes/ROUTER` | how many picks its policy has made |
 //! | `routes/ROUTER/SLOT` | [`Route`] |
@@ -25,6 +26,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::error::MetadataError;
+use super::group_configs::GroupConfig;
 use super::image::{Deleted, Image, Mirror, Site, Topic, Update};
 use super::instance::{Instance, Presence};
 use super::placement::Placement;
@@ -95,6 +97,10 @@ impl Transaction {
     pub(super) fn put_user(&mut self, image: &Image, name: &str, credentials: &Credentials) {
         let key = format!("users/{}", BASE64_URL_SAFE_NO_PAD.encode(name));
         self.replace(image, key, Some(credentials).filter(|it| !it.is_empty()));
+    }
+
+    pub(super) fn put_group_config(&mut self, image: &Image, group: &str, it: Option<GroupConfig>) {
+        self.replace(image, format!("groups/{}", BASE64_URL_SAFE_NO_PAD.encode(group)), it);
     }
 
     /// One that no instance holds any more is removed.
@@ -189,6 +195,7 @@ pub(super) fn read(image: &Image, change: &Change) -> Result<Update, MetadataErr
                 update.routes.push((router.into(), item.parse(slot)?, item.value()?))
             }
             ["users", name] => update.users.push((item.text(name)?, item.value()?)),
+            ["groups", name] => update.group_configs.push((item.text(name)?, item.value()?)),
             ["topics", name] => heads.push((name, item)),
             ["topics", name, number] => {
                 if let Some(run) = item.value()? {

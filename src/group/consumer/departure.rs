@@ -52,6 +52,13 @@ impl ConsumerGroup {
         }
     }
 
+    /// Gives every member that has a session a whole new one.
+    pub fn renew_sessions(&mut self, terms: &Terms, now: Now) {
+        for id in self.members.ids_where(|session| session.ends.is_some()) {
+            self.renew(&id, terms, now);
+        }
+    }
+
     pub fn on_deadline(&mut self, step: &mut Step) {
         let now = step.now.instant;
         self.planner.on_deadline(now);
