@@ -6,11 +6,12 @@ import re
 import pytest
 from confluent_kafka import KafkaException
 
+from harness import built
 from harness.clients import LIBRDKAFKA
 from harness.drivers import Consumer
 from harness.groups import Group
 from harness.records import Record, numbered
-from harness.tools import table
+from harness.tools import JVM, table
 from harness.topics import Topic, topic_names
 from harness.waiting import wait_for, wait_for_value
 
@@ -22,6 +23,11 @@ def topic(server, name):
     topic.write((numbered(number, 2) for number in range(10)), timestamp_ms=1_000)
     topic.write((numbered(number, 2) for number in range(10, 20)), timestamp_ms=2_000)
     return topic
+
+
+def settings(output):
+    """Each NAME=VALUE that the config tool printed."""
+    return re.findall(r"^  (\S+) sensitive=false", output, re.MULTILINE)
 
 
 def test_topics(tools, server, name):
@@ -51,11 +57,67 @@ def test_configs(tools, topic):
     configs = f"configs --topic {topic.name}"
     tools(f"{configs} --alter --add-config max.message.bytes=2000 --delete-config retention.ms")
 
-    listed = re.findall(r"^  (\S+) sensitive=false", tools(f"{configs} --describe"), re.MULTILINE)
-    assert listed == ["max.message.bytes=2000"]
-    assert "  retention.ms=604800000 " in tools(f"{configs} --describe --all")
+    assert settings(tools(f"{configs} --describe")) == ["max.message.bytes=2000"]
+    assert "retention.ms=604800000" in settings(tools(f"{configs} --describe --all"))
     with pytest.raises(KafkaException, match="MSG_SIZE_TOO_LARGE"):
         topic.write([Record(0, "key", "x" * 3000)])
+
+
+@pytest.mark.mostly_single
+def test_configs_of_a_group(tools, name):
+    configs = f"configs --group {name}"
+    pace = "consumer.heartbeat.interval.ms=6000,consumer.session.timeout.ms=50000"
+    tools(f"{configs} --alter --add-config {pace}")
+    wait_for_value("its configs", lambda: settings(tools(f"{configs} --describe")), pace.split(","))
+    assert f"configs for group {name} are" in tools("configs --entity-type groups --describe")
+    with pytest.raises(RuntimeError, match=r"consumer\.session\.timeout\.ms must be"):
+        tools(f"{configs} --alter --add-config consumer.session.timeout.ms=1")
+
+    tools(f"{configs} --alter --delete-config consumer.session.timeout.ms")
+    left = ["consumer.heartbeat.interval.ms=6000"]
+    wait_for_value("its configs", lambda: settings(tools(f"{configs} --describe")), left)
+
+
+def test_configs_of_brokers(tools, server):
+    described = settings(tools("configs --entity-type brokers --describe --all"))
+    for id, member in server.members.items():
+        assert f"node.id={id}" in described
+        assert any(re.match(f"advertised.listeners=.*{member.advertised}", it) for it in described)
+    assert described.count("delete.topic.enable=true") == len(server.members)
+    assert "log.cleanup.policy=delete" in described
+    with pytest.raises(RuntimeError, match=r"InvalidRequestException.*log\.dirs"):
+        tools("configs --broker 1 --alter --add-config log.dirs=elsewhere")
+
+
+@pytest.mark.ours_only
+@pytest.mark.usefixtures("jars")
+def test_every_topic_config_of_kafka_is_classified():
+    """The manual's tables come from the table by which the server honours and refuses."""
+    reference = JVM.run("org.apache.kafka.storage.internals.log.LogConfig")
+    manual = (built.ROOT / "docs/configuration.md").read_text().split("\n## Topic configs\n")[1]
+
+    classified = re.findall(r"^\| `(\S+)` \|", manual, re.MULTILINE)
+    assert "cleanup.policy" in classified
+    assert sorted(classified) == sorted(re.findall(r'id="topicconfigs_([^"]+)"', reference))
+
+
+def test_cluster_and_its_versions(tools, server):
+    assert re.fullmatch(r"Cluster ID: [\w-]{22}\n", tools("cluster cluster-id"))
+    endpoints = [row[:3] for row in table(tools("cluster list-endpoints"))]
+    assert endpoints == [
+        [str(id), "127.0.0.1", str(member.advertised.port)] for id, member in server.members.items()
+    ]
+    versions = tools("broker-api-versions")
+    assert versions.count("Fetch(1): 4 to 18 [usable: 18]") == len(server.members)
+
+
+@pytest.mark.mostly_single
+def test_features(tools):
+    levels = re.findall(r"Feature: (\S+).*FinalizedVersionLevel: (\S+)", tools("features describe"))
+    assert {("metadata.version", "4.1-IV1"), ("group.version", "1")} <= set(levels)
+    assert "metadata.version was upgraded to 27" in tools("features upgrade --release-version 4.1")
+    with pytest.raises(RuntimeError, match=r"Could not downgrade metadata\.version to 21"):
+        tools("features downgrade --feature metadata.version=21")
 
 
 @pytest.mark.mostly_single
@@ -67,6 +129,7 @@ def test_consumer_groups(run, tools, topic):
     group.wait_until_all_is_committed()
 
     assert name in tools("consumer-groups --list --state stable").split()
+    assert [name, "Classic", "consumer"] in table(tools("groups --list"))
     assert table(tools(f"{groups} --describe")) == [
         [name, name, partition, "10", "10", "0", member.id, "/127.0.0.1", "reader"]
         for partition in ["0", "1"]

@@ -144,17 +144,38 @@ pub const INTENDED: &[Intended] = &[
     },
     Intended {
         name: "Broker configs come from the file",
-        reason: "Only those with a counterpart are described, as read-only, and altering one gets \
-                 INVALID_REQUEST. The two replication throttle rates can be altered, and are \
-                 described so; Kafka calls them read-only. There are no cluster-wide dynamic defaults, such as Kafka's for \
-                 `min.insync.replicas`.",
+        reason: "Only those with a counterpart are described, as read-only, and setting one gets \
+                 INVALID_REQUEST with its name. The two replication throttle rates can be set, and \
+                 are described so; Kafka calls them read-only. There are no cluster-wide dynamic \
+                 defaults, such as Kafka's for `min.insync.replicas`, and no broker loggers.",
         patterns: &[
             r"configs::alter(_incrementally)? / broker / .* | responses\[1\].error_code | 0 | 42",
-            r"configs::describe / broker / .* | .*\.config_source | 5 | 4",
+            r"resources::broker_names / .* | results\[1\].configs\[[^\]]+\] | .* | absent",
+            r"resources::list / .* | config_resources\[1\]'? | .*resource_type: 8.* | absent",
             r"configs::describe / broker / .* | .*\.read_only | false | true",
             r"moves::throttles / after .* | .*\.read_only | true | false",
             r"configs::describe / all brokers / .* | .*\[min.insync.replicas\] | .* | absent",
             r".* | .*configs\[min.insync.replicas\].config_source | 3 | 5",
+        ],
+    },
+    Intended {
+        name: "Only a consumer group's configs",
+        reason: "The `share.` and `streams.` group configs are not described, and setting one gets \
+                 INVALID_CONFIG with its name. A group's session timeout may be anything that a \
+                 classic member may ask for, and its heartbeat interval anything shorter; Kafka \
+                 allows 45 to 60 s and 5 to 15 s unless told otherwise.",
+        patterns: &[
+            r"resources::groups / all / .* | .*configs\[(share|streams)\.[^\]]+\] | .* | absent",
+            r"resources::groups / (for share groups|slow heartbeats) / .* | .*\.error_code | (0 | 40|40 | 0)",
+        ],
+    },
+    Intended {
+        name: "Features have one level",
+        reason: "UpdateFeatures succeeds only for the level in force, and otherwise gets \
+                 INVALID_UPDATE_VERSION.",
+        patterns: &[
+            r"resources::features / another level / .* | error_code | 0 | 95",
+            r"resources::features / another level / .* | results\[\] | .* | absent",
         ],
     },
     Intended {

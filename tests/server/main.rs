@@ -5,6 +5,7 @@ mod bad_input;
 mod cleanup;
 mod cli;
 mod consumer_groups;
+mod configs;
 mod damage;
 mod group_commands;
 mod groups;

@@ -64,13 +64,16 @@ fn every_version_of_every_request_can_be_refused() {
     // These have no error for an unknown topic or group.
     let expected = [
         "ApiVersions",
+        "DescribeClientQuotas",
         "DescribeCluster",
         "DescribeLogDirs",
         "FindCoordinator",
         "InitProducerId",
+        "ListConfigResources",
         "ListGroups",
         "ListPartitionReassignments",
         "OffsetFetch",
+        "UpdateFeatures",
     ];
     assert_eq!(Vec::from_iter(accepted), expected);
 }

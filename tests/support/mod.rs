@@ -9,6 +9,7 @@ mod admin;
 pub mod batch;
 pub mod broken;
 mod client;
+pub mod configs;
 pub mod consumers;
 mod etcd;
 pub mod requests;

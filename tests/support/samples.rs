@@ -11,7 +11,7 @@ use kafka_protocol::protocol::Request;
 use super::acls::{self, Acl, READ};
 use super::client::decode_response;
 use super::requests::{self, LATEST, SET, TOPIC};
-use super::{Batch, Client, Topic, consumers, frame, sasl};
+use super::{Batch, Client, Topic, configs, consumers, frame, sasl};
 
 /// Every version of a request that Apache Kafka 4.1 serves.
 pub fn versions<R: Request>() -> RangeInclusive<i16> {
@@ -94,6 +94,9 @@ fn add_admin(samples: &mut Samples, topic: &Topic) {
     samples.add(|_| requests::describe_configs(TOPIC, name, &[key]).with_include_synonyms(true));
     samples.add(|_| requests::alter_configs(TOPIC, name, &[(key, Some(value))]));
     samples.add(|_| requests::incremental_alter_configs(TOPIC, name, &[(SET, key, Some(value))]));
+    samples.add(|version| configs::list_resources(&[TOPIC][..version as usize]));
+    samples.add(|_| configs::update_features(&[("group.version", 1)]));
+    samples.add(|_| configs::describe_quotas(&[("user", 0, Some(name))]));
     samples.add(|_| requests::describe_log_dirs(topic, &[0]));
     samples.add(|_| requests::reassign(name, &[(0, Some(&[1]))]));
     samples.add(|_| requests::list_reassignments(name, &[0]));

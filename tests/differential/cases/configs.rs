@@ -133,10 +133,17 @@ pub fn values(side: &mut Side) {
             &["compact,delete", " delete , compact ", "delete,delete", "Compact", ""],
         ),
         ("compression.type", &["producer", "uncompressed", "zstd", "brotli"]),
+        ("compression.gzip.level", &["-1", "0", "1", "9", "10"]),
+        ("compression.lz4.level", &["0", "1", "17", "18"]),
+        ("compression.zstd.level", &["-131073", "-131072", "22", "23"]),
         ("delete.retention.ms", &["0", "-1"]),
+        ("file.delete.delay.ms", &["0", "-1"]),
         ("flush.messages", &["1", "0"]),
         ("flush.ms", &["0", "-1"]),
         ("index.interval.bytes", &["0", "-1"]),
+        ("leader.replication.throttled.replicas", &["*", "0:1,1:1", "", "0", "*,0:1"]),
+        ("local.retention.bytes", &["-2", "-3"]),
+        ("local.retention.ms", &["-2", "-3"]),
         ("max.compaction.lag.ms", &["1", "0"]),
         ("max.message.bytes", &["0", "-1", "2147483647", "2147483648"]),
         ("message.timestamp.after.max.ms", &["0", "-1"]),
@@ -146,6 +153,8 @@ pub fn values(side: &mut Side) {
         ("min.compaction.lag.ms", &["0", "-1"]),
         ("min.insync.replicas", &["1", "5", "0"]),
         ("preallocate", &["false", "TRUE", "yes"]),
+        ("remote.log.copy.disable", &["true"]),
+        ("remote.log.delete.on.disable", &["true"]),
         ("remote.storage.enable", &["false", "true"]),
         ("retention.bytes", &["-1", "-2", "0"]),
         ("retention.ms", &["-1", "-2", "0", " 5 ", "+5", "1.5", "", "9223372036854775808"]),
@@ -166,4 +175,9 @@ pub fn values(side: &mut Side) {
     let lags =
         [(SET, "min.compaction.lag.ms", Some("10")), (SET, "max.compaction.lag.ms", Some("5"))];
     side.check("compaction lags that cross", &dry_run(&lags));
+
+    let odd =
+        [("retention.ms", " +05"), ("min.cleanable.dirty.ratio", "1"), ("preallocate", "TRUE")];
+    let topic = side.topic("odd", 1, &odd).name;
+    side.check("as they were parsed", &describe_configs(TOPIC, &topic, &odd.map(|(key, _)| key)));
 }

@@ -10,6 +10,7 @@ mod groups;
 mod moves;
 mod offsets;
 mod produce;
+mod resources;
 mod topics;
 mod users;
 
@@ -55,6 +56,11 @@ pub fn all() -> Vec<Scenario> {
         DescribeConfigsRequest => configs::{describe},
         AlterConfigsRequest => configs::{alter},
         IncrementalAlterConfigsRequest => configs::{alter_incrementally, values},
+        DescribeConfigsRequest => resources::{broker_names},
+        IncrementalAlterConfigsRequest => resources::{groups},
+        ListConfigResourcesRequest => resources::{list},
+        UpdateFeaturesRequest => resources::{features},
+        DescribeClientQuotasRequest => resources::{quotas},
         AlterPartitionReassignmentsRequest => moves::{reassign},
         ListPartitionReassignmentsRequest => moves::{list, throttles},
         ElectLeadersRequest => moves::{elect},

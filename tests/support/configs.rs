@@ -1,0 +1,35 @@
+//! Requests about groups' configs, features and quotas.
+
+use kafka_protocol::messages::describe_client_quotas_request::ComponentData;
+use kafka_protocol::messages::update_features_request::FeatureUpdateKey;
+use kafka_protocol::messages::*;
+
+use super::text;
+
+/// The type of resource.
+pub const GROUP: i8 = 32;
+
+pub const HEARTBEAT: &str = "consumer.heartbeat.interval.ms";
+pub const SESSION: &str = "consumer.session.timeout.ms";
+
+pub fn list_resources(kinds: &[i8]) -> ListConfigResourcesRequest {
+    ListConfigResourcesRequest::default().with_resource_types(kinds.to_vec())
+}
+
+pub fn update_features(levels: &[(&str, i16)]) -> UpdateFeaturesRequest {
+    let update = |&(name, level)| {
+        FeatureUpdateKey::default().with_feature(text(name)).with_max_version_level(level)
+    };
+    UpdateFeaturesRequest::default().with_feature_updates(levels.iter().map(update).collect())
+}
+
+/// Each component is a type of entity, a type of match and a name.
+pub fn describe_quotas(filter: &[(&str, i8, Option<&str>)]) -> DescribeClientQuotasRequest {
+    let component = |&(kind, match_type, name): &(_, _, Option<_>)| {
+        ComponentData::default()
+            .with_entity_type(text(kind))
+            .with_match_type(match_type)
+            .with_match(name.map(text))
+    };
+    DescribeClientQuotasRequest::default().with_components(filter.iter().map(component).collect())
+}
