@@ -115,7 +115,7 @@ def test_cluster_and_its_versions(tools, server):
 def test_features(tools):
     levels = re.findall(r"Feature: (\S+).*FinalizedVersionLevel: (\S+)", tools("features describe"))
     assert {("metadata.version", "4.1-IV1"), ("group.version", "1")} <= set(levels)
-    assert "metadata.version was upgraded to 27" in tools("features upgrade --release-version 4.1")
+    assert "was upgraded to 27" in tools("features upgrade --feature metadata.version=27")
     with pytest.raises(RuntimeError, match=r"Could not downgrade metadata\.version to 21"):
         tools("features downgrade --feature metadata.version=21")
 
