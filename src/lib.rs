@@ -22,6 +22,7 @@ mod router;
 mod security;
 mod server;
 mod site;
+mod txn;
 mod types;
 
 #[doc(hidden)]

@@ -12,8 +12,9 @@ use super::table::{Row, TABLE};
 use super::{Context, Handler};
 
 /// Kafka's tools and UIs read the release from the first, where level 27 is 4.1, and from the second
-/// that groups can follow the consumer protocol.
-pub const FEATURES: [(&str, i16); 2] = [("metadata.version", 27), ("group.version", 1)];
+/// that groups can follow the consumer protocol. The third has producers follow KIP-890's second version.
+pub const FEATURES: [(&str, i16); 3] =
+    [("metadata.version", 27), ("group.version", 1), ("transaction.version", 2)];
 
 impl Handler for ApiVersionsRequest {
     async fn handle(self, context: &Context) -> ApiVersionsResponse {

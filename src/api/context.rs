@@ -20,6 +20,7 @@ use crate::metadata::{Image, Metadata, Topic, Whereabouts};
 use crate::net::Step;
 use crate::partition::{Partition, Partitions};
 use crate::security::{Principal, Realm};
+use crate::txn::Transactor;
 use crate::types::{Address, InstanceId, LeaderEpoch, PartitionIndex, PartitionKey};
 
 pub struct Services {
@@ -28,6 +29,7 @@ pub struct Services {
     pub(super) partitions: Arc<Partitions>,
     pub(super) groups: Arc<Coordinator<Groups>>,
     pub(super) realm: Arc<Realm>,
+    pub(super) transactor: Arc<Transactor>,
     pub(super) fetch_sessions: Sessions,
     pub(super) waiting_room: WaitingRoom,
     pub(super) producer_ids: ProducerIds,
@@ -42,6 +44,7 @@ impl Services {
         partitions: Arc<Partitions>,
         groups: Arc<Coordinator<Groups>>,
         realm: Arc<Realm>,
+        transactor: Arc<Transactor>,
     ) -> Self {
         Self {
             config,
@@ -49,6 +52,7 @@ impl Services {
             partitions,
             groups,
             realm,
+            transactor,
             fetch_sessions: Sessions::default(),
             waiting_room: WaitingRoom::default(),
             producer_ids: ProducerIds::default(),

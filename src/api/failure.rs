@@ -87,6 +87,12 @@ impl From<PartitionError> for Failure {
             P::Log(LogError::Sequence(SequenceError::OutOfOrder { .. })) => {
                 E::OutOfOrderSequenceNumber
             }
+            P::Log(LogError::Sequence(
+                SequenceError::NotInTransaction | SequenceError::InTransaction,
+            )) => E::InvalidTxnState,
+            P::Log(LogError::Sequence(SequenceError::CoordinatorFenced { .. })) => {
+                E::TransactionCoordinatorFenced
+            }
             P::Log(LogError::Batch(_) | LogError::OutOfPlace { .. }) => E::CorruptMessage,
             // The server's log names the file. Its paths are none of a client's business.
             P::Log(LogError::Damaged(_) | LogError::Disk(_)) => return E::KafkaStorageError.into(),

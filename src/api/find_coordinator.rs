@@ -1,4 +1,5 @@
-//! FindCoordinator: the owner of the partition that holds a group. From v4 it takes several keys.
+//! FindCoordinator: the owner of the partition that holds a group or a transactional id.
+//! From v4 it takes several keys.
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::find_coordinator_response::Coordinator;
@@ -7,13 +8,16 @@ use kafka_protocol::messages::{BrokerId, FindCoordinatorRequest, FindCoordinator
 use super::brokers::{Broker, Brokers};
 use super::failure::{Failure, report};
 use super::{Context, Handler};
-use crate::types::OFFSETS_TOPIC;
+use crate::types::{OFFSETS_TOPIC, TRANSACTIONS_TOPIC};
 
 const GROUP: i8 = 0;
 const TRANSACTION: i8 = 1;
 
 impl Handler for FindCoordinatorRequest {
     async fn handle(self, context: &Context) -> FindCoordinatorResponse {
+        if self.key_type == TRANSACTION {
+            context.transactor.found().await;
+        }
         let brokers = Brokers::of(context);
         let locate = |key| {
             let found = Coordinator::default().with_key(key);
@@ -52,9 +56,9 @@ fn find<'a>(
             let offsets = context.topic(OFFSETS_TOPIC)?;
             offsets.placement(context.groups.partition_of(key)).and_then(|it| brokers.owner(it))
         }
-        // The producer goes on to InitProducerId, which tells it that there are no transactions.
-        // COORDINATOR_NOT_AVAILABLE would have it retry in silence.
-        TRANSACTION => brokers.iter().find(|it| it.id == context.metadata.here().0),
+        TRANSACTION => context.topic(TRANSACTIONS_TOPIC).ok().and_then(|topic| {
+            brokers.owner(topic.placement(context.transactor.partition_of(key)?)?)
+        }),
         _ => {
             return Err(Failure::new(ResponseError::InvalidRequest, "no such kind of coordinator"));
         }

@@ -23,7 +23,7 @@ use crate::types::{LeaderEpoch, PartitionIndex};
 
 impl Handler for OffsetFetchRequest {
     async fn handle(self, context: &Context) -> OffsetFetchResponse {
-        let batched = context.version >= 8;
+        let (batched, require_stable) = (context.version >= 8, self.require_stable);
         let mut wanted = if batched { self.groups } else { vec![only_group(self)] };
         let mut seen = HashSet::new();
         wanted.retain(|group| seen.insert(group.group_id.clone()));
@@ -34,12 +34,16 @@ impl Handler for OffsetFetchRequest {
                 let (id, image) = (group.group_id.as_str(), step.image);
                 let epoch = (group.member_epoch >= 0).then_some(Generation(group.member_epoch));
                 groups.admit_fetch(id, group.member_id.as_deref(), epoch)?;
-                Ok(match &group.topics {
+                let mut topics = match &group.topics {
                     Some(topics) => named(topics, |topic, index| {
                         groups.offset(id, topic, index).filter(|it| is_current(it, image))
                     }),
                     None => all(groups, id, image),
-                })
+                };
+                if require_stable {
+                    withhold_unstable(&mut topics, groups, id);
+                }
+                Ok(topics)
             },
         );
         let mut groups = found.await.into_iter().zip(&wanted).map(|(found, group)| {
@@ -89,6 +93,18 @@ fn all(groups: &Groups, id: &str, image: &Image) -> Vec<OffsetFetchResponseTopic
             .with_partitions(partitions.collect())
     });
     topics.collect()
+}
+
+/// A transaction may yet move these, so their reader is to ask again (KIP-447).
+fn withhold_unstable(topics: &mut [OffsetFetchResponseTopics], groups: &Groups, id: &str) {
+    for OffsetFetchResponseTopics { name, partitions, .. } in topics {
+        for found in partitions {
+            if groups.is_pending(id, name, PartitionIndex(found.partition_index)) {
+                let code = ResponseError::UnstableOffsetCommit.code();
+                *found = partition(found.partition_index, None).with_error_code(code);
+            }
+        }
+    }
 }
 
 fn partition(index: i32, committed: Option<&Committed>) -> OffsetFetchResponsePartitions {

@@ -26,6 +26,7 @@ mod site_tests;
 mod tests;
 mod tls;
 mod topic;
+mod transactions;
 mod validate;
 mod value;
 
@@ -49,3 +50,4 @@ pub use tls::{ClientTls, PeerTls, ServerTls};
 pub use topic::{
     Kind, Support, TOPIC_KEYS, TopicConfig, TopicConfigError, TopicKey, TopicOverrides,
 };
+pub use transactions::TransactionsConfig;

@@ -134,6 +134,10 @@ const SECTIONS: &[(&str, &[Key])] = &[
         ("clock_skew", Value("30s"), "How far the issuer's clock may be from this one."),
         ("refresh_period", Value("5m"), "How often the keys are read again. A token with an unknown key has them read sooner."),
     ]),
+    ("[transactions]", &[
+        ("max_timeout", Value("15m"), "The longest `transaction.timeout.ms` that a producer may ask for."),
+        ("id_retention", Value("7d"), "How long a [transactional id](transactions.md) is kept after its last transaction."),
+    ]),
     ("[flow]", &[
         ("memory", Value("256MiB"), "The most request and response bytes in flight."),
     ]),

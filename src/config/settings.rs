@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
+use super::transactions::TransactionsConfig;
 use super::{
     AdminConfig, FanoutConfig, Mechanism, PeerConfig, RouterConfig, SecurityConfig, ServerTls,
     SiteConfig, TopicOverrides, security, value,
@@ -29,6 +30,7 @@ pub struct Config {
     pub topics: TopicsConfig,
     pub groups: GroupsConfig,
     pub security: SecurityConfig,
+    pub transactions: TransactionsConfig,
     pub flow: FlowConfig,
     #[serde(rename = "router")]
     pub routers: Vec<RouterConfig>,
@@ -187,6 +189,7 @@ impl Default for Config {
             topics: TopicsConfig::default(),
             groups: GroupsConfig::default(),
             security: SecurityConfig::default(),
+            transactions: TransactionsConfig::default(),
             flow: FlowConfig::default(),
             routers: Vec::new(),
             fanouts: Vec::new(),

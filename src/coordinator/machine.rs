@@ -3,7 +3,9 @@
 use std::time::Instant;
 
 use crate::metadata::Image;
-use crate::types::Timestamp;
+use crate::partition::Clearance;
+use crate::protocol::Marker;
+use crate::types::{Author, ProducerId, Timestamp};
 
 /// The state kept in one partition of an internal topic. It touches no clock, disk or socket.
 ///
@@ -15,6 +17,12 @@ pub trait Machine: Sized + Send + 'static {
     type Reply: Send;
 
     fn apply(&mut self, record: &Self::Record);
+
+    /// Takes a record of a producer's transaction, which counts only if that is committed.
+    fn apply_pending(&mut self, _: &Self::Record, _: ProducerId) {}
+
+    /// Settles the producer's pending records, of which there may be none.
+    fn apply_marker(&mut self, _: Marker, _: ProducerId) {}
 
     /// The replay is over, and requests will follow.
     fn on_loaded(&mut self, now: Now);
@@ -65,6 +73,8 @@ pub struct Step<'a, M: Machine> {
     /// Sent once this step's records, and all before them, are committed.
     pub replies: Vec<(Ticket, M::Reply)>,
     pub jobs: Vec<Job<M>>,
+    /// Whose transaction the records are part of.
+    pub(super) transaction: Option<(Author, Clearance)>,
 }
 
 /// Work that is too slow for an operation. It gives the operation that takes in its result.
@@ -73,7 +83,8 @@ pub type Sequel<M> = Box<dyn FnOnce(&mut M, &mut Step<M>) + Send>;
 
 impl<'a, M: Machine> Step<'a, M> {
     pub fn at(now: Now, image: &'a Image) -> Self {
-        Self { now, image, records: Vec::new(), replies: Vec::new(), jobs: Vec::new() }
+        let (records, replies, jobs) = Default::default();
+        Self { now, image, records, replies, jobs, transaction: None }
     }
 
     /// Runs `work` on another thread, after the shard's earlier jobs, and `then` as an operation.

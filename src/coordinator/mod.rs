@@ -5,15 +5,19 @@
 //! epoch at which the shard was loaded. So operations overlap their commits, and no answer shows
 //! state that could yet be lost.
 
+pub mod fields;
 mod machine;
 mod records;
 mod shard;
+mod tenure;
 #[cfg(test)]
 mod tests;
+mod transact;
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
@@ -22,9 +26,16 @@ use tokio::time::Instant;
 pub use self::machine::Job;
 pub use self::machine::{Machine, Now, Step, Stored, Ticket, Unreadable};
 use self::shard::{Held, Shard};
-use crate::metadata::{Image, Metadata};
+use self::tenure::Attendant;
+pub use self::tenure::Tenure;
+use crate::metadata::{Image, Layout, Metadata, NewTopic};
 use crate::partition::HostedTopic;
-use crate::types::PartitionIndex;
+use crate::types::{LeaderEpoch, PartitionIndex};
+
+/// As in Kafka, so that a key lands on the same partition of both.
+const SHARDS: i32 = 50;
+/// A shard replays its partition when it loads, and the last segment is never compacted.
+const SEGMENT_BYTES: u64 = 16 << 20;
 
 /// Most loads end sooner than a client would retry.
 const LOAD_PATIENCE: Duration = Duration::from_secs(1);
@@ -33,7 +44,7 @@ const COMMIT_PATIENCE: Duration = Duration::from_secs(5);
 
 /// Why an operation has no result. All three tell a client to try again; after the first two, the
 /// operation may have taken effect.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum CoordinatorError {
     NotOwner,
     Unavailable,
@@ -53,11 +64,20 @@ impl<M: Machine> Coordinator<M> {
         metadata: &Arc<Metadata>,
         blank: impl Fn() -> M + Clone + Send + 'static,
     ) -> Self {
+        Self::start_attended(topic, metadata, blank, None)
+    }
+
+    pub fn start_attended(
+        topic: &HostedTopic,
+        metadata: &Arc<Metadata>,
+        blank: impl Fn() -> M + Clone + Send + 'static,
+        attendant: Option<Attendant<M>>,
+    ) -> Self {
         let shards: Vec<_> =
             topic.partitions.iter().map(|it| Shard::new(it.clone(), metadata.clone())).collect();
         let mut tasks = JoinSet::new();
         for shard in &shards {
-            tasks.spawn(shard.clone().drive(blank.clone()));
+            tasks.spawn(shard.clone().drive(blank.clone(), attendant.clone()));
         }
         tasks.spawn(follow_metadata(shards.clone(), metadata.clone()));
         Self { shards, _tasks: tasks }
@@ -74,8 +94,18 @@ impl<M: Machine> Coordinator<M> {
         key: &str,
         operation: impl FnOnce(&mut M, &mut Step<M>) -> T,
     ) -> Result<T, CoordinatorError> {
+        self.run_under_epoch(key, operation).await.map(|(result, _)| result)
+    }
+
+    /// The same, with the epoch that the shard was loaded for.
+    pub async fn run_under_epoch<T>(
+        &self,
+        key: &str,
+        operation: impl FnOnce(&mut M, &mut Step<M>) -> T,
+    ) -> Result<(T, LeaderEpoch), CoordinatorError> {
         let held = self.shard(key).run(Instant::now() + LOAD_PATIENCE, operation).await?;
-        held.release(Instant::now() + COMMIT_PATIENCE).await
+        let epoch = held.until.epoch;
+        Ok((held.release(Instant::now() + COMMIT_PATIENCE).await?, epoch))
     }
 
     /// Runs an operation that is answered through a ticket, perhaps by a later operation.
@@ -123,6 +153,20 @@ impl<M: Machine> Coordinator<M> {
 
     fn shard(&self, key: &str) -> &Shard<M> {
         &self.shards[shard_index(key, self.shards.len())]
+    }
+}
+
+/// The topic for a coordinator. `compression` is what Kafka shows for its own.
+pub fn internal_topic(name: &str, compression: &str) -> NewTopic {
+    let overrides = [
+        ("cleanup.policy", "compact".to_owned()),
+        ("compression.type", compression.to_owned()),
+        ("segment.bytes", SEGMENT_BYTES.to_string()),
+    ];
+    NewTopic {
+        layout: Layout::Counts { partitions: Some(SHARDS), replicas: None },
+        overrides: overrides.into_iter().map(|(name, value)| (name.to_owned(), value)).collect(),
+        ..NewTopic::named(name)
     }
 }
 

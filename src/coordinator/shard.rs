@@ -14,6 +14,8 @@ use tokio::time::{Instant, sleep, timeout_at};
 use super::CoordinatorError;
 use super::machine::{Job, Machine, Now, Step, Ticket};
 use super::records::{self, LoadError};
+use super::tenure::{Attendant, Tenure};
+use crate::log::Ending;
 use crate::metadata::{Image, Metadata};
 use crate::partition::{Partition, PartitionError, Written};
 use crate::types::{LeaderEpoch, Timestamp, blocking};
@@ -27,13 +29,15 @@ static JOB_TURNS: Semaphore = Semaphore::const_new(2);
 type Waiter<M> = oneshot::Sender<Held<<M as Machine>::Reply>>;
 
 pub struct Shard<M: Machine> {
-    partition: Arc<Partition>,
+    pub partition: Arc<Partition>,
     metadata: Arc<Metadata>,
     state: Mutex<Result<Loaded<M>, CoordinatorError>>,
     /// Told when the state is replaced.
     replaced: Notify,
     /// Tells the shard's task that its alarm is too late, or that the machine is gone.
     stirred: Notify,
+    /// Tells the attendant that records were appended.
+    pub written: Notify,
 }
 
 struct Loaded<M: Machine> {
@@ -50,9 +54,9 @@ struct Loaded<M: Machine> {
 
 /// A result that may not be shown until the state behind it is committed.
 pub struct Held<T> {
-    result: T,
+    pub result: T,
     partition: Arc<Partition>,
-    until: Written,
+    pub until: Written,
 }
 
 impl<T> Held<T> {
@@ -74,6 +78,7 @@ impl<M: Machine> Shard<M> {
             state,
             replaced: Notify::new(),
             stirred: Notify::new(),
+            written: Notify::new(),
         })
     }
 
@@ -84,7 +89,31 @@ impl<M: Machine> Shard<M> {
         operation: impl FnOnce(&mut M, &mut Step<M>) -> T,
     ) -> Result<Held<T>, CoordinatorError> {
         self.await_load(deadline).await;
+        self.run_now(operation)
+    }
+
+    pub fn run_now<T>(
+        &self,
+        operation: impl FnOnce(&mut M, &mut Step<M>) -> T,
+    ) -> Result<Held<T>, CoordinatorError> {
         self.step(|loaded, step| operation(&mut loaded.machine, step))
+    }
+
+    /// A marker that is refused has changed nothing, so the machine stays.
+    pub fn mark(
+        &self,
+        ending: &Ending,
+        epoch: Option<LeaderEpoch>,
+    ) -> Result<Written, PartitionError> {
+        let mut state = self.state.lock();
+        let current = |it: &&mut Loaded<M>| epoch.is_none_or(|epoch| epoch == it.applied.epoch);
+        let loaded = state.as_mut().ok().filter(current).ok_or(PartitionError::NotOwner)?;
+        let is_new;
+        (loaded.applied, is_new) = self.partition.mark(ending, Some(loaded.applied.epoch))?;
+        if is_new {
+            loaded.machine.apply_marker(ending.marker, ending.author.id);
+        }
+        Ok(loaded.applied)
     }
 
     /// Like [`Shard::run`], for an operation whose reply goes to `waiter`.
@@ -113,13 +142,17 @@ impl<M: Machine> Shard<M> {
     }
 
     /// Follows the partition's ownership for as long as the coordinator lives.
-    pub async fn drive(self: Arc<Self>, blank: impl Fn() -> M + Clone) {
+    pub async fn drive(
+        self: Arc<Self>,
+        blank: impl Fn() -> M + Clone,
+        attendant: Option<Attendant<M>>,
+    ) {
         let mut ownership = self.partition.ownership();
         loop {
             let epoch = *ownership.borrow_and_update();
             if let Some(epoch) = epoch {
                 tokio::select! {
-                    () = self.serve(epoch, blank.clone()) => {}
+                    () = self.serve(epoch, blank.clone(), attendant.as_ref()) => {}
                     _ = ownership.changed() => continue,
                 }
             } else {
@@ -130,7 +163,12 @@ impl<M: Machine> Shard<M> {
     }
 
     /// Returns only if the log cannot be loaded, which no retry would change.
-    async fn serve(&self, epoch: LeaderEpoch, blank: impl Fn() -> M) {
+    async fn serve(
+        self: &Arc<Self>,
+        epoch: LeaderEpoch,
+        blank: impl Fn() -> M,
+        attendant: Option<&Attendant<M>>,
+    ) {
         // A partition hears of a change before the image does. The records may name a topic that
         // came with the same change, which the machine would take for deleted.
         let key = self.partition.key();
@@ -145,7 +183,13 @@ impl<M: Machine> Shard<M> {
                 Ok(loaded) => {
                     self.replace(Ok(loaded));
                     self.on_metadata();
+                    let tenure = Tenure { shard: self.clone(), index: key.index, epoch };
+                    let attending = match attendant {
+                        Some(attend) => attend(tenure),
+                        None => Box::pin(std::future::pending()),
+                    };
                     tokio::select! {
+                        () = attending => {}
                         () = self.run_timers() => {}
                         () = self.run_jobs(queue) => {}
                     }
@@ -216,10 +260,15 @@ impl<M: Machine> Shard<M> {
         let image = self.metadata.image();
         let mut step = Step::at(now(), &image);
         let result = operation(loaded, &mut step);
-        let Step { now, records, replies, jobs, .. } = step;
+        let Step { now, records, replies, jobs, transaction, .. } = step;
         drop(image);
-        match records::append(&self.partition, loaded.applied.epoch, &records, now.wall) {
-            Ok(written) => loaded.applied = written.unwrap_or(loaded.applied),
+        let epoch = loaded.applied.epoch;
+        match records::append(&self.partition, epoch, &records, transaction, now.wall) {
+            Ok(None) => {}
+            Ok(Some(written)) => {
+                loaded.applied = written;
+                self.written.notify_one();
+            }
             Err(error) => {
                 tracing::warn!("cannot append to {}, so it is unloaded: {error}", self.partition);
                 metrics::counter!("sluicegate_coordinator_failed_appends_total").increment(1);

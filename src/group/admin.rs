@@ -54,14 +54,14 @@ impl Groups {
         all.filter(|(_, residents)| !residents.is_empty())
     }
 
-    /// Deletes a group that has no members, with its offsets.
+    /// Deletes a group that has no members and no part in a transaction, with its offsets.
     pub fn delete(&mut self, id: &str, step: &mut Step) -> Result<(), GroupError> {
         let group = self.groups.get(id).ok_or(GroupError::GroupNotFound)?;
-        if !group.is_empty() {
+        if !group.is_empty() || !group.offsets.pending.is_empty() {
             return Err(GroupError::GroupNotEmpty);
         }
         let id = group.id().clone();
-        let offsets = self.delete_offsets_where(&id, step, |_, _| true);
+        let offsets = self.delete_offsets_where(&id, step, |_, _, _| true);
         tracing::info!(group = ?id, offsets, "group deleted");
         self.erase(&id, step);
         Ok(())

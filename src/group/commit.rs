@@ -1,5 +1,6 @@
 //! Committing, reading and deleting offsets.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use metrics::counter;
@@ -11,7 +12,8 @@ use super::offsets::weight;
 use super::record::Record;
 use super::shard::check_id;
 use super::{Committed, GroupError, Groups, Name, Step, limits};
-use crate::types::{LeaderEpoch, Offset, PartitionIndex, TopicId};
+use crate::coordinator::Machine;
+use crate::types::{LeaderEpoch, Offset, PartitionIndex, ProducerId, TopicId};
 
 pub struct Commit<'a> {
     pub claim: Claim<'a>,
@@ -52,18 +54,55 @@ impl Groups {
         if id.len() > limits::NAME_BYTES {
             return Err(GroupError::InvalidGroupId);
         }
+        self.admit_commit(id, commit, step)?;
+        self.store(id, commit, None, step)
+    }
+
+    /// The same, in a producer's transaction. Only a member that is named is checked (KIP-447).
+    pub fn commit_pending(
+        &mut self,
+        id: &str,
+        commit: &Commit,
+        producer: ProducerId,
+        step: &mut Step,
+    ) -> Result<Vec<Result<(), GroupError>>, GroupError> {
+        check_id(id)?;
+        let Commit { claim: Claim { member_id, instance_id }, generation, .. } = *commit;
+        if generation.is_some() || !member_id.is_empty() || instance_id.is_some() {
+            match self.admit_commit(id, commit, step) {
+                // A producer cannot take part in a rebalance, and need not wait for its end.
+                Err(GroupError::RebalanceInProgress) => {}
+                Err(GroupError::GroupNotFound | GroupError::StaleMemberEpoch) => {
+                    return Err(GroupError::IllegalGeneration);
+                }
+                admitted => admitted?,
+            }
+        }
+        self.store(id, commit, Some(producer), step)
+    }
+
+    fn admit_commit(&mut self, id: &str, commit: &Commit, step: &Step) -> Result<(), GroupError> {
         let Commit { claim, generation, knows_member_epochs, .. } = *commit;
         let admit = |group: &mut Group| match group.consumer() {
             Some(group) => group.admit_commit(claim.member_id, generation, knows_member_epochs),
             None => group.classic.admit_commit(claim, generation, step.now),
         };
         match self.edit(id, admit) {
-            Some(admitted) => admitted?,
-            None if commit.generation.is_some() => return Err(GroupError::GroupNotFound),
-            None => {}
+            Some(admitted) => admitted,
+            None if generation.is_some() => Err(GroupError::GroupNotFound),
+            None => Ok(()),
         }
+    }
+
+    fn store(
+        &mut self,
+        id: &str,
+        commit: &Commit,
+        transaction: Option<ProducerId>,
+        step: &mut Step,
+    ) -> Result<Vec<Result<(), GroupError>>, GroupError> {
         let accepted = commit.partitions.iter().filter(|partition| partition.check().is_ok());
-        self.check_room(id, accepted.clone())?;
+        self.check_room(id, accepted.clone(), transaction.is_none())?;
         counter!(OFFSETS_COMMITTED).increment(accepted.clone().count() as u64);
 
         let group = Name::from(id);
@@ -77,7 +116,12 @@ impl Groups {
                 expires_at: commit.retention.map(|retention| step.now.wall.plus(retention)),
             });
             let (group, topic) = (group.clone(), new.topic.clone());
-            self.write(Record::Offset { group, topic, partition: new.partition, value }, step);
+            let record = Record::Offset { group, topic, partition: new.partition, value };
+            match transaction {
+                Some(producer) => self.apply_pending(&record, producer),
+                None => self.apply(&record),
+            }
+            step.records.push(record);
         }
         self.review_soon(id, step.now);
         Ok(commit.partitions.iter().map(PartitionCommit::check).collect())
@@ -87,10 +131,11 @@ impl Groups {
         &self,
         id: &str,
         partitions: impl Iterator<Item = &'a PartitionCommit<'a>>,
+        replaces: bool,
     ) -> Result<(), GroupError> {
         let (mut size, mut growth) = (0, 0);
         for new in partitions {
-            let old = self.offset(id, &new.topic, new.partition);
+            let old = self.offset(id, &new.topic, new.partition).filter(|_| replaces);
             let before = old.map_or(0, |old| weight(id, &new.topic, &old.metadata));
             let after = weight(id, &new.topic, new.metadata);
             size += after;
@@ -121,6 +166,11 @@ impl Groups {
         self.groups.get(id)?.offsets.get(topic, partition)
     }
 
+    /// Whether an open transaction has an offset for the partition.
+    pub fn is_pending(&self, id: &str, topic: &str, partition: PartitionIndex) -> bool {
+        self.groups.get(id).is_some_and(|group| group.offsets.pending.holds(topic, partition))
+    }
+
     /// All of a group's offsets, in order of topic and partition.
     pub fn offsets(&self, id: &str) -> impl Iterator<Item = (&Name, PartitionIndex, &Committed)> {
         self.groups.get(id).into_iter().flat_map(|group| group.offsets.iter())
@@ -143,7 +193,8 @@ impl Groups {
             if subscribed.as_ref().is_none_or(|topics| topics.contains(topic.as_bytes())) {
                 return Err(GroupError::SubscribedToTopic);
             }
-            if self.offset(id, topic, partition).is_some() {
+            if self.offset(id, topic, partition).is_some() || self.is_pending(id, topic, partition)
+            {
                 let (group, topic) = (group.clone(), topic.into());
                 self.write(Record::Offset { group, topic, partition, value: None }, step);
             }
@@ -154,15 +205,17 @@ impl Groups {
         Ok(outcomes)
     }
 
-    /// Deletes the offsets of a group that are `doomed`, and returns how many there were.
+    /// Deletes the offsets of a group that are `doomed`, and returns how many there were. It is told
+    /// of pending ones too, and whether their partition has any.
     pub(super) fn delete_offsets_where(
         &mut self,
         id: &Name,
         step: &mut Step,
-        mut doomed: impl FnMut(&str, &Committed) -> bool,
+        mut doomed: impl FnMut(&str, &Committed, bool) -> bool,
     ) -> usize {
-        let tombstones: Vec<_> = (self.offsets(id))
-            .filter(|(topic, _, committed)| doomed(topic, committed))
+        let Some(Group { offsets, .. }) = self.groups.get(id) else { return 0 };
+        let tombstones: BTreeSet<_> = (offsets.iter().chain(offsets.pending.iter()))
+            .filter(|(topic, index, it)| doomed(topic, it, offsets.pending.holds(topic, *index)))
             .map(|(topic, partition, _)| (topic.clone(), partition))
             .collect();
         let count = tombstones.len();

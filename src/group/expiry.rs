@@ -41,14 +41,19 @@ impl Groups {
         }
         let expiry = expiry_rule(group, self.settings.offset_retention);
         let unused = group.is_empty() && group.classic.is_unused();
-        let expired = self.delete_offsets_where(id, step, |topic, committed| {
-            expiry(topic, committed).is_some_and(|at| at <= now.wall)
+        let expired = self.delete_offsets_where(id, step, |topic, committed, is_pending| {
+            !is_pending && expiry(topic, committed).is_some_and(|at| at <= now.wall)
         });
         counter!(OFFSETS_EXPIRED).increment(expired as u64);
         if expired > 0 {
             tracing::info!(group = ?id, offsets = expired, "offsets expired");
         }
-        if unused && self.offsets(id).next().is_none() {
+        if !self.groups[id].offsets.pending.is_empty() {
+            // A marker sets no timer.
+            let review_at = Some(self.next_review(now));
+            self.edit(id, |group| group.review_at = review_at);
+            return;
+        } else if unused && self.offsets(id).next().is_none() {
             return self.erase(id, step);
         }
         let next = self.offsets(id).filter_map(|(topic, _, offset)| expiry(topic, offset)).min();
@@ -70,7 +75,7 @@ impl Groups {
             return;
         }
         for id in self.groups.keys().cloned().collect::<Vec<_>>() {
-            if self.delete_offsets_where(&id, step, |_, offset| !exists(offset.topic_id)) > 0 {
+            if self.delete_offsets_where(&id, step, |_, offset, _| !exists(offset.topic_id)) > 0 {
                 self.review_soon(&id, step.now);
             }
         }

@@ -17,6 +17,7 @@ mod limits;
 mod locality;
 mod metrics;
 mod offsets;
+mod pending;
 mod record;
 mod requests;
 mod shard;
@@ -32,6 +33,7 @@ pub use classic::{
     Subscription, Sync,
 };
 pub use commit::{Commit, PartitionCommit};
+pub use consumer::compile_pattern;
 pub use error::GroupError;
 pub use locality::Resident;
 pub use offsets::Committed;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::pending::Pending;
 use super::{Name, limits};
 use crate::types::{LeaderEpoch, Offset, PartitionIndex, Timestamp, TopicId};
 
@@ -22,6 +23,7 @@ pub struct Offsets {
     topics: BTreeMap<Name, BTreeMap<PartitionIndex, Committed>>,
     count: usize,
     bytes: usize,
+    pub pending: Pending,
 }
 
 /// What an offset counts against the limits. Every record repeats both names, so counting them
@@ -36,7 +38,11 @@ impl Offsets {
     }
 
     pub fn bytes(&self) -> usize {
-        self.bytes
+        self.bytes + self.pending.bytes()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.count == 0 && self.pending.is_empty()
     }
 
     pub fn get(&self, topic: &str, partition: PartitionIndex) -> Option<&Committed> {
@@ -59,7 +65,9 @@ impl Offsets {
         }
     }
 
+    /// Pending offsets of the partition go too.
     pub fn remove(&mut self, group: &str, topic: &str, partition: PartitionIndex) {
+        self.pending.remove(group, topic, partition);
         let Some(partitions) = self.topics.get_mut(topic) else { return };
         let Some(old) = partitions.remove(&partition) else { return };
         if partitions.is_empty() {

@@ -17,7 +17,9 @@ use super::{GroupError, Name, Reply, Step, limits};
 use crate::config::GroupsConfig;
 use crate::coordinator::{Machine, Now};
 use crate::metadata::GroupConfigs;
+use crate::protocol::Marker;
 use crate::types::TopicId;
+use crate::types::{ProducerId, TopicId};
 
 pub struct Groups {
     pub(super) settings: GroupsConfig,
@@ -28,6 +30,8 @@ pub struct Groups {
     /// whether a change of metadata concerns this shard.
     pub(super) topics: HashSet<TopicId>,
     pub(super) catalogue: Catalogue,
+    /// The groups that have offsets in each producer's open transaction.
+    awaiting: HashMap<ProducerId, HashSet<Name>>,
     timers: BTreeSet<(Instant, Name)>,
     tally: Tally,
 }
@@ -40,6 +44,7 @@ impl Groups {
             groups: HashMap::new(),
             topics: HashSet::new(),
             catalogue: Catalogue::default(),
+            awaiting: HashMap::new(),
             timers: BTreeSet::new(),
             tally: Tally::default(),
         }
@@ -131,6 +136,7 @@ impl Machine for Groups {
                 self.create(id);
                 self.topics.insert(committed.topic_id);
                 self.edit(id, |group| {
+                    group.offsets.pending.outdate(topic, *partition);
                     group.offsets.insert(id, topic, *partition, committed.clone());
                 });
             }
@@ -144,7 +150,7 @@ impl Machine for Groups {
             Record::Group { group: id, value: None } => {
                 self.forget_classic(id);
                 // It also marks a change of protocol, which keeps the offsets.
-                let is_vacant = |it: &Group| it.consumer.is_none() && it.offsets.count() == 0;
+                let is_vacant = |it: &Group| it.consumer.is_none() && it.offsets.is_empty();
                 if self.groups.get(id).is_some_and(is_vacant) {
                     self.remove(id);
                 }
@@ -157,6 +163,27 @@ impl Machine for Groups {
                     group.consumer.take_if(|consumer| !consumer.has_records());
                 });
             }
+        }
+    }
+
+    fn apply_pending(&mut self, record: &Record, producer: ProducerId) {
+        let Record::Offset { group: id, topic, partition, value: Some(value) } = record else {
+            unreachable!("a transaction only commits offsets");
+        };
+        self.create(id);
+        self.topics.insert(value.topic_id);
+        self.awaiting.entry(producer).or_default().insert(id.clone());
+        let key = (&**id, topic, *partition);
+        self.edit(id, |group| group.offsets.pending.insert(key, producer, value.clone()));
+    }
+
+    fn apply_marker(&mut self, marker: Marker, producer: ProducerId) {
+        for id in self.awaiting.remove(&producer).into_iter().flatten() {
+            self.edit(&id, |Group { offsets, .. }| {
+                for (topic, partition, value) in offsets.pending.settle(&id, producer, marker) {
+                    offsets.insert(&id, &topic, partition, value);
+                }
+            });
         }
     }
 

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use twox_hash::XxHash64;
 
 use super::error::LogError;
+use super::ledger::Pass;
 use super::segment::{Segment, SegmentId, how_many_fit};
 use super::state::{Log, State};
 use crate::config::TopicConfig;
@@ -32,32 +33,45 @@ impl Appended {
 
 impl Log {
     /// Gives a batch the next offsets. A retry is not stored again, and gets its first place.
+    /// One that begins a transaction here needs a pass.
     pub fn append(
         self: &Arc<Self>,
-        mut batch: Batch,
+        batch: Batch,
+        pass: Option<Pass>,
         epoch: LeaderEpoch,
         config: &TopicConfig,
         now: Timestamp,
     ) -> Result<Appended, LogError> {
         let mut state = self.serving()?;
-        if let Some(earlier) = state.ledger.producers.check(&batch.header)? {
+        if let Some(earlier) = state.ledger.check(&batch.header, pass)? {
             return Ok(earlier);
         }
+        let written = self.write_next(&mut state, batch, epoch, config, now);
+        drop(state);
+        written.map_err(|error| {
+            self.expect_retry(&batch.header, now);
+            self.suffer(error)
+        })
+    }
+
+    pub(super) fn write_next(
+        self: &Arc<Self>,
+        state: &mut State,
+        mut batch: Batch,
+        epoch: LeaderEpoch,
+        config: &TopicConfig,
+        now: Timestamp,
+    ) -> Result<Appended, LogError> {
         batch.header.stamp(state.ledger.end, epoch);
         let bytes = (&batch.header.as_bytes()[..], batch.body);
-        let written = self.write(&mut state, std::iter::once(batch), bytes, config, now);
-        drop(state);
-        if let Err(error) = written {
-            self.expect_retry(&batch.header, now);
-            return Err(self.suffer(error));
-        }
+        self.write(state, std::iter::once(batch), bytes, config, now)?;
         Ok(Appended::of(&batch.header))
     }
 
     /// Notes that a batch was refused with an error that makes its producer send it again.
     pub fn expect_retry(&self, header: &Header, now: Timestamp) {
         if let Some(producer) = header.producer() {
-            self.state.lock().ledger.producers.expect_retry(producer, now);
+            self.state.lock().ledger.expect_retry(producer, now);
         }
     }
 

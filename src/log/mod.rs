@@ -20,12 +20,13 @@ mod state;
 mod store;
 #[cfg(test)]
 mod tests;
+mod transact;
 
 pub use append::Appended;
 pub use error::{LogError, StoreError};
+pub use ledger::{ActiveProducer, Ending, Pass, SequenceError};
 #[cfg(test)]
-pub use ledger::Epochs;
-pub use ledger::SequenceError;
+pub use ledger::{Epochs, Ledger};
 pub use read::{Payload, SegmentFile, Slice, Wanted};
 pub use scan::Found;
 pub use state::{Bounds, Log, LogName, Watcher};

@@ -34,7 +34,7 @@ impl Log {
         now: Timestamp,
     ) -> Result<(), LogError> {
         let mut state = self.serving()?;
-        state.ledger.producers.expire(now);
+        state.ledger.expire_producers(now);
         let expired =
             if config.delete { state.expired_segments(config, committed, now) } else { 0 };
         let Some(last) = expired.max(state.dead_segments()).checked_sub(1) else {

@@ -20,7 +20,7 @@ pub use client::{Client, ClientError, ClientSettings, Tags};
 pub use connection::{Session, Step};
 pub use listener::{Accepted, Listener};
 pub use outgoing::Outgoing;
-pub use peer::{Channel, ChannelError, Credentials, Peer, serve_peers};
+pub use peer::{Channel, ChannelError, Credentials, Peer, Purpose, serve_peers};
 pub use transport::Transport;
 
 /// Why the server closes a connection.

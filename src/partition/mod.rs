@@ -16,6 +16,7 @@ mod replica;
 mod state;
 #[cfg(test)]
 mod tests;
+mod transact;
 mod upkeep;
 mod write;
 
@@ -28,5 +29,6 @@ pub use read::{Isolation, Lookup};
 pub use replica::{Duty, History, Repair, Replica};
 pub use replica::{Position, Verdict};
 pub use state::{Marks, Partition, Source};
+pub use transact::Clearance;
 pub use upkeep::{keep_up, remove_deleted};
 pub use write::{Acks, Written};

@@ -225,6 +225,10 @@ impl Role {
     pub fn placement(&self, index: PartitionIndex) -> Option<&Placement> {
         self.topic.placement(index).filter(|_| !self.deleted)
     }
+
+    pub fn is_replica(&self, index: PartitionIndex, id: InstanceId) -> bool {
+        self.placement(index).is_some_and(|placement| placement.replicas.contains(&id))
+    }
 }
 
 impl Standing {

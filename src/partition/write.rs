@@ -2,9 +2,10 @@
 
 use super::error::PartitionError;
 use super::state::{Partition, Role, Source};
+use super::transact::Clearance;
 use crate::config::SyncMode;
 use crate::log::{Appended, LogError};
-use crate::protocol::{Batch, Batches};
+use crate::protocol::{Batch, Batches, Header};
 use crate::types::{LeaderEpoch, Offset, Timestamp};
 
 /// What a producer waits for.
@@ -27,11 +28,19 @@ pub struct Written {
     pub start: Offset,
 }
 
+impl Written {
+    /// The log as far as `end`, as one write to wait for.
+    pub fn up_to(end: Offset, epoch: LeaderEpoch, start: Offset) -> Self {
+        Self { at: Appended { base: start, end, max_timestamp: Timestamp::NONE }, epoch, start }
+    }
+}
+
 impl Partition {
     /// Appends a producer's batch, which has been admitted.
     pub fn produce(
         &self,
         batch: Batch,
+        clearance: Option<Clearance>,
         acks: Acks,
         now: Timestamp,
     ) -> Result<Written, PartitionError> {
@@ -40,7 +49,7 @@ impl Partition {
         let config = &role.topic.config;
         let placement = role.placement(self.index()).filter(|it| it.replicas.contains(&self.here));
         let placement = placement.ok_or(PartitionError::NotOwner)?;
-        let owns = role.epoch.is_some();
+        let owns = role.epoch.is_some_and(|epoch| clearance.is_none_or(|it| it.epoch == epoch));
         if !owns || acks == Acks::All && !placement.may_commit(config) {
             self.log.expect_retry(&batch.header, now);
             return Err(if owns {
@@ -52,26 +61,40 @@ impl Partition {
         if batch.header.size() as u64 > config.segment_bytes {
             return Err(PartitionError::LargerThanSegment);
         }
-        self.append_as(&role, batch, now)
+        self.append_as(&role, batch, clearance, now)
+    }
+
+    /// Notes that a batch was refused before it came here, with an error that has it sent again.
+    pub fn expect_retry(&self, header: &Header) {
+        if self.role.read().is_replica(self.index(), self.here) {
+            self.log.expect_retry(header, Timestamp::now());
+        }
     }
 
     /// Appends a coordinator's batch, on condition that `epoch` has not ended.
-    pub fn append(&self, batch: Batch, epoch: LeaderEpoch) -> Result<Written, PartitionError> {
+    pub fn append(
+        &self,
+        batch: Batch,
+        clearance: Option<Clearance>,
+        epoch: LeaderEpoch,
+    ) -> Result<Written, PartitionError> {
         let role = self.role.read();
         if role.epoch != Some(epoch) {
             return Err(PartitionError::NotOwner);
         }
-        self.append_as(&role, batch, Timestamp::now())
+        self.append_as(&role, batch, clearance, Timestamp::now())
     }
 
     fn append_as(
         &self,
         role: &Role,
         batch: Batch,
+        clearance: Option<Clearance>,
         now: Timestamp,
     ) -> Result<Written, PartitionError> {
         let epoch = role.epoch.ok_or(PartitionError::NotOwner)?;
-        let at = self.log.append(batch, epoch, &role.topic.config, now)?;
+        let pass = clearance.and_then(|it| it.pass);
+        let at = self.log.append(batch, pass, epoch, &role.topic.config, now)?;
         Ok(Written { at, epoch, start: self.appended() })
     }
 
@@ -92,7 +115,7 @@ impl Partition {
 
     /// Gives the partition's start. When acknowledgements wait for the sync, it is the sync that
     /// moves the marks.
-    fn appended(&self) -> Offset {
+    pub(super) fn appended(&self) -> Offset {
         let mut standing = self.standing.lock();
         standing.tell_followers(self.key);
         let start = standing.marks.start;
@@ -146,7 +169,7 @@ impl Partition {
 }
 
 impl Role {
-    fn check_writable(&self) -> Result<(), PartitionError> {
+    pub(super) fn check_writable(&self) -> Result<(), PartitionError> {
         match &self.topic.mirror {
             Some(mirror) => Err(PartitionError::ReadOnly { link: mirror.link.clone() }),
             None => Ok(()),

@@ -1,8 +1,10 @@
 //! A record batch (magic 2), read where it lies.
 
+use serde::{Deserialize, Serialize};
+
 use super::codec;
 use super::record::{Record, Records};
-use crate::types::{Codec, LeaderEpoch, Offset, ProducerId, Timestamp};
+use crate::types::{Author, Codec, LeaderEpoch, Offset, ProducerId, Timestamp};
 
 // Where each field of the header starts.
 const BASE_OFFSET: usize = 0;
@@ -49,7 +51,7 @@ pub enum BatchError {
 }
 
 /// How a transaction ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Marker {
     Abort,
     Commit,
@@ -60,8 +62,20 @@ pub enum Marker {
 pub struct Producer {
     pub id: ProducerId,
     pub epoch: i16,
-    /// Negative in a marker.
+    /// Negative in what a coordinator writes for it: markers, and a group's offsets.
     pub first_sequence: i32,
+}
+
+impl Producer {
+    pub fn author(self) -> Author {
+        Author { id: self.id, epoch: self.epoch }
+    }
+}
+
+impl Author {
+    pub fn without_sequence(self) -> Producer {
+        Producer { id: self.id, epoch: self.epoch, first_sequence: -1 }
+    }
 }
 
 /// A copy of a batch's fixed part, which can be stamped without touching the records.
@@ -198,6 +212,16 @@ impl Header {
         self.set(LAST_OFFSET_DELTA, delta.to_be_bytes());
     }
 
+    pub(super) fn set_producer(&mut self, producer: Producer) {
+        self.set(PRODUCER_ID, producer.id.0.to_be_bytes());
+        self.set(PRODUCER_EPOCH, producer.epoch.to_be_bytes());
+        self.set(BASE_SEQUENCE, producer.first_sequence.to_be_bytes());
+    }
+
+    pub(super) fn set_transactional(&mut self, control: bool) {
+        self.set_flags(TRANSACTIONAL | CONTROL, TRANSACTIONAL | if control { CONTROL } else { 0 });
+    }
+
     /// Sets length and checksum, after any change but a stamp.
     pub(super) fn seal(&mut self, body: &[u8]) {
         self.set(LENGTH, ((Self::SIZE - LEADER_EPOCH + body.len()) as i32).to_be_bytes());
@@ -260,16 +284,24 @@ impl<'a> Batch<'a> {
 
     /// The end of a transaction that this batch marks. Compaction may have emptied it.
     pub fn marker(&self) -> Option<Marker> {
-        if !self.header.is_control() {
-            return None;
-        }
-        // Control batches are never compressed. The key is a version, then the type.
-        let Record { key, .. } = Records::new(self.header, self.body).next()?.ok()?;
-        match key?.get(2..4)? {
+        // The key is a version, then the type.
+        match self.control_record()?.key?.get(2..4)? {
             [0, 0] => Some(Marker::Abort),
             [0, 1] => Some(Marker::Commit),
             _ => None,
         }
+    }
+
+    /// The epoch of the coordinator that wrote this marker. It follows the value's version.
+    pub fn coordinator_epoch(&self) -> Option<LeaderEpoch> {
+        let epoch = self.control_record()?.value?.get(2..)?.first_chunk()?;
+        LeaderEpoch::from_wire(i32::from_be_bytes(*epoch))
+    }
+
+    /// Control batches are never compressed.
+    fn control_record(&self) -> Option<Record<'a>> {
+        let body = self.header.is_control().then_some(self.body)?;
+        Records::new(self.header, body).next()?.ok()
     }
 }
 
@@ -289,19 +321,5 @@ impl<'a> Iterator for Batches<'a> {
             Err(BatchError::Truncated) => None,
             Err(error) => Some(Err(error)),
         }
-    }
-}
-
-/// Only other sites' producers and coordinators write these fields.
-#[cfg(test)]
-impl Header {
-    pub(super) fn set_producer(&mut self, producer: Producer) {
-        self.set(PRODUCER_ID, producer.id.0.to_be_bytes());
-        self.set(PRODUCER_EPOCH, producer.epoch.to_be_bytes());
-        self.set(BASE_SEQUENCE, producer.first_sequence.to_be_bytes());
-    }
-
-    pub(super) fn set_transactional(&mut self, control: bool) {
-        self.set_flags(TRANSACTIONAL | CONTROL, TRANSACTIONAL | if control { CONTROL } else { 0 });
     }
 }

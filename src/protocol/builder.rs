@@ -1,9 +1,9 @@
-//! Makes batches: new ones for internal topics, and thinner copies for compaction.
+//! Makes batches: new ones for internal topics, markers, and thinner copies for compaction.
 
-use super::batch::{Batch, Header};
+use super::batch::{Batch, Header, Marker, Producer};
 use super::codec;
 use super::record::Record;
-use crate::types::{Codec, Offset, Timestamp};
+use crate::types::{Codec, LeaderEpoch, Offset, Timestamp};
 
 const NO_HEADERS: &[u8] = &[0];
 
@@ -42,6 +42,24 @@ impl BatchBuilder {
     pub fn with_delete_horizon(mut self, horizon: Timestamp) -> Self {
         assert_eq!(self.count, 0);
         self.header.set_delete_horizon(horizon);
+        self
+    }
+
+    pub fn by(mut self, producer: Producer) -> Self {
+        self.header.set_producer(producer);
+        self
+    }
+
+    pub fn transactional(mut self) -> Self {
+        self.header.set_transactional(false);
+        self
+    }
+
+    /// Makes it a marker. Key and value each begin with version 0.
+    pub fn marking(mut self, marker: Marker, coordinator: LeaderEpoch) -> Self {
+        let [a, b, c, d] = coordinator.0.to_be_bytes();
+        self.header.set_transactional(true);
+        self.push(Some(&[0, 0, 0, u8::from(marker == Marker::Commit)]), Some(&[0, 0, a, b, c, d]));
         self
     }
 
@@ -84,25 +102,5 @@ impl BatchBuilder {
         self.header.set_record_count(self.count);
         self.header.seal(&body);
         Built { header: self.header, body }
-    }
-}
-
-/// Batches as other sites' producers and coordinators write them.
-#[cfg(test)]
-impl BatchBuilder {
-    pub fn by(mut self, producer: super::Producer) -> Self {
-        self.header.set_producer(producer);
-        self
-    }
-
-    pub fn transactional(mut self) -> Self {
-        self.header.set_transactional(false);
-        self
-    }
-
-    pub fn marking(mut self, marker: super::Marker) -> Self {
-        self.header.set_transactional(true);
-        self.push(Some(&[0, 0, 0, u8::from(marker == super::Marker::Commit)]), Some(&[0; 6]));
-        self
     }
 }

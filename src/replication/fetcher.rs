@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 use super::Replication;
 use super::message::{Answer, Fetch, LONGEST_WAIT, Part, PeerError};
 use crate::metadata::{Image, Revision};
-use crate::net::{Channel, Outgoing};
+use crate::net::{Channel, Outgoing, Purpose};
 use crate::partition::{Partition, PartitionError, Position, Verdict};
 use crate::types::{InstanceId, LeaderEpoch, PartitionKey, Seldom};
 
@@ -62,10 +62,13 @@ pub async fn run(shared: Arc<Replication>, owner: InstanceId) {
             fetcher.survey();
         }
         let address = metadata.wait_for(address).await;
-        let error = match Channel::dial(&address, owner, &shared.credentials).await {
-            Ok(channel) => fetcher.copy_over(channel).await,
-            Err(error) => error.into(),
-        };
+        let error =
+            match Channel::dial_for(Purpose::Replication, &address, owner, &shared.credentials)
+                .await
+            {
+                Ok(channel) => fetcher.copy_over(channel).await,
+                Err(error) => error.into(),
+            };
         let expected = metadata.image().serves(owner);
         if expected && warning.is_due() {
             tracing::warn!(

@@ -15,14 +15,13 @@ mod supplier;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use tokio::net::TcpListener;
 use tokio::sync::{Notify, Semaphore};
 use tokio::task::{AbortHandle, JoinSet};
 
 use self::rate::Rate;
 use crate::config::SiteConfig;
 use crate::metadata::{Distance, Metadata, Traffic};
-use crate::net::{Credentials, serve_peers};
+use crate::net::{Channel, Credentials, Peer};
 use crate::partition::Partitions;
 use crate::types::{InstanceId, blocking};
 
@@ -30,7 +29,7 @@ use crate::types::{InstanceId, blocking};
 const CHORES: usize = 4;
 
 /// What the tasks of replication share.
-struct Replication {
+pub struct Replication {
     config: SiteConfig,
     credentials: Arc<Credentials>,
     metadata: Arc<Metadata>,
@@ -45,47 +44,51 @@ struct Replication {
     taken_bytes: Traffic,
 }
 
-/// Replicates until the future is dropped.
-pub async fn run(
-    config: SiteConfig,
-    port: TcpListener,
-    credentials: Credentials,
-    metadata: Arc<Metadata>,
-    partitions: Arc<Partitions>,
-) {
-    let shared = Arc::new(Replication {
-        config,
-        credentials: Arc::new(credentials),
-        metadata,
-        partitions,
-        proposed: Notify::new(),
-        send_rate: Rate::default(),
-        take_rate: Rate::default(),
-        chores: Semaphore::new(CHORES),
-        sent_bytes: Traffic::named("sluicegate_replica_sent_bytes_total"),
-        taken_bytes: Traffic::named("sluicegate_replica_taken_bytes_total"),
-    });
-    let supplying = shared.clone();
-    let supply = move |peer, channel| supplier::run(supplying.clone(), peer, channel);
-    let mut tasks = JoinSet::new();
-    tasks.spawn(serve_peers(port, shared.credentials.clone(), supply));
-    tasks.spawn(keeper::run(shared.clone()));
-
-    let mut fetchers = HashMap::<InstanceId, AbortHandle>::new();
-    let mut changes = shared.metadata.changes();
-    loop {
-        let mut others: Vec<_> = shared.metadata.image().instances().keys().copied().collect();
-        others.retain(|id| *id != shared.metadata.here());
-        fetchers.extract_if(|id, _| !others.contains(id)).for_each(|(_, task)| task.abort());
-        for id in others {
-            fetchers.entry(id).or_insert_with(|| tasks.spawn(fetcher::run(shared.clone(), id)));
-        }
-        while tasks.try_join_next().is_some() {}
-        changes.changed().await.expect("this holds the sender");
-    }
-}
-
 impl Replication {
+    pub fn new(
+        config: SiteConfig,
+        credentials: Arc<Credentials>,
+        metadata: Arc<Metadata>,
+        partitions: Arc<Partitions>,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            config,
+            credentials,
+            metadata,
+            partitions,
+            proposed: Notify::new(),
+            send_rate: Rate::default(),
+            take_rate: Rate::default(),
+            chores: Semaphore::new(CHORES),
+            sent_bytes: Traffic::named("sluicegate_replica_sent_bytes_total"),
+            taken_bytes: Traffic::named("sluicegate_replica_taken_bytes_total"),
+        })
+    }
+
+    /// Follows the other instances until the future is dropped.
+    pub async fn run(self: Arc<Self>) {
+        let mut tasks = JoinSet::new();
+        tasks.spawn(keeper::run(self.clone()));
+
+        let mut fetchers = HashMap::<InstanceId, AbortHandle>::new();
+        let mut changes = self.metadata.changes();
+        loop {
+            let mut others: Vec<_> = self.metadata.image().instances().keys().copied().collect();
+            others.retain(|id| *id != self.metadata.here());
+            fetchers.extract_if(|id, _| !others.contains(id)).for_each(|(_, task)| task.abort());
+            for id in others {
+                fetchers.entry(id).or_insert_with(|| tasks.spawn(fetcher::run(self.clone(), id)));
+            }
+            while tasks.try_join_next().is_some() {}
+            changes.changed().await.expect("this holds the sender");
+        }
+    }
+
+    /// Answers a follower until its connection ends.
+    pub async fn supply(self: Arc<Self>, peer: Peer, channel: Channel) {
+        supplier::run(self, peer, channel).await;
+    }
+
     fn distance_to(&self, peer: InstanceId) -> Distance {
         let image = self.metadata.image();
         self.metadata.distance_to(&image, image.rack_of(peer))

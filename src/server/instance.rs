@@ -11,7 +11,7 @@ use tokio::time::{sleep, timeout};
 
 use super::data_dir::DataDir;
 use super::joining::{Joined, join};
-use super::{ServerError, witness};
+use super::{ServerError, peer_port, witness};
 use crate::api::Services;
 use crate::config::Config;
 use crate::coordinator::Coordinator;
@@ -21,11 +21,13 @@ use crate::log::LogStore;
 use crate::metadata::{self, Metadata};
 use crate::net::{ClientSettings, Credentials};
 use crate::partition::{self, Partitions};
+use crate::replication::Replication;
 use crate::router::{self, Router};
 use crate::security::Realm;
 use crate::site::operations::Operations;
+use crate::txn::Transactor;
 use crate::types::{Address, Incarnation, OFFSETS_TOPIC, blocking};
-use crate::{fanout, replication, site};
+use crate::{fanout, site};
 
 /// How long a stop waits for the handover.
 const HANDOVER_PATIENCE: Duration = Duration::from_secs(15);
@@ -104,13 +106,6 @@ impl Instance {
                 ClientSettings::new(&format!("fanout {}", config.name), &config.connection)?;
             tasks.spawn(fanout::run(config.clone(), client, metadata.clone(), partitions.clone()));
         }
-        if let Some((_, port)) = ports.peer {
-            let cluster = metadata.image().cluster_id().clone();
-            let me = Credentials::new(&config, cluster, incarnation)?;
-            let (site, followed) = (config.site.clone(), metadata.clone());
-            tasks.spawn(replication::run(site, port, me, followed, partitions.clone()));
-            tasks.spawn(witness::keep(dir.clone(), metadata.clone()));
-        }
 
         let routers = Router::start_all(&config, &metadata, &dir.disk, &mut tasks)?;
 
@@ -123,8 +118,38 @@ impl Instance {
         let settings = config.groups.clone();
         let blank = move || Groups::new(settings.clone());
         let groups = Arc::new(Coordinator::start(&offsets, &metadata, blank));
-        let services =
-            Services::new(config.clone(), metadata.clone(), partitions, groups.clone(), realm);
+
+        let cluster = metadata.image().cluster_id().clone();
+        let me = ports.peer.as_ref().map(|_| Credentials::new(&config, cluster, incarnation));
+        let me = me.transpose()?.map(Arc::new);
+        let transactor = Arc::new(Transactor::new(
+            config.transactions,
+            metadata.clone(),
+            partitions.clone(),
+            groups.clone(),
+            me.clone(),
+        ));
+        tasks.spawn(transactor.clone().take_office());
+        if let Some(((_, port), me)) = ports.peer.zip(me) {
+            let replication = Replication::new(
+                config.site.clone(),
+                me.clone(),
+                metadata.clone(),
+                partitions.clone(),
+            );
+            tasks.spawn(replication.clone().run());
+            tasks.spawn(peer_port::serve(port, me, replication, transactor.clone()));
+            tasks.spawn(witness::keep(dir.clone(), metadata.clone()));
+        }
+
+        let services = Services::new(
+            config.clone(),
+            metadata.clone(),
+            partitions,
+            groups.clone(),
+            realm,
+            transactor,
+        );
         let (services, storage) = (Arc::new(services), Storage { logs: store, dir });
         Ok(Self {
             services,

@@ -10,21 +10,16 @@ use std::time::Duration;
 use super::ServerError;
 use super::data_dir::{DataDir, DataDirError, Home, Identity, boot_id};
 use crate::config::{Config, SyncMode};
+use crate::coordinator::internal_topic;
 use crate::log::{LogStore, StoreOptions};
 use crate::metadata::{
-    EmbeddedStore, EtcdStore, Feed, Holdings, Instance, Layout, Metadata, MetadataError, NewTopic,
-    Refused, Revision, Site,
+    EmbeddedStore, EtcdStore, Feed, Holdings, Instance, Metadata, MetadataError, Refused, Revision,
+    Site,
 };
 use crate::net::Credentials;
 use crate::security::random;
 use crate::site::{self, MembershipError};
 use crate::types::{ClusterId, Incarnation, OFFSETS_TOPIC, blocking};
-
-/// As in Kafka, so that a group lands on the same partition of both.
-const OFFSETS_PARTITIONS: i32 = 50;
-
-/// A coordinator replays its partition when it starts, and the last segment is never compacted.
-const OFFSETS_SEGMENT_BYTES: u64 = 16 << 20;
 
 const RETRY_DELAY: Duration = Duration::from_millis(500);
 
@@ -139,7 +134,7 @@ impl Joining<'_> {
         let store = self.open_logs().await?;
         metadata.announce(&self.record).await?;
         if metadata.image().topic(OFFSETS_TOPIC).is_none() {
-            match metadata.create_topic(&offsets_topic(), false).await {
+            match metadata.create_topic(&internal_topic(OFFSETS_TOPIC, "producer"), false).await {
                 Ok(_) | Err(MetadataError::Refused(Refused::Exists)) => {}
                 Err(error) => return Err(error.into()),
             }
@@ -238,18 +233,5 @@ impl Joining<'_> {
         let (disk, path) = (self.dir.disk.clone(), self.dir.path.clone());
         let store = blocking(move || LogStore::open(disk, path, options)).await?;
         Ok(self.store.insert(Arc::new(store)).clone())
-    }
-}
-
-fn offsets_topic() -> NewTopic {
-    let overrides = [
-        ("cleanup.policy", "compact".to_owned()),
-        ("compression.type", "producer".to_owned()),
-        ("segment.bytes", OFFSETS_SEGMENT_BYTES.to_string()),
-    ];
-    NewTopic {
-        layout: Layout::Counts { partitions: Some(OFFSETS_PARTITIONS), replicas: None },
-        overrides: overrides.into_iter().map(|(name, value)| (name.to_owned(), value)).collect(),
-        ..NewTopic::named(OFFSETS_TOPIC)
     }
 }

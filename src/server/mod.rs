@@ -7,6 +7,7 @@ mod exposure;
 mod hosts;
 mod instance;
 mod joining;
+mod peer_port;
 mod process;
 mod witness;
 

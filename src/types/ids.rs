@@ -23,6 +23,13 @@ pub struct PartitionIndex(pub i32);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct ProducerId(pub i64);
 
+/// A producer under one of its epochs. Each epoch fences those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Author {
+    pub id: ProducerId,
+    pub epoch: i16,
+}
+
 /// Tells a topic from an earlier one of the same name (KIP-516).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct TopicId(pub Uuid);
@@ -37,6 +44,14 @@ pub struct PartitionKey {
 /// What sites know each other by. It never changes.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ClusterId(pub String);
+
+impl ProducerId {
+    /// Ids count up from a random 62-bit start. That needs no storage, and also keeps clear of the
+    /// ids that mirrors and failed-over producers bring from other sites.
+    pub fn random_start() -> Self {
+        Self((Uuid::new_v4().as_u64_pair().1 & ((1 << 62) - 1)) as i64)
+    }
+}
 
 impl TopicId {
     pub fn random() -> Self {

@@ -24,7 +24,7 @@ mod topic_name;
 pub use address::Address;
 pub use codec::{Codec, Levels};
 pub use ids::{
-    ClusterId, Incarnation, InstanceId, PartitionIndex, PartitionKey, ProducerId, TopicId,
+    Author, ClusterId, Incarnation, InstanceId, PartitionIndex, PartitionKey, ProducerId, TopicId,
 };
 pub use position::{LeaderEpoch, Offset};
 pub use seldom::Seldom;
@@ -36,7 +36,10 @@ pub use topic_name::check_topic_name;
 /// The topic that holds consumer groups and their offsets.
 pub const OFFSETS_TOPIC: &str = "__consumer_offsets";
 
+/// The topic that holds transactional ids and their transactions.
+pub const TRANSACTIONS_TOPIC: &str = "__transaction_state";
+
 /// Whether a Kafka server keeps its own state in this topic.
 pub fn is_internal_topic(name: &str) -> bool {
-    matches!(name, OFFSETS_TOPIC | "__transaction_state" | "__share_group_state")
+    matches!(name, OFFSETS_TOPIC | TRANSACTIONS_TOPIC | "__share_group_state")
 }

@@ -16,12 +16,13 @@ static UUID: LazyLock<Regex> =
 const NIL: &str = "00000000-0000-0000-0000-000000000000";
 
 /// The fields that name an item of a list; the first that is set counts.
-const IDENTITIES: [&str; 15] = [
+const IDENTITIES: [&str; 16] = [
     "name",
     "topic",
     "topic_id",
     "resource_name",
     "group_id",
+    "transactional_id",
     "member_id",
     "group_instance_id",
     "key",
@@ -32,6 +33,7 @@ const IDENTITIES: [&str; 15] = [
     "log_dir",
     "user",
     "mechanism",
+    "producer_id",
 ];
 
 pub struct Normaliser<'a> {
@@ -115,7 +117,14 @@ impl<'a> Normaliser<'a> {
             "port" if self.is_port(number) => "<port>".to_owned(),
             "log_dir" if text.starts_with("\"/") => "<path>".to_owned(),
             "total_bytes" | "usable_bytes" if number > Some(0) => "<disk>".to_owned(),
-            "timestamp" | "max_timestamp" | "log_append_time_ms" if is_clock => {
+            "timestamp"
+            | "max_timestamp"
+            | "base_timestamp"
+            | "last_timestamp"
+            | "transaction_start_time_ms"
+            | "log_append_time_ms"
+                if is_clock =>
+            {
                 "<clock>".to_owned()
             }
             "finalized_features_epoch" if number >= Some(0) => "<epoch>".to_owned(),

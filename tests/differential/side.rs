@@ -49,6 +49,10 @@ impl Target {
         };
         settle(&mut client, &format!("{}fence", target.prefix));
         wait_until("groups to load", || client.ask(&ListGroupsRequest::default()).error_code == 0);
+        client.coordinator_of("any");
+        let transactions = ListTransactionsRequest::default();
+        settle(&mut client, &format!("{}fence", target.prefix));
+        wait_until("transactions to load", || client.ask(&transactions).error_code == 0);
         target
     }
 

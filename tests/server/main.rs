@@ -4,8 +4,8 @@ mod acls;
 mod bad_input;
 mod cleanup;
 mod cli;
-mod consumer_groups;
 mod configs;
+mod consumer_groups;
 mod damage;
 mod group_commands;
 mod groups;
@@ -22,4 +22,5 @@ mod site_requests;
 #[path = "../support/mod.rs"]
 mod support;
 mod topic_configs;
+mod transactions;
 mod versions;

@@ -18,6 +18,7 @@ pub mod sasl;
 mod server;
 mod site;
 mod tls;
+pub mod transactions;
 
 use std::time::{Duration, Instant};
 

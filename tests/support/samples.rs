@@ -11,6 +11,7 @@ use kafka_protocol::protocol::Request;
 use super::acls::{self, Acl, READ};
 use super::client::decode_response;
 use super::requests::{self, LATEST, SET, TOPIC};
+use super::transactions::{self, Producer};
 use super::{Batch, Client, Topic, configs, consumers, frame, sasl};
 
 /// Every version of a request that Apache Kafka 4.1 serves.
@@ -66,6 +67,7 @@ pub fn all(topic: &Topic, group: &str) -> Vec<Sample> {
     add_acls(&mut samples, &topic.name);
     add_groups(&mut samples, &topic.name, group);
     add_logins(&mut samples, group);
+    add_transactions(&mut samples, &topic.name, group);
     samples.0
 }
 
@@ -134,4 +136,16 @@ fn add_logins(samples: &mut Samples, user: &str) {
     samples.add(|_| sasl::authenticate(sasl::first_message(sasl::PLAIN, user, "password")));
     samples.add(|_| sasl::upsert(sasl::upsertion(user, sasl::SCRAM_256, "password")));
     samples.add(|_| sasl::describe(&[user]));
+}
+
+fn add_transactions(samples: &mut Samples, topic: &str, group: &str) {
+    let producer = Producer { name: group.to_owned(), id: 1, epoch: 0 };
+    samples.add(|version| producer.add(topic, &[0], version));
+    samples.add(|_| producer.add_offsets(group));
+    samples.add(|_| producer.commit_offset(group, topic, 0, 1));
+    samples.add(|_| producer.end(true));
+    samples.add(|_| producer.marker(topic, 0, 0));
+    samples.add(|_| transactions::describe_producers(topic, &[0]));
+    samples.add(|_| transactions::describe(&[group]));
+    samples.add(|_| ListTransactionsRequest::default());
 }

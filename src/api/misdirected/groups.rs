@@ -28,6 +28,8 @@ refused_whole!(
     SyncGroupRequest,
     HeartbeatRequest,
     LeaveGroupRequest,
+    AddOffsetsToTxnRequest,
+    EndTxnRequest,
     OffsetDeleteRequest,
     ConsumerGroupHeartbeatRequest,
     AddOffsetsToTxnRequest,

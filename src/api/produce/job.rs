@@ -8,9 +8,10 @@ use kafka_protocol::messages::produce_request::TopicProduceData;
 use kafka_protocol::messages::produce_response::{
     BatchIndexAndErrorMessage, PartitionProduceResponse, TopicProduceResponse,
 };
-use kafka_protocol::messages::{ProduceRequest, ProduceResponse};
+use kafka_protocol::messages::{ProduceRequest, ProduceResponse, TransactionalId};
 use tokio::time::{Instant, timeout_at};
 
+use super::clearance::{Clearances, Wanted, clear};
 use super::redirect::answer;
 use super::store::{NotStored, Terms, store};
 use crate::api::context::Context;
@@ -37,6 +38,8 @@ pub struct TooHeavy;
 
 pub struct Job {
     pub context: Context,
+    pub transactional_id: Option<TransactionalId>,
+    clearances: Clearances,
     terms: Terms,
     timeout: Duration,
     topics: Vec<TopicProduceData>,
@@ -69,6 +72,8 @@ impl Job {
             distance: distance(&context),
             terms: Terms { version: context.version, acks },
             context,
+            transactional_id: request.transactional_id,
+            clearances: Clearances::new(),
             timeout: Duration::from_millis(request.timeout_ms.try_into().unwrap_or(0)),
             topics,
             response: ProduceResponse::default(),
@@ -97,6 +102,24 @@ impl Job {
             13.. => self.context.partitions.topic_by_id(TopicId(topic.topic_id)),
             _ => self.context.partitions.topic(&topic.name),
         }
+    }
+
+    /// Gets leave for its transactional batches, if it has a transactional id.
+    pub async fn clear(&mut self) {
+        let Some(id) = &self.transactional_id else { return };
+        let mut wanted = Vec::new();
+        for (topic, hosted) in self.topics.iter().zip(&self.hosted) {
+            let Some(hosted) = hosted.as_ref().filter(|it| !it.topic.is_internal()) else {
+                continue;
+            };
+            wanted.extend(topic.partition_data.iter().filter_map(|data| {
+                let header = single_batch(data.records.as_deref()?).ok()?.header;
+                let author = header.producer().filter(|_| header.is_transactional())?.author();
+                let partition = hosted.partition(PartitionIndex(data.index))?.clone();
+                Some(Wanted { partition, author, header })
+            }));
+        }
+        self.clearances = clear(&self.context, id, wanted).await;
     }
 
     pub fn is_done(&self) -> bool {
@@ -148,7 +171,9 @@ impl Job {
             return Ok(failed(ResponseError::UnknownTopicOrPartition.into()));
         };
         let records = data.records.as_deref().unwrap_or_default();
-        let mut answer = match store(self.terms, &hosted.topic, partition, records, workspace) {
+        let outcome =
+            store(self.terms, &hosted.topic, partition, records, &self.clearances, workspace);
+        let mut answer = match outcome {
             Ok(written) => {
                 self.context.meters.produced_bytes.count(self.distance, records.len() as u64);
                 if self.terms.acks == Some(Acks::All) {

@@ -2,6 +2,7 @@
 //!
 //! A large request is dealt with in turns, so that it holds up no other connection for long.
 
+mod clearance;
 mod job;
 mod redirect;
 mod store;
@@ -39,14 +40,19 @@ impl Default for Inflater {
 
 pub fn start(request: ProduceRequest, context: Context) -> Step {
     let mut job = Job::new(request, context);
-    if !(job.context.config.site.has_etcd() && job.names_unknown()) {
+    let lags = job.context.config.site.has_etcd() && job.names_unknown();
+    if !lags && job.transactional_id.is_none() {
         return work(job);
     }
-    // Another instance may have heard of the partition first. Were this batch refused and the next
-    // one taken, a producer's first records would be lost.
+    // No later request starts meanwhile, so a producer's batches stay in order.
     Step::Working(Box::pin(async move {
-        let _else_as_last_seen = job.context.metadata.catch_up().await;
-        job.find_topics();
+        // Another instance may have heard of the partition first. Were this batch refused and the
+        // next one taken, a producer's first records would be lost.
+        if lags {
+            let _else_as_last_seen = job.context.metadata.catch_up().await;
+            job.find_topics();
+        }
+        job.clear().await;
         work(job)
     }))
 }

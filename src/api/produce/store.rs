@@ -2,6 +2,7 @@
 
 use kafka_protocol::ResponseError;
 
+use super::clearance::Clearances;
 use crate::api::failure::Failure;
 use crate::config::TopicConfig;
 use crate::metadata::Topic;
@@ -33,6 +34,7 @@ pub fn store(
     topic: &Topic,
     partition: &Partition,
     records: &[u8],
+    clearances: &Clearances,
     workspace: &mut Workspace,
 ) -> Result<Written, NotStored> {
     let batch = single_batch(records).map_err(NotStored::Refused)?;
@@ -43,14 +45,16 @@ pub fn store(
     if topic.is_internal() {
         Err(Failure::new(ResponseError::InvalidTopicException, "the topic is internal"))?;
     }
+    let mut clearance = None;
     if batch.header.is_transactional() {
-        let why = "no transactional id is known";
-        Err(Failure::new(ResponseError::TransactionalIdAuthorizationFailed, why))?;
+        let why = "the batch is transactional, and lacks a producer id or a transactional id";
+        let unnamed = || Failure::new(ResponseError::TransactionalIdAuthorizationFailed, why);
+        clearance = Some(clearances.get(&partition.key()).ok_or_else(unnamed)?.clone()?);
     }
     let now = Timestamp::now();
     let admitted =
         admit(batch, &rules(&topic.config), now, workspace).map_err(NotStored::Refused)?;
-    Ok(partition.produce(admitted.batch(), acks, now)?)
+    Ok(partition.produce(admitted.batch(), clearance, acks, now)?)
 }
 
 fn rules(config: &TopicConfig) -> Rules {

@@ -31,7 +31,7 @@ pub use self::convert::Upgrade;
 use self::members::Members;
 pub use self::messages::*;
 pub use self::partitions::PartitionSet;
-pub use self::pattern::{Catalogue, check_pattern};
+pub use self::pattern::{Catalogue, check_pattern, compile as compile_pattern};
 use self::planner::Planner;
 pub use self::share::{Progress, Share};
 use super::record::Record;

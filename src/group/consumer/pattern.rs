@@ -96,7 +96,7 @@ pub fn check_pattern(pattern: &str) -> Result<(), PatternError> {
     compile(pattern).map(drop)
 }
 
-fn compile(pattern: &str) -> Result<Regex, PatternError> {
+pub fn compile(pattern: &str) -> Result<Regex, PatternError> {
     if pattern.len() > limits::NAME_BYTES {
         return Err(PatternError::TooLong);
     }

@@ -4,6 +4,7 @@ mod bounds;
 mod consumer;
 mod membership;
 mod offsets;
+mod pending;
 mod random;
 mod static_members;
 mod steering;

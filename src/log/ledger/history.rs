@@ -4,9 +4,10 @@ use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
+use super::SequenceError;
 use crate::log::Appended;
 use crate::protocol::{Header, Producer};
-use crate::types::{Offset, Timestamp};
+use crate::types::{LeaderEpoch, Offset, Timestamp};
 
 /// A producer has at most this many requests in flight, so it retries no older batch.
 const IN_FLIGHT: usize = 5;
@@ -19,10 +20,30 @@ pub struct History {
     pub epoch: i16,
     pub next_sequence: i32,
     pub seen: Timestamp,
+    pub last_marker: LastMarker,
     /// Where the first step lay, though it may have been pushed out since.
     first: Offset,
     /// Oldest first.
     steps: VecDeque<Step>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct LastMarker {
+    /// None of the producer's markers ends after this.
+    pub end: Offset,
+    /// The latest epoch that wrote one. A truncation leaves it, since the earlier ones are over.
+    pub coordinator: Option<LeaderEpoch>,
+    /// The latest order that this process has carried out: its coordinator and its serial.
+    #[serde(skip)]
+    pub order: Option<(LeaderEpoch, Offset)>,
+}
+
+impl LastMarker {
+    pub fn truncate(&mut self, end: Offset) {
+        if self.end > end {
+            (self.end, self.order) = (end, None);
+        }
+    }
 }
 
 /// A batch of records, or a marker that began an epoch.
@@ -48,9 +69,21 @@ impl Step {
 }
 
 impl History {
-    pub fn new(producer: Producer, now: Timestamp) -> Self {
+    pub fn new(producer: Producer, last_marker: LastMarker, now: Timestamp) -> Self {
         let (epoch, next_sequence) = (producer.epoch, producer.first_sequence.max(0));
-        Self { epoch, next_sequence, seen: now, first: Offset(0), steps: VecDeque::new() }
+        let (first, steps) = (Offset(0), VecDeque::new());
+        Self { epoch, next_sequence, seen: now, last_marker, first, steps }
+    }
+
+    /// Gives its epoch, unless that has fenced `found`.
+    pub fn check_epoch(&self, found: i16) -> Result<i16, SequenceError> {
+        let current = self.epoch;
+        if found < current { Err(SequenceError::Fenced { found, current }) } else { Ok(current) }
+    }
+
+    /// The time on its latest step. None if it has only been refused.
+    pub fn last_time(&self) -> Option<Timestamp> {
+        self.steps.back().map(|step| step.at.max_timestamp)
     }
 
     /// The batches that may be retried, latest first.
@@ -111,6 +144,7 @@ impl History {
 
     /// Undoes the steps that end after `end`. Says no if that leaves nothing to know.
     pub fn truncate(&mut self, end: Offset) -> bool {
+        self.last_marker.truncate(end);
         let kept = self.kept(end);
         let Some(cut) = self.steps.get(kept).copied() else { return true };
         self.steps.truncate(kept);

@@ -2,6 +2,7 @@
 //!
 //! [`Ledger::note`] is the only way that a batch changes it, for live appends and recovery alike.
 
+mod admission;
 mod epochs;
 mod history;
 mod producers;
@@ -9,11 +10,12 @@ mod transactions;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::admission::{ActiveProducer, Ending, Pass};
 pub use self::epochs::Epochs;
 use self::producers::Producers;
 pub use self::producers::{Recall, SequenceError};
 pub use self::transactions::{Aborted, Transactions};
-use crate::protocol::Batch;
+use crate::protocol::{Batch, Producer};
 use crate::types::{Offset, Timestamp};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -42,10 +44,27 @@ impl Ledger {
             self.epochs.begin(epoch, header.base_offset());
         }
         if let Some(producer) = header.producer() {
-            self.producers.note(producer, header, now);
+            self.make_room_for(producer);
+            self.producers.note(producer, batch, now);
             self.transactions.note(producer.id, batch);
         }
         self.end = header.end_offset();
+    }
+
+    /// Holds an unknown producer to a batch that it is about to retry. Otherwise the batch behind
+    /// it would be taken as its first, and this one lost (KAFKA-14359).
+    pub fn expect_retry(&mut self, producer: Producer, now: Timestamp) {
+        self.make_room_for(producer);
+        self.producers.expect_retry(producer, now);
+    }
+
+    /// A producer whose transaction is open stays, for an operator to find if it hangs.
+    pub fn expire_producers(&mut self, now: Timestamp) {
+        self.producers.expire(now, |id| self.transactions.open_from(id).is_some());
+    }
+
+    fn make_room_for(&mut self, producer: Producer) {
+        self.producers.make_room_for(producer.id, |id| self.transactions.open_from(id).is_some());
     }
 
     /// Forgets what lies before `start`. A start past the end leaves the log empty there.

@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::history::{History, Step};
+use super::ActiveProducer;
+use super::history::{History, LastMarker, Step};
 use crate::log::Appended;
-use crate::protocol::{Header, Producer};
-use crate::types::{Offset, ProducerId, Timestamp};
+use crate::protocol::{Batch, Header, Producer};
+use crate::types::{Author, LeaderEpoch, Offset, ProducerId, Timestamp};
 
 /// Kafka's default for `producer.id.expiration.ms`.
 const IDLE_LIMIT: Duration = Duration::from_secs(24 * 60 * 60);
@@ -22,10 +23,20 @@ pub enum SequenceError {
     Fenced { found: i16, current: i16 },
     #[error("the batch's sequence number is {found}, and {expected} comes next")]
     OutOfOrder { found: i32, expected: i32 },
+    #[error("the partition is not part of a transaction that is under way")]
+    NotInTransaction,
+    #[error("the batch is not transactional, and its producer's transaction is open")]
+    InTransaction,
+    #[error("the coordinator's epoch is {found}, and epoch {current} has already written a marker")]
+    CoordinatorFenced { found: LeaderEpoch, current: LeaderEpoch },
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Producers(HashMap<ProducerId, History>);
+pub struct Producers {
+    known: HashMap<ProducerId, History>,
+    /// No marker of a producer that was forgotten ends after this.
+    forgotten_to: Offset,
+}
 
 /// The producers whose histories are too short for a truncation, while the log fills them up.
 pub struct Recall {
@@ -59,14 +70,12 @@ impl Producers {
     pub fn check(&self, header: &Header) -> Result<Option<Appended>, SequenceError> {
         // A producer that is unknown may have been forgotten, so it may start anywhere.
         let Some((producer, history)) =
-            header.producer().and_then(|producer| Some((producer, self.0.get(&producer.id)?)))
+            header.producer().and_then(|producer| Some((producer, self.known.get(&producer.id)?)))
         else {
             return Ok(None);
         };
         let found = producer.first_sequence;
-        if producer.epoch < history.epoch {
-            return Err(SequenceError::Fenced { found: producer.epoch, current: history.epoch });
-        }
+        history.check_epoch(producer.epoch)?;
         let mut expected = 0;
         if producer.epoch == history.epoch {
             let span = header.end_offset() - header.base_offset();
@@ -84,57 +93,102 @@ impl Producers {
         }
     }
 
-    pub fn note(&mut self, producer: Producer, header: &Header, now: Timestamp) {
+    /// Gives the producer's epoch here, unless that has fenced `author`.
+    pub fn check_epoch(&self, author: Author) -> Result<Option<i16>, SequenceError> {
+        self.known.get(&author.id).map(|history| history.check_epoch(author.epoch)).transpose()
+    }
+
+    pub fn note(&mut self, producer: Producer, batch: &Batch, now: Timestamp) {
         let history = self.history(producer, now);
         history.seen = now;
-        history.push(Step::of(producer, header));
+        history.push(Step::of(producer, &batch.header));
+        if batch.header.is_control() {
+            let last = &mut history.last_marker;
+            last.end = batch.header.end_offset();
+            last.coordinator = last.coordinator.max(batch.coordinator_epoch());
+        }
+    }
+
+    pub fn last_marker(&self, producer: ProducerId) -> LastMarker {
+        self.known.get(&producer).map_or(self.unknown_marker(), |history| history.last_marker)
+    }
+
+    pub fn note_order(&mut self, producer: ProducerId, order: (LeaderEpoch, Offset)) {
+        let history = self.known.get_mut(&producer).expect("its marker was just noted");
+        history.last_marker.order = Some(order);
+    }
+
+    /// By id.
+    pub fn describe(
+        &self,
+        open_from: impl Fn(ProducerId) -> Option<Offset>,
+    ) -> Vec<ActiveProducer> {
+        let describe = |(&id, history): (_, &History)| {
+            let has_sequence = history.batches().next().is_some();
+            Some(ActiveProducer {
+                author: Author { id, epoch: history.epoch },
+                last_sequence: has_sequence.then(|| (history.next_sequence - 1) & i32::MAX),
+                last_time: history.last_time()?,
+                coordinator: history.last_marker.coordinator,
+                open_from: open_from(id),
+            })
+        };
+        let mut all: Vec<_> = self.known.iter().filter_map(describe).collect();
+        all.sort_by_key(|producer| producer.author.id);
+        all
     }
 
     /// What a truncation at `end` has to learn from the log.
     pub fn recall(&self, end: Offset) -> Recall {
-        let lacking = self.0.iter().filter(|(_, history)| history.lacks(end, end));
+        let lacking = self.known.iter().filter(|(_, history)| history.lacks(end, end));
         Recall { end, histories: lacking.map(|(id, history)| (*id, history.clone())).collect() }
     }
 
     pub fn truncate(&mut self, Recall { end, histories }: Recall) {
-        self.0.extend(histories);
-        self.0.retain(|_, history| history.truncate(end));
+        self.known.extend(histories);
+        self.known.retain(|_, history| history.truncate(end));
+        self.forgotten_to = self.forgotten_to.min(end);
     }
 
     /// Where a producer's last batch ends.
     pub fn end_of(&self, producer: ProducerId) -> Option<Offset> {
-        Some(self.0.get(&producer)?.batches().next()?.at.end)
+        Some(self.known.get(&producer)?.batches().next()?.at.end)
     }
 
-    /// Holds an unknown producer to a batch that it is about to retry. Otherwise the batch behind
-    /// it would be taken as its first, and this one lost (KAFKA-14359).
     pub fn expect_retry(&mut self, producer: Producer, now: Timestamp) {
         self.history(producer, now);
     }
 
     /// Where each producer's last batch begins.
     pub fn last_batches(&self) -> impl Iterator<Item = Offset> {
-        self.0.values().filter_map(|history| Some(history.batches().next()?.at.base))
+        self.known.values().filter_map(|history| Some(history.batches().next()?.at.base))
     }
 
-    pub fn expire(&mut self, now: Timestamp) {
-        self.0.retain(|_, history| now.since(history.seen) < IDLE_LIMIT);
+    pub fn expire(&mut self, now: Timestamp, is_open: impl Fn(ProducerId) -> bool) {
+        self.known.retain(|id, history| now.since(history.seen) < IDLE_LIMIT || is_open(*id));
+    }
+
+    /// Those whose transactions are open go last.
+    pub fn make_room_for(&mut self, producer: ProducerId, is_open: impl Fn(ProducerId) -> bool) {
+        if self.known.len() < MAX_PRODUCERS || self.known.contains_key(&producer) {
+            return;
+        }
+        let mut by_age: Vec<_> =
+            self.known.iter().map(|(&id, history)| (is_open(id), history.seen, id)).collect();
+        let (idlest, ..) = by_age.select_nth_unstable(MAX_PRODUCERS / 4);
+        for history in idlest.iter().filter_map(|(.., id)| self.known.remove(id)) {
+            self.forgotten_to = self.forgotten_to.max(history.last_marker.end);
+        }
+        metrics::counter!("sluicegate_producers_evicted_total").increment(idlest.len() as u64);
     }
 
     fn history(&mut self, producer: Producer, now: Timestamp) -> &mut History {
-        if self.0.len() >= MAX_PRODUCERS && !self.0.contains_key(&producer.id) {
-            self.forget_idlest();
-        }
-        self.0.entry(producer.id).or_insert_with(|| History::new(producer, now))
+        let last_marker = self.unknown_marker();
+        self.known.entry(producer.id).or_insert_with(|| History::new(producer, last_marker, now))
     }
 
-    fn forget_idlest(&mut self) {
-        let mut by_age: Vec<_> = self.0.iter().map(|(id, history)| (history.seen, *id)).collect();
-        let (idlest, ..) = by_age.select_nth_unstable(MAX_PRODUCERS / 4);
-        for (_, id) in &*idlest {
-            self.0.remove(id);
-        }
-        metrics::counter!("sluicegate_producers_evicted_total").increment(idlest.len() as u64);
+    fn unknown_marker(&self) -> LastMarker {
+        LastMarker { end: self.forgotten_to, ..LastMarker::default() }
     }
 }
 
@@ -142,7 +196,7 @@ impl Producers {
 mod tests {
     use super::*;
     use crate::protocol::BatchBuilder;
-    use crate::types::{Codec, LeaderEpoch};
+    use crate::types::Codec;
 
     #[derive(Default)]
     struct Story {
@@ -166,7 +220,8 @@ mod tests {
             }
             header.stamp(self.end, LeaderEpoch(0));
             self.now += 1;
-            self.producers.note(producer, &header, Timestamp(self.now));
+            self.producers.make_room_for(producer.id, |_| false);
+            self.producers.note(producer, &Batch { header, body: &[] }, Timestamp(self.now));
             self.end = header.end_offset();
             Ok(header.base_offset().0)
         }
@@ -218,8 +273,8 @@ mod tests {
         for id in 0..=MAX_PRODUCERS as i64 {
             story.send(producer(id, 0, 0)).unwrap();
         }
-        assert!(story.producers.0.len() <= MAX_PRODUCERS);
+        assert!(story.producers.known.len() <= MAX_PRODUCERS);
         assert_eq!(story.send(producer(10_000, 0, 0)), Ok(20_000));
-        assert!(!story.producers.0.contains_key(&ProducerId(0)));
+        assert!(!story.producers.known.contains_key(&ProducerId(0)));
     }
 }

@@ -52,6 +52,11 @@ impl Transactions {
         }
     }
 
+    /// Where a producer's open transaction begins.
+    pub fn open_from(&self, producer: ProducerId) -> Option<Offset> {
+        self.open.get(&producer).map(|span| span.start)
+    }
+
     /// The offset below which every transaction's outcome is committed. It never passes the high
     /// watermark. A marker that was committed once stays so until it is cut, even if that falls.
     pub fn last_stable(&mut self, high_watermark: Offset) -> Offset {

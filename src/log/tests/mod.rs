@@ -1,5 +1,6 @@
 //! The store on a simulated disk.
 
+mod admission;
 mod compaction;
 mod cutting;
 mod ledger;
@@ -109,7 +110,13 @@ impl Rig {
     }
 
     fn append(&self, built: &Built) -> Appended {
-        self.log.append(built.batch(), LeaderEpoch(0), &self.config, self.now).unwrap()
+        self.append_cleared(built, LeaderEpoch(0)).unwrap()
+    }
+
+    /// As if a coordinator had just vouched for it.
+    fn append_cleared(&self, built: &Built, epoch: LeaderEpoch) -> Result<Appended, LogError> {
+        let pass = Pass { since: self.end(), coordinator: LeaderEpoch(0), fresh_epoch: false };
+        self.log.append(built.batch(), Some(pass), epoch, &self.config, self.now)
     }
 
     /// Appends one batch. An empty value is a tombstone.
@@ -140,10 +147,11 @@ impl Rig {
         self.write_with(builder, Codec::None, records);
     }
 
-    /// Markers come by way of a link, so they meet no check of their sequence.
     fn end_transaction(&self, id: i64, marker: Marker) {
-        let built =
-            BatchBuilder::new(self.now).by(producer(id, -1)).marking(marker).finish(Codec::None);
+        let built = BatchBuilder::new(self.now)
+            .by(producer(id, -1))
+            .marking(marker, LeaderEpoch(0))
+            .finish(Codec::None);
         self.copy_at(self.end().0, &built).unwrap();
     }
 
@@ -171,7 +179,7 @@ impl Rig {
         let mut builder = BatchBuilder::new(self.now).by(producer(id, sequence));
         builder.push(Some(b"k"), Some(b"v"));
         let built = builder.finish(Codec::None);
-        match self.log.append(built.batch(), LeaderEpoch(0), &self.config, self.now) {
+        match self.log.append(built.batch(), None, LeaderEpoch(0), &self.config, self.now) {
             Err(LogError::Sequence(error)) => Err(error),
             other => Ok(other.unwrap().base.0),
         }

@@ -8,6 +8,7 @@ fn damage(rig: &Rig) -> String {
     assert!(matches!(error, LogError::Damaged(_)), "{error}");
     let refused = rig.log.append(
         BatchBuilder::new(rig.now).finish(Codec::None).batch(),
+        None,
         LeaderEpoch(0),
         &rig.config,
         rig.now,
@@ -135,8 +136,13 @@ fn a_full_disk_refuses_the_append_and_nothing_else() {
     rig.disk.set_full(true);
     let mut builder = BatchBuilder::new(rig.now);
     builder.push(Some(b"k"), Some(&[b'v'; 5000]));
-    let refused =
-        rig.log.append(builder.finish(Codec::None).batch(), LeaderEpoch(0), &rig.config, rig.now);
+    let refused = rig.log.append(
+        builder.finish(Codec::None).batch(),
+        None,
+        LeaderEpoch(0),
+        &rig.config,
+        rig.now,
+    );
     assert!(matches!(refused, Err(LogError::Disk(_))));
     rig.disk.set_full(false);
     rig.fill(1, 1000);

@@ -7,6 +7,7 @@ mod greeting;
 mod handshake;
 mod inbox;
 mod listener;
+mod purpose;
 #[cfg(test)]
 mod tests;
 
@@ -14,3 +15,4 @@ pub use channel::Channel;
 pub use error::ChannelError;
 pub use handshake::{Credentials, Peer};
 pub use listener::serve_peers;
+pub use purpose::Purpose;

@@ -19,6 +19,12 @@ pub enum Promise {
     OneValue,
     /// An epoch has one owner.
     OneOwner,
+    /// A `read_committed` consumer gets no record of a transaction that was not to be committed.
+    NoAbortedRead,
+    /// It gets the records of each transaction whose producer was told of the commit.
+    NoLostCommit,
+    /// It gets each of a transaction's records once, or none of them.
+    AllOrNothing,
     /// Once the faults stop, the site puts itself right.
     Recovery,
 }

@@ -133,16 +133,27 @@ impl Process {
 
     /// Most producers ask for `acks=all`. The others append while too few replicas are in sync.
     pub fn produce(&mut self, partition: usize, world: &mut World) {
-        let (here, bounds) = (self.here, self.bounds(partition, world));
-        let (hosted, acks_all) = (&mut self.hosted[partition], world.chance(850));
-        let (Some(owner), Some(Bounds { end, .. })) = (hosted.replica.owner(), bounds) else {
-            return;
-        };
-        if acks_all && !owner.may_commit {
-            return;
+        let (acks_all, bounds) = (world.chance(850), self.bounds(partition, world));
+        let owner = bounds.and(self.hosted[partition].replica.owner());
+        if owner.is_some_and(|owner| !acks_all || owner.may_commit) {
+            let (value, records) = (world.fresh_id(), world.rng.i64(1..=3));
+            self.write(partition, value, records, acks_all, world);
         }
-        let (value, records) = (world.fresh_id(), world.rng.i64(1..=3));
-        let batch = Batch { value, epoch: owner.epoch, base: end, end: end + records };
+    }
+
+    /// Appends as the owner.
+    pub fn write(
+        &mut self,
+        partition: usize,
+        value: u64,
+        records: i64,
+        acks_all: bool,
+        world: &mut World,
+    ) {
+        let (here, hosted) = (self.here, &mut self.hosted[partition]);
+        let epoch = hosted.replica.owner().expect("only an owner writes").epoch;
+        let end = world.log(here, partition).end;
+        let batch = Batch { value, epoch, base: end, end: end + records };
         world.note(Some(partition), format_args!("{here} appends {batch:?}"));
         hosted.unacknowledged.extend(acks_all.then_some(batch));
         hosted.news += 1;

@@ -10,6 +10,7 @@
 //! | [`fetcher`], [`supplier`] | their namesakes |
 //! | [`tasks`] | `replication::keeper`, `site`, `server::joining` |
 //! | [`jobs`] | `metadata::{decide, members, moves, removal}` |
+//! | [`transactions`] | `txn` and its producers, in every fourth seed |
 //! | [`log`], [`etcd`], [`world`] | the disks, etcd, and the network and clock |
 //!
 //! [`faults`] does the harm and [`audit`] checks the promises. `SIMULATION_SEEDS=0..10000` runs
@@ -26,13 +27,14 @@ mod process;
 mod run;
 mod supplier;
 mod tasks;
+mod transactions;
 mod world;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 use self::audit::Promise;
-use self::run::Simulation;
+use self::run::{Simulation, transacts};
 use self::world::Plant;
 
 const QUICK_SEEDS: Range<u64> = 0..1200;
@@ -47,25 +49,33 @@ const MUST_MEET: &[&str] = &[
     "damaged logs set aside",
     "discarded logs",
     "duplicated fetches",
+    "decisions finished by another coordinator",
     "elections",
     "elections of an eligible replica",
     "ended moves",
+    "ended transactions",
     "expired leases",
     "expulsions for lag",
     "fenced admissions",
+    "fenced writes",
     "handovers",
     "late writes that landed",
     "lost messages",
     "lost races",
     "lost tails",
+    "markers of a fenced coordinator",
     "reads from followers",
     "removed instances",
+    "repeated markers",
     "resets",
     "resignations",
     "retargeted moves",
+    "retried transactional writes",
     "stale disks",
+    "transactions that timed out",
     "trims",
     "truncations",
+    "verifications overtaken by a marker",
     "wiped disks",
 ];
 
@@ -117,4 +127,38 @@ fn acknowledging_before_the_sync_is_caught() {
 #[test]
 fn electing_from_outside_the_in_sync_set_is_caught() {
     assert_caught(Plant::ElectAnyReplica);
+}
+
+fn assert_breaks(plant: Plant, promise: Promise) {
+    let seeds = seeds().filter(|seed| transacts(*seed));
+    let found: Vec<_> = seeds
+        .filter_map(|it| Some((it, Simulation::new(it, Some(plant)).run().breach?.promise)))
+        .collect();
+    println!("{plant:?} {found:?}");
+    assert!(found.iter().any(|it| it.1 == promise), "{plant:?} never breaks {promise:?}");
+}
+
+#[test]
+fn answering_before_the_decision_is_committed_is_caught() {
+    assert_breaks(Plant::AnswerBeforeDecisionCommits, Promise::NoLostCommit);
+}
+
+#[test]
+fn marking_before_the_decision_is_committed_is_caught() {
+    assert_breaks(Plant::MarkBeforeDecisionCommits, Promise::AllOrNothing);
+}
+
+#[test]
+fn counting_a_marker_before_it_is_committed_is_caught() {
+    assert_breaks(Plant::CountMarkerBeforeItCommits, Promise::AllOrNothing);
+}
+
+#[test]
+fn ignoring_a_marker_during_a_verification_is_caught() {
+    assert_breaks(Plant::IgnoreMarkersWhileVerifying, Promise::NoAbortedRead);
+}
+
+#[test]
+fn writing_a_late_marker_again_is_caught() {
+    assert_breaks(Plant::RepeatMarkers, Promise::NoAbortedRead);
 }

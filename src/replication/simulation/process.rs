@@ -9,6 +9,7 @@ use super::jobs::{Job, Jobs};
 use super::log::Batch;
 use super::supplier::Supplier;
 use super::tasks::Tasks;
+use super::transactions::{Message, Part};
 use super::world::{Millis, World, slot};
 use crate::partition::Verdict;
 use crate::types::{Incarnation, InstanceId};
@@ -36,6 +37,7 @@ pub enum Input {
     Produce(usize),
     DeleteRecords(usize),
     Damage(usize),
+    Transaction(Message),
     Terminate,
 }
 
@@ -52,6 +54,7 @@ pub struct Process {
     pub suppliers: Vec<Supplier>,
     pub jobs: Jobs,
     pub tasks: Tasks,
+    pub part: Part,
     /// While it is paused, what has come for it.
     pub backlog: Option<Vec<Input>>,
     /// When it stops by itself, with its logs synced.
@@ -79,6 +82,7 @@ impl Process {
             suppliers: Vec::new(),
             jobs: Jobs::default(),
             tasks: Tasks::new(),
+            part: Part::default(),
             backlog: None,
             exit_at: None,
             next_due: Millis::MAX,
@@ -120,6 +124,7 @@ impl Process {
             Input::Produce(partition) => self.produce(partition, world),
             Input::DeleteRecords(partition) => self.delete_records(partition, world),
             Input::Damage(partition) => self.suffer_damage(partition, world),
+            Input::Transaction(message) => self.on_transaction(message, world),
             Input::Terminate => self.leave(),
         }
         self.stir(world);
@@ -136,6 +141,7 @@ impl Process {
         loop {
             self.next_due = self.exit_at.unwrap_or(Millis::MAX);
             if !self.hosted.is_empty() {
+                self.run_transactions(world);
                 self.run_suppliers(world);
                 self.run_fetchers(world);
                 self.run_tasks(world);

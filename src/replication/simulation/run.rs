@@ -11,6 +11,7 @@ use super::faults::{Fault, choose_faults, choose_weather};
 use super::jobs::Order;
 use super::log::{Disk, Log};
 use super::process::{Input, Process};
+use super::transactions::Dealings;
 use super::world::{Event, Millis, Plant, Weather, World, slot};
 use crate::config::{SyncMode, TopicConfig};
 use crate::metadata::Placement;
@@ -21,6 +22,11 @@ const CALM: Millis = 14_000;
 
 /// By when all must be well again. The last faults take up to 5 s to wear off.
 const DEADLINE: Millis = CALM + 15_000;
+
+/// Whether a seed's run has transactions.
+pub fn transacts(seed: u64) -> bool {
+    seed % 4 == 3
+}
 
 pub struct Simulation {
     pub world: World,
@@ -37,8 +43,11 @@ pub struct Simulation {
 impl Simulation {
     pub fn new(seed: u64, plant: Option<Plant>) -> Self {
         let mut rng = Rng::with_seed(seed);
-        let (size, partitions) = (rng.usize(3..=5), rng.usize(1..=3));
-        let (faults, respite) = (choose_faults(&mut rng), [400, 900, 1800][rng.usize(..3)]);
+        let size = rng.usize(3..=5);
+        let partitions = if transacts(seed) { 3 } else { rng.usize(1..=3) };
+        let (mut faults, respite) = (choose_faults(&mut rng), [400, 900, 1800][rng.usize(..3)]);
+        // A coordinator needs all of its log, and the audit all of a transaction's records.
+        faults.retain(|it| !(transacts(seed) && matches!(it, Fault::DeleteRecords)));
         let identity = Some((Incarnation(0), false));
         let mut image = Image {
             revision: 0,
@@ -62,6 +71,7 @@ impl Simulation {
             listening: vec![None; size],
             cuts: Vec::new(),
             records: vec![Record::default(); partitions],
+            dealings: Dealings::default(),
             breach: None,
             met: Vec::new(),
             trace: None,
@@ -77,6 +87,9 @@ impl Simulation {
         world.after(50, Event::Produce);
         world.after(400, Event::Fault);
         world.after(CALM, Event::Inspect);
+        if transacts(seed) {
+            world.start_producers();
+        }
         let processes = world.instances().map(|_| None).collect();
         Self { world, processes, faults, copies: Vec::new(), respite, rested_at: None }
     }
@@ -97,6 +110,7 @@ impl Simulation {
             }
             self.happen(event);
         }
+        self.world.audit_transactions();
         self.world
     }
 
@@ -120,13 +134,15 @@ impl Simulation {
                 let backlog = process.filter(|it| it.id == paused).and_then(|it| it.backlog.take());
                 backlog.into_iter().flatten().for_each(|it| self.tell(paused.instance, it));
             }
-            Event::Produce | Event::Fault | Event::Ambush(..) if world.now >= CALM => {}
+            Event::Produce | Event::Producer(_) | Event::Fault | Event::Ambush(..)
+                if world.now >= CALM => {}
             Event::Produce => {
                 let pause = if world.rng.bool() { 10 } else { 300 };
                 let pause = world.rng.u64(..pause);
                 world.after(pause, Event::Produce);
                 self.produce();
             }
+            Event::Producer(call) => self.wake_producer(call),
             Event::Fault => self.fault(),
             Event::Ambush(id, partition) => self.strike(id, partition, 400),
             Event::Inspect => world.after(250, Event::Inspect),
@@ -243,7 +259,7 @@ impl Simulation {
             () if *owner != Some(replicas[0]) => "the preferred replica is not the owner",
             () if !replicas.iter().all(is_copy) => "the logs differ, or are not all committed",
             () if self.world.instances().any(surplus) => "a surplus log is kept",
-            () => return None,
+            () => return self.transactional_unrest(partition),
         })
     }
 }

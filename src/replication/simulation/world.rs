@@ -10,6 +10,7 @@ use super::audit::{Breach, Record};
 use super::etcd::{Etcd, Lease, Transaction};
 use super::log::{Disk, Log};
 use super::process::{Input, ProcessId};
+use super::transactions::{Call, Dealings};
 use crate::config::SyncMode;
 use crate::types::InstanceId;
 
@@ -30,6 +31,11 @@ pub enum Plant {
     TruncateToHighWatermark,
     AcknowledgeBeforeSync,
     ElectAnyReplica,
+    AnswerBeforeDecisionCommits,
+    MarkBeforeDecisionCommits,
+    CountMarkerBeforeItCommits,
+    IgnoreMarkersWhileVerifying,
+    RepeatMarkers,
 }
 
 pub enum Event {
@@ -42,6 +48,7 @@ pub enum Event {
     Start(InstanceId),
     Resume(ProcessId),
     Produce,
+    Producer(Call),
     Fault,
     /// A fault that is aimed at this replica of this partition.
     Ambush(InstanceId, usize),
@@ -77,6 +84,7 @@ pub struct World {
     /// Who cannot reach whom, and until when.
     pub cuts: Vec<(InstanceId, InstanceId, Millis)>,
     pub records: Vec<Record>,
+    pub dealings: Dealings,
     pub breach: Option<Breach>,
     pub met: Vec<&'static str>,
     /// Each line, and the partition that it is about.

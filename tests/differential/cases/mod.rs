@@ -12,6 +12,7 @@ mod offsets;
 mod produce;
 mod resources;
 mod topics;
+mod transactions;
 mod users;
 
 use kafka_protocol::messages::*;
@@ -73,6 +74,13 @@ pub fn all() -> Vec<Scenario> {
         JoinGroupRequest => consumers::{both_protocols},
         SaslAuthenticateRequest => users::{no_login},
         AlterUserScramCredentialsRequest => users::{credentials},
+        InitProducerIdRequest => transactions::{take_id},
+        AddPartitionsToTxnRequest => transactions::{add_partitions},
+        EndTxnRequest => transactions::{end},
+        ProduceRequest => transactions::{produce},
+        TxnOffsetCommitRequest => transactions::{offsets, offsets_of_members},
+        WriteTxnMarkersRequest => transactions::{operators},
+        ListTransactionsRequest => transactions::{list},
     };
     all.into_iter().flatten().collect()
 }

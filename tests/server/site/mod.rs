@@ -5,6 +5,7 @@ mod guarded;
 mod homes;
 mod membership;
 mod replication;
+mod transactions;
 
 use crate::support::{Server, wait_for};
 

@@ -36,7 +36,7 @@ impl Item {
             builder = builder.by(producer);
         }
         if let Some(marker) = self.marker {
-            return builder.marking(marker).finish(Codec::None);
+            return builder.marking(marker, LeaderEpoch(0)).finish(Codec::None);
         }
         if self.transactional {
             builder = builder.transactional();

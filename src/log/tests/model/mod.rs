@@ -117,9 +117,12 @@ impl Run {
     }
 
     fn append(&mut self, rig: &Rig) {
-        let item = self.invent(false);
+        self.invent(false);
+        let item = self.list.items.last_mut().unwrap();
+        let open_from = |id| rig.log.state.lock().ledger.transactions.open_from(id);
+        item.transactional |= item.producer.is_some_and(|it| open_from(it.id).is_some());
         let (built, epoch) = (item.build(rig.now), LeaderEpoch(item.epoch));
-        let at = rig.log.append(built.batch(), epoch, &rig.config, rig.now).unwrap();
+        let at = rig.append_cleared(&built, epoch).unwrap();
         assert_eq!((at.base.0, rig.log.latest_epoch()), (item.base, Some(epoch)));
     }
 

@@ -28,8 +28,14 @@ fn segment(dir: &tempfile::TempDir, size: usize) -> (SegmentFile, Vec<u8>) {
     let (log, now) = (store.log(LogName("topic-0".into())), Timestamp(1));
     let mut batch = BatchBuilder::new(now);
     batch.push(None, Some(&noise(size)));
-    log.append(batch.finish(Codec::None).batch(), LeaderEpoch(0), &TopicConfig::default(), now)
-        .unwrap();
+    log.append(
+        batch.finish(Codec::None).batch(),
+        None,
+        LeaderEpoch(0),
+        &TopicConfig::default(),
+        now,
+    )
+    .unwrap();
     let wanted = Wanted {
         from: Offset(0),
         to: Offset(1),

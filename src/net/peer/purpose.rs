@@ -1,0 +1,30 @@
+//! What a proven connection is for. The dialler says so in its first message, of one byte.
+
+use super::{Channel, ChannelError, Credentials};
+use crate::types::{Address, InstanceId};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    Replication = 0,
+    Transactions = 1,
+}
+
+impl Channel {
+    /// Connects to the instance `expected`, which advertises `to`.
+    pub async fn dial_for(
+        purpose: Purpose,
+        to: &Address,
+        expected: InstanceId,
+        me: &Credentials,
+    ) -> Result<Self, ChannelError> {
+        let mut channel = Self::dial(to, expected, me).await?;
+        channel.send(vec![purpose as u8].into()).await?;
+        Ok(channel)
+    }
+
+    /// None if the dialler has gone, or names no purpose of this release.
+    pub async fn purpose(&mut self) -> Option<Purpose> {
+        let said = self.receive().await.ok()?;
+        [Purpose::Replication, Purpose::Transactions].into_iter().find(|it| said[..] == [*it as u8])
+    }
+}
