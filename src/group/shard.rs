@@ -18,7 +18,6 @@ use crate::config::GroupsConfig;
 use crate::coordinator::{Machine, Now};
 use crate::metadata::GroupConfigs;
 use crate::protocol::Marker;
-use crate::types::TopicId;
 use crate::types::{ProducerId, TopicId};
 
 pub struct Groups {

@@ -11,7 +11,6 @@ use parking_lot::Mutex;
 use crate::api::Context;
 use crate::api::context::Caller;
 use crate::api::wire::{NOT_ASKED, abridged};
-use crate::security::Principal;
 use crate::security::acl::{CLUSTER, Operation, Resource, Rights, Subject};
 
 /// The log has this many different denials in each period, at most.

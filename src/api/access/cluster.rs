@@ -15,6 +15,7 @@ use kafka_protocol::messages::list_partition_reassignments_response::{
 use kafka_protocol::messages::*;
 
 use super::{Guard, Guarded, Need, Verdict, amend};
+use crate::api::configs::TOPIC;
 use crate::api::misdirected::Refusable;
 use crate::api::{create_acls, delete_acls, elect_leaders};
 use crate::security::acl::CLUSTER;
@@ -56,6 +57,8 @@ on_the_cluster!(
     AlterPartitionReassignmentsRequest: Alter,
     DescribeUserScramCredentialsRequest: Describe,
     AlterUserScramCredentialsRequest: Alter,
+    DescribeClientQuotasRequest: DescribeConfigs,
+    UpdateFeaturesRequest: Alter,
 );
 
 impl Guarded for DescribeClusterRequest {
@@ -88,6 +91,24 @@ impl Guarded for DescribeLogDirsRequest {
     }
 }
 
+impl Guarded for ListConfigResourcesRequest {
+    const NEEDS: &[Need] = &[
+        Need::cluster(DescribeConfigs, "the cluster"),
+        Need::topic(Describe, "a topic, to see it"),
+    ];
+
+    fn screen(&mut self, guard: Guard<Self>) -> Verdict<ListConfigResourcesResponse> {
+        let [cluster, topic] = guard.checks();
+        if let Err(error) = cluster.require_cluster() {
+            return Verdict::Answer(Self::Response::default().with_error_code(error.code()));
+        }
+        amend(move |response: &mut Self::Response| {
+            let resources = &mut response.config_resources;
+            resources.retain(|it| it.resource_type != TOPIC || topic.allows(&it.resource_name));
+        })
+    }
+}
+
 impl Guarded for ListPartitionReassignmentsRequest {
     const NEEDS: &[Need] = CLUSTER_AND_TOPICS;
 
@@ -105,6 +126,19 @@ impl Guarded for ListPartitionReassignmentsRequest {
 impl Refusable for DescribeAclsRequest {
     fn refusal(&self, error: ResponseError, _: i16) -> DescribeAclsResponse {
         DescribeAclsResponse::default().with_error_code(error.code()).with_error_message(None)
+    }
+}
+
+impl Refusable for DescribeClientQuotasRequest {
+    fn refusal(&self, error: ResponseError, _: i16) -> DescribeClientQuotasResponse {
+        let response = DescribeClientQuotasResponse::default().with_error_code(error.code());
+        response.with_error_message(None).with_entries(None)
+    }
+}
+
+impl Refusable for UpdateFeaturesRequest {
+    fn refusal(&self, error: ResponseError, _: i16) -> UpdateFeaturesResponse {
+        UpdateFeaturesResponse::default().with_error_code(error.code()).with_error_message(None)
     }
 }
 

@@ -5,12 +5,9 @@ use kafka_protocol::messages::describe_configs_response::DescribeConfigsResult;
 use kafka_protocol::messages::*;
 
 use super::{Check, Guard, Guarded, Need, Verdict, amend};
+use crate::api::configs::{GROUP, TOPIC};
 use crate::api::wire::repeated;
 use crate::security::acl::Operation::{self, AlterConfigs, DescribeConfigs};
-
-// Kafka's codes for the types. Brokers, their loggers and client metrics are the cluster's.
-const TOPIC: i8 = 2;
-const GROUP: i8 = 32;
 
 const fn needs(operation: Operation) -> [Need; 3] {
     [

@@ -31,9 +31,7 @@ refused_whole!(
     AddOffsetsToTxnRequest,
     EndTxnRequest,
     OffsetDeleteRequest,
-    ConsumerGroupHeartbeatRequest,
-    AddOffsetsToTxnRequest,
-    EndTxnRequest
+    ConsumerGroupHeartbeatRequest
 );
 
 impl Refusable for JoinGroupRequest {

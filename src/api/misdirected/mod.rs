@@ -48,6 +48,8 @@ misdirected!(
     OffsetCommitRequest,
     OffsetFetchRequest,
     OffsetDeleteRequest,
+    AddOffsetsToTxnRequest,
+    EndTxnRequest,
     DescribeGroupsRequest,
     DeleteGroupsRequest,
     ConsumerGroupHeartbeatRequest,

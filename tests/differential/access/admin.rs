@@ -4,8 +4,8 @@ use kafka_protocol::messages::*;
 
 use super::{Turn, merged};
 use crate::support::acls::{self, *};
-use crate::support::requests;
 use crate::support::sasl::{self, PLAIN, SCRAM_256};
+use crate::support::{configs, requests};
 
 pub fn api_versions(turn: &mut Turn) {
     turn.check_part("served", &requests::api_versions(), |answer| {
@@ -53,6 +53,20 @@ pub fn describe_users(turn: &mut Turn) {
 
 pub fn alter_users(turn: &mut Turn) {
     turn.check("one", &sasl::delete(&turn.own.name, SCRAM_256));
+}
+
+pub fn describe_quotas(turn: &mut Turn) {
+    turn.check("all", &DescribeClientQuotasRequest::default());
+}
+
+pub fn update_features(turn: &mut Turn) {
+    turn.check("the level in force", &configs::update_features(&[("group.version", 1)]));
+}
+
+pub fn list_resources(turn: &mut Turn) {
+    const BROKER: i8 = 4;
+    let kinds = Vec::from_iter((turn.version >= 1).then_some(BROKER));
+    turn.check("brokers", &ListConfigResourcesRequest::default().with_resource_types(kinds));
 }
 
 /// ACLs of every kind, for a user of this turn's own.

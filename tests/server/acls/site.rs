@@ -79,7 +79,7 @@ fn a_router_that_authorizes_shows_the_way_and_lends_no_rights() {
 
     let mut ann = log_in(&gateway, "ann");
     let all = ann.ask(&MetadataRequest::default().with_topics(None));
-    assert_eq!(all.brokers[0].port, target.address().port().into());
+    assert_eq!(all.brokers[0].port, i32::from(target.address().port()));
     assert_eq!(
         Vec::from_iter(all.topics.iter().map(|it| it.name.as_ref().unwrap().as_str())),
         ["shared"]
