@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::secret::either_form;
 use super::{ClientTls, Mechanism, Secret};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct ConnectionConfig {
     pub client_id: String,
     /// None is anonymous.
@@ -17,7 +17,7 @@ pub struct ConnectionConfig {
     pub idle_timeout: Duration,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct LoginConfig {
     pub principal: String,
     pub mechanism: Mechanism,

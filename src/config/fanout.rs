@@ -6,15 +6,25 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
 use super::connection::with_connection_keys;
-use super::{ConnectionConfig, value};
-use crate::types::{Address, Selector};
+use super::{ConnectionConfig, Pattern, TopicOverrides, value};
+use crate::types::{Address, Selector, check_topic_name};
 
-#[derive(Clone, Debug, Deserialize)]
+/// The most notices that a fan-out may be told to hold.
+const MAX_NOTICES: i64 = 1_000_000;
+const MAX_PREFIX: usize = 200;
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "Written")]
 pub struct FanoutConfig {
     pub name: String,
     /// Never empty.
     pub url: Vec<Address>,
+    /// Whether it is idle until `link reverse`.
+    pub standby: bool,
+    pub reconnect_timeout: Duration,
+    pub recovery_buffer_size: usize,
+    pub maximum_queue_size: usize,
+    pub delete_when_lost: bool,
     pub poll_interval: Duration,
     pub connection: ConnectionConfig,
     /// Never empty.
@@ -29,6 +39,16 @@ with_connection_keys! {
         name: String,
         #[serde(deserialize_with = "value::addresses")]
         url: Vec<Address>,
+        #[serde(default, deserialize_with = "value::boolean")]
+        standby: bool,
+        #[serde(default, deserialize_with = "value::optional_duration")]
+        reconnect_timeout: Option<Duration>,
+        #[serde(default, deserialize_with = "value::optional_number::<_, _, 0, MAX_NOTICES>")]
+        recovery_buffer_size: Option<usize>,
+        #[serde(default, deserialize_with = "value::optional_number::<_, _, 1, MAX_NOTICES>")]
+        maximum_queue_size: Option<usize>,
+        #[serde(default, deserialize_with = "value::boolean")]
+        delete_when_lost: bool,
         #[serde(default, deserialize_with = "value::optional_period")]
         poll_interval: Option<Duration>,
         #[serde(default)]
@@ -40,21 +60,39 @@ impl TryFrom<Written> for FanoutConfig {
     type Error = String;
 
     fn try_from(mut written: Written) -> Result<Self, String> {
+        if written.delete_when_lost && written.reconnect_timeout.is_none() {
+            let problem = "`delete_when_lost` would delete the mirrors at the first break; \
+                           write out `reconnect_timeout`, the time to wait before that";
+            return Err(problem.into());
+        }
         Ok(Self {
             connection: written.take_connection()?,
             name: written.name,
             url: written.url,
+            standby: written.standby,
+            reconnect_timeout: written.reconnect_timeout.unwrap_or_default(),
+            recovery_buffer_size: written.recovery_buffer_size.unwrap_or(10_000),
+            maximum_queue_size: written.maximum_queue_size.unwrap_or(10_000),
+            delete_when_lost: written.delete_when_lost,
             poll_interval: written.poll_interval.unwrap_or(Duration::from_secs(1)),
             links: written.link,
         })
     }
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "WrittenLink")]
 pub struct LinkConfig {
     pub name: String,
     pub selector: Selector,
+    /// Put before each topic's name. It may be empty.
+    pub prefix: String,
+    /// The groups whose committed offsets follow.
+    pub groups: Option<Pattern>,
+    pub acls: bool,
+    /// Outranks the primary's topic configs.
+    pub config: TopicOverrides,
+    pub delete_with_source: bool,
 }
 
 #[derive(Deserialize)]
@@ -66,6 +104,16 @@ struct WrittenLink {
     filter: Option<Selector>,
     #[serde(default, deserialize_with = "selector")]
     selector: Option<Selector>,
+    #[serde(default, deserialize_with = "prefix")]
+    prefix: String,
+    #[serde(default = "every_group", deserialize_with = "groups")]
+    groups: Option<Pattern>,
+    #[serde(default, deserialize_with = "value::boolean")]
+    acls: bool,
+    #[serde(default)]
+    config: TopicOverrides,
+    #[serde(default, deserialize_with = "value::boolean")]
+    delete_with_source: bool,
 }
 
 impl TryFrom<WrittenLink> for LinkConfig {
@@ -74,7 +122,8 @@ impl TryFrom<WrittenLink> for LinkConfig {
     fn try_from(link: WrittenLink) -> Result<Self, Self::Error> {
         let selector = link.filter.xor(link.selector);
         let selector = selector.ok_or("a link needs a `filter` or a `selector`, and not both")?;
-        Ok(Self { name: link.name, selector })
+        let WrittenLink { name, prefix, groups, acls, config, delete_with_source, .. } = link;
+        Ok(Self { name, selector, prefix, groups, acls, config, delete_with_source })
     }
 }
 
@@ -84,4 +133,31 @@ fn filter<'de, D: Deserializer<'de>>(source: D) -> Result<Option<Selector>, D::E
 
 fn selector<'de, D: Deserializer<'de>>(source: D) -> Result<Option<Selector>, D::Error> {
     Selector::from_selector(&String::deserialize(source)?).map(Some).map_err(D::Error::custom)
+}
+
+fn prefix<'de, D: Deserializer<'de>>(source: D) -> Result<String, D::Error> {
+    let prefix = String::deserialize(source)?.trim().to_owned();
+    let problem = if prefix.len() > MAX_PREFIX {
+        format!("it takes at most {MAX_PREFIX} bytes, to leave room for a topic's name")
+    } else if check_topic_name(&format!("{prefix}x")).is_err() {
+        format!(
+            "{prefix:?} cannot start a topic's name; use ASCII letters, digits, '.', '_' and '-'"
+        )
+    } else if prefix.starts_with("__") {
+        "names that start with `__` are for a site's own topics".into()
+    } else {
+        return Ok(prefix);
+    };
+    Err(D::Error::custom(problem))
+}
+
+fn every_group() -> Option<Pattern> {
+    Some(Pattern::new(".*").expect("it is a regular expression"))
+}
+
+fn groups<'de, D: Deserializer<'de>>(source: D) -> Result<Option<Pattern>, D::Error> {
+    match String::deserialize(source)?.trim() {
+        "" => Ok(None),
+        text => Pattern::new(text).map(Some).map_err(D::Error::custom),
+    }
 }

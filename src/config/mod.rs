@@ -33,7 +33,7 @@ mod value;
 pub use admin::AdminConfig;
 pub use connection::{ConnectionConfig, LoginConfig};
 pub use error::ConfigError;
-pub use fanout::FanoutConfig;
+pub use fanout::{FanoutConfig, LinkConfig};
 pub use load::{Override, read_text};
 pub use pattern::Pattern;
 pub use router::{

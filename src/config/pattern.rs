@@ -1,4 +1,4 @@
-//! The regular expressions of routers.
+//! The regular expressions of routers and links.
 
 use std::fmt;
 
@@ -36,8 +36,15 @@ impl Pattern {
         self.anywhere.find(text).map(|found| found.as_str())
     }
 
-    pub fn matches_whole(&self, text: &str) -> bool {
+    /// Whether it matches the whole of `text`.
+    pub fn matches(&self, text: &str) -> bool {
         self.whole.is_match(text)
+    }
+}
+
+impl PartialEq for Pattern {
+    fn eq(&self, other: &Self) -> bool {
+        self.anywhere.as_str() == other.anywhere.as_str()
     }
 }
 

@@ -21,7 +21,7 @@ fn artemis_spellings_are_read_as_ours() {
 fn a_filter_can_come_from_the_environment() {
     let variable = [("SLUICEGATE_ROUTER__LOCAL_TARGET_FILTER", "2")];
     let config = with_variables(&format!("{HEAD}pool = 'site'"), &variable).unwrap();
-    assert!(config.routers[0].local_target_filter.as_ref().unwrap().matches_whole("2"));
+    assert!(config.routers[0].local_target_filter.as_ref().unwrap().matches("2"));
 }
 
 #[test]

@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer};
 use super::read_text;
 
 /// Never empty. It has no `Display`, and its `Debug` shows nothing of it.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct Secret(String);
 
 impl Secret {

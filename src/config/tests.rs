@@ -129,6 +129,53 @@ fn a_fanout_needs_links_with_distinct_names_and_one_selection_each() {
     check_refusal(&SECONDARY.replace('?', ">"), "16: fanout[0].link[0].selector: \">prices//\"");
     let again = format!("{SECONDARY}[[fanout.link]]\nname = 'prices'\nfilter = 'a'");
     check_refusal(&again, r#"18: fanout[0].link[1].name: "prices" is already in use"#);
+    let nameless = format!("{SECONDARY}[[fanout.link]]\nfilter = 'a'");
+    check_refusal(&nameless, "17: fanout[0].link[1]: missing key `name`");
+    let twin = format!("{SECONDARY}[[fanout.link]]\nname = 'b'\nselector = '?prices//'");
+    check_refusal(&twin, r#"17: fanout[0].link[1]: it selects the same topics as "prices""#);
+    let whole = format!("{SECONDARY}[[fanout.link]]\nname = 'hq'\nfilter = 'a'");
+    check_refusal(&whole, r#"18: fanout[0].link[1].name: "hq" names its whole fan-out"#);
+
+    let second = |fanout: &str, link: &str| {
+        let link = format!("[[fanout.link]]\nname = '{link}'\nselector = '?prices//'");
+        format!("{SECONDARY}[[fanout]]\nname = '{fanout}'\nurl = 'a:1'\n{link}")
+    };
+    check_refusal(&second("b", "prices"), r#"21: fanout[1].link[0].name: "prices" is already"#);
+    check_refusal(&second("b", "hq"), r#"21: fanout[1].link[0].name: "hq" names another fan-out"#);
+    check_refusal(&second("prices", "b"), r#"15: fanout[0].link[0].name: "prices" names another"#);
+    assert_eq!(Config::parse(&second("b", "b")).unwrap().fanouts.len(), 2);
+}
+
+#[test]
+fn a_links_keys_are_checked() {
+    let link = |keys: &str| format!("{SECONDARY}{keys}");
+    let read = |keys: &str| Config::parse(&link(keys)).unwrap().fanouts.remove(0).links.remove(0);
+    assert!(read("").groups.unwrap().matches("any"));
+    assert!(!read("groups = 'bill'").groups.unwrap().matches("billing"));
+    assert_eq!(read("groups = ''").groups, None);
+    assert_eq!(read("prefix = 'edge-1.'").prefix, "edge-1.");
+    assert_eq!(read("config.retention.ms = -1").config["retention.ms"], "-1");
+    for (keys, refusal) in [
+        ("prefix = 'edge/'", r#"prefix: "edge/" cannot start a topic's name"#),
+        ("prefix = '__'", "prefix: names that start with `__`"),
+        (&format!("prefix = '{}'", "x".repeat(201)), "prefix: it takes at most 200 bytes"),
+        ("groups = '*'", r#"groups: "*" is not a regular expression"#),
+        ("config.retention.ms = 'long'", r#"config.retention.ms: "long" is refused"#),
+    ] {
+        check_refusal(&link(keys), &format!("17: fanout[0].link[0].{refusal}"));
+    }
+}
+
+#[test]
+fn mirrors_are_deleted_only_after_a_wait_that_was_written_out() {
+    let fanout = |keys| {
+        format!(
+            "[[fanout]]\nname = 'f'\nurl = 'a:1'\n{keys}\nlink = [{{ name = 'l', filter = 'a' }}]"
+        )
+    };
+    check_refusal(&fanout("delete_when_lost = true"), "1: fanout[0]: `delete_when_lost` would");
+    let config = Config::parse(&fanout("delete_when_lost = true\nreconnect_timeout = '0s'"));
+    assert!(config.unwrap().fanouts[0].delete_when_lost);
 }
 
 #[test]

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::value;
 
 /// For dialling a server.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, expecting = r#"a table such as { ca = "ca.pem" }"#)]
 pub struct ClientTls {
     /// `None` trusts the system's authorities.

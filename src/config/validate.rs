@@ -7,8 +7,8 @@ use bytesize::ByteSize;
 
 use super::error::unknown_key;
 use super::{
-    Config, KeyType, ListenerConfig, Mechanism, RouterConfig, SiteConfig, TOPIC_KEYS, TopicConfig,
-    TopicConfigError, TopicOverrides,
+    Config, FanoutConfig, KeyType, ListenerConfig, Mechanism, RouterConfig, SiteConfig, TOPIC_KEYS,
+    TopicConfig, TopicConfigError, TopicOverrides,
 };
 use crate::types::Address;
 
@@ -42,7 +42,7 @@ pub fn check(config: &Config) -> Result<(), Fault> {
     listeners(config)?;
     peer(config)?;
     security(config)?;
-    topic_defaults(&config.topics.config)?;
+    topic_configs("topics.config", &config.topics.config)?;
     routers(config)?;
     fanouts(config)
 }
@@ -174,17 +174,17 @@ fn request_size(listener: &ListenerConfig, path: &str, memory: usize) -> Result<
     fault(format!("{path}.max_request_size"), problem)
 }
 
-fn topic_defaults(defaults: &TopicOverrides) -> Result<(), Fault> {
-    match TopicConfig::resolve(&[defaults]) {
+fn topic_configs(path: &str, configs: &TopicOverrides) -> Result<(), Fault> {
+    match TopicConfig::resolve(&[configs]) {
         Ok(_) => Ok(()),
         Err(TopicConfigError::Unknown(name)) => {
             let known = TOPIC_KEYS.iter().map(|key| key.name);
-            fault(format!("topics.config.{name}"), unknown_key(&name, known))
+            fault(format!("{path}.{name}"), unknown_key(&name, known))
         }
         Err(TopicConfigError::Invalid { name, value, reason }) => {
-            fault(format!("topics.config.{name}"), format!("{value:?} is refused: {reason}"))
+            fault(format!("{path}.{name}"), format!("{value:?} is refused: {reason}"))
         }
-        Err(conflict) => fault("topics.config", conflict.to_string()),
+        Err(conflict) => fault(path, conflict.to_string()),
     }
 }
 
@@ -217,23 +217,39 @@ fn routers(config: &Config) -> Result<(), Fault> {
     Ok(())
 }
 
-/// Fan-outs and links are each known by their name alone, throughout the site.
+/// Commands take the name of a link or of a whole fan-out, so a name may mean only one of them.
 fn fanouts(config: &Config) -> Result<(), Fault> {
     let mut fanout_names = HashSet::new();
+    for (index, FanoutConfig { name, links, .. }) in config.fanouts.iter().enumerate() {
+        if !fanout_names.insert(name) {
+            return fault(format!("fanout[{index}].name"), format!("{name:?} is already in use"));
+        }
+        if links.is_empty() {
+            let problem = "it would copy nothing; add a [[fanout.link]]";
+            return fault(format!("fanout[{index}]"), problem);
+        }
+    }
     let mut link_names = HashSet::new();
     for (index, fanout) in config.fanouts.iter().enumerate() {
-        let path = format!("fanout[{index}]");
-        if !fanout_names.insert(&fanout.name) {
-            return fault(path + ".name", format!("{:?} is already in use", fanout.name));
-        }
-        if fanout.links.is_empty() {
-            return fault(path, "it would copy nothing; add a [[fanout.link]]");
-        }
-        for (index, link) in fanout.links.iter().enumerate() {
-            if !link_names.insert(&link.name) {
-                let problem = format!("{:?} is already in use", link.name);
-                return fault(format!("{path}.link[{index}].name"), problem);
+        for (position, link) in fanout.links.iter().enumerate() {
+            let (path, name) = (format!("fanout[{index}].link[{position}]"), &link.name);
+            if !link_names.insert(name) {
+                return fault(path + ".name", format!("{name:?} is already in use"));
             }
+            if *name != fanout.name && fanout_names.contains(name) {
+                let problem = format!("{name:?} names another fan-out, and commands take either");
+                return fault(path + ".name", problem);
+            }
+            if let Some(twin) =
+                fanout.links[..position].iter().find(|it| it.selector == link.selector)
+            {
+                return fault(path, format!("it selects the same topics as {:?}", twin.name));
+            }
+            if *name == fanout.name && fanout.links.len() > 1 {
+                let problem = format!("{name:?} names its whole fan-out, which has other links");
+                return fault(path + ".name", problem);
+            }
+            topic_configs(&format!("{path}.config"), &link.config)?;
         }
     }
     Ok(())

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::group_configs::{GroupConfig, GroupConfigs};
 use super::instance::{Instance, Presence, Stage};
+use super::orders::LinkOrders;
 use super::placement::Placement;
 use super::routes::{Route, Routes};
 use super::store::Revision;
@@ -32,6 +33,7 @@ pub struct Image {
     deleted: BTreeMap<TopicId, Deleted>,
     routes: BTreeMap<String, Routes>,
     users: BTreeMap<String, Credentials>,
+    pub(super) link_orders: BTreeMap<String, LinkOrders>,
     partition_count: usize,
     /// When each key but a topic's was last written.
     pub(super) revisions: BTreeMap<String, Revision>,
@@ -113,6 +115,7 @@ pub(super) struct Update {
     pub turns: Vec<(String, Option<u64>)>,
     pub routes: Vec<(String, u64, Option<Route>)>,
     pub users: Vec<(String, Option<Credentials>)>,
+    pub link_orders: Vec<(String, Option<LinkOrders>)>,
     pub topics: Vec<Arc<Topic>>,
     pub group_configs: Vec<(String, Option<GroupConfig>)>,
     pub removed_topics: Vec<Arc<Topic>>,
@@ -251,6 +254,7 @@ impl Image {
         update_map(&mut self.instances, update.instances);
         update_map(&mut self.deleted, update.deleted);
         update_map(&mut self.users, update.users);
+        update_map(&mut self.link_orders, update.link_orders);
         for (router, turn) in update.turns {
             self.routes.entry(router).or_default().turn = turn.unwrap_or(0);
         }

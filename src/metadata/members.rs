@@ -52,6 +52,7 @@ impl Metadata {
         })
         .await?;
         self.import_group_configs(from).await?;
+        self.import_link_orders(from).await?;
         self.decide_each(&deleted, Fence::None, |image, (id, it), txn| {
             txn.put_deleted(image, *id, it);
         })

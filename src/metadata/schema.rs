@@ -13,6 +13,7 @@
 //! | `topics/NAME/N` | the placements of the Nth run of partitions |
 //! | `groups/NAME` | [`GroupConfig`]; the name is in URL-safe base64 |
 //! | `deleted/UUID` | [`Deleted`] |
+//! | `links/NAME` | [`LinkOrders`] |
 //! | `routes/ROUTER` | how many picks its policy has made |
 //! | `routes/ROUTER/SLOT` | [`Route`] |
 //! | `users/NAME` | [`Credentials`]; the name is in URL-safe base64 |
@@ -29,6 +30,7 @@ use super::error::MetadataError;
 use super::group_configs::GroupConfig;
 use super::image::{Deleted, Image, Mirror, Site, Topic, Update};
 use super::instance::{Instance, Presence};
+use super::orders::LinkOrders;
 use super::placement::Placement;
 use super::routes::Route;
 use super::store::{Change, Item, Revision, Transaction};
@@ -83,6 +85,11 @@ impl Transaction {
 
     pub(super) fn put_acl(&mut self, image: &Image, id: AclId, acl: Option<&Acl>) {
         self.replace(image, format!("acls/{id}"), acl);
+    }
+
+    pub(super) fn put_link_orders(&mut self, image: &Image, link: &str, orders: LinkOrders) {
+        let given = Some(orders).filter(|it| *it != LinkOrders::default());
+        self.replace(image, format!("links/{link}"), given);
     }
 
     pub(super) fn put_turn(&mut self, image: &Image, router: &str, turn: u64) {
@@ -190,6 +197,7 @@ pub(super) fn read(image: &Image, change: &Change) -> Result<Update, MetadataErr
             ["marks", id] => update.marks.push((InstanceId(item.parse(id)?), item.value()?)),
             ["acls", id] => update.acls.push((item.parse(id)?, item.value()?)),
             ["deleted", id] => update.deleted.push((TopicId(item.parse(id)?), item.value()?)),
+            ["links", link] => update.link_orders.push((link.into(), item.value()?)),
             ["routes", router] => update.turns.push((router.into(), item.value()?)),
             ["routes", router, slot] => {
                 update.routes.push((router.into(), item.parse(slot)?, item.value()?))

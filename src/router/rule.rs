@@ -83,7 +83,7 @@ pub fn decide(
 ) -> Decision {
     let settled = |stage, outcome| Decision { stage, outcome, keep: None };
     let matches =
-        |filter: &Option<Pattern>| filter.as_ref().is_some_and(|it| it.matches_whole(&key.text));
+        |filter: &Option<Pattern>| filter.as_ref().is_some_and(|it| it.matches(&key.text));
     // In a site pool the filter is among the targets', so that all instances see the same order.
     if !config.has_site_pool() && matches(&config.local_target_filter) {
         return settled(Stage::LocalFilter, Ok(Destination::Here));

@@ -6,14 +6,24 @@ mod parse;
 mod tests;
 
 use regex::bytes::Regex;
+use serde::{Deserialize, Serialize};
 
 use super::is_internal_topic;
 use parse::SelectorError;
 
-/// A compiled filter or selector.
-#[derive(Clone, Debug)]
+/// A compiled filter or selector. Two are equal if they are written alike.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(try_from = "Written", into = "Written")]
 pub struct Selector {
+    written: Written,
     patterns: Vec<Pattern>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Written {
+    Filter(String),
+    Selector(String),
 }
 
 #[derive(Clone, Debug)]
@@ -41,16 +51,40 @@ enum Reach {
 impl Selector {
     /// Compiles a comma list of names with `*` wildcards, such as `prices, prices.*`.
     pub fn from_filter(text: &str) -> Result<Self, SelectorError> {
-        parse::filter(text).map(|patterns| Self { patterns })
+        Written::Filter(text.into()).try_into()
     }
 
     /// Compiles a selector, such as `?prices//`.
     pub fn from_selector(text: &str) -> Result<Self, SelectorError> {
-        parse::selector(text).map(|patterns| Self { patterns })
+        Written::Selector(text.into()).try_into()
     }
 
     pub fn selects(&self, topic: &str) -> bool {
         !is_internal_topic(topic) && self.patterns.iter().any(|pattern| pattern.selects(topic))
+    }
+}
+
+impl PartialEq for Selector {
+    fn eq(&self, other: &Self) -> bool {
+        self.written == other.written
+    }
+}
+
+impl TryFrom<Written> for Selector {
+    type Error = SelectorError;
+
+    fn try_from(written: Written) -> Result<Self, SelectorError> {
+        let patterns = match &written {
+            Written::Filter(text) => parse::filter(text)?,
+            Written::Selector(text) => parse::selector(text)?,
+        };
+        Ok(Self { written, patterns })
+    }
+}
+
+impl From<Selector> for Written {
+    fn from(selector: Selector) -> Self {
+        selector.written
     }
 }
 
