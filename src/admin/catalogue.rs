@@ -26,7 +26,7 @@ const METRICS: &[(&str, &str, &str)] = &[
     ("sluicegate_fetch_sessions", "", "Fetch sessions held."),
     ("sluicegate_flow_memory_bytes", "", "The part of flow.memory in use."),
     ("sluicegate_flow_memory_waits_total", "", "Times that a connection waited for flow.memory."),
-    ("sluicegate_router_decisions_total", "router, outcome", "Connections routed: local, homed by a site pool, redirected, refused for want of a pool, unavailable for want of a healthy target, or returned by their own relay."),
+    ("sluicegate_router_decisions_total", "router, outcome", "Connections routed: local, homed by a site pool, redirected, refused for want of a pool, unavailable for want of a healthy target, returned by their own relay, or untrusted for claiming a key."),
     ("sluicegate_router_targets", "router, state", "Targets that are healthy, and unhealthy: down, unchecked or draining."),
     ("sluicegate_router_relayed_requests_total", "router", "Requests sent on to a target."),
     ("sluicegate_router_relay_failures_total", "router", "Connections closed because their relay failed."),

@@ -3,23 +3,30 @@
 //! Each request goes where its own client id belongs: a connection whose id changes is routed
 //! again. Only a request that belongs here reaches a handler that stores or reads anything.
 
+use std::ops::RangeInclusive;
 use std::sync::{Arc, OnceLock};
 
-use kafka_protocol::messages::{ApiKey, MetadataRequest};
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::{
+    ApiKey, DescribeAclsRequest, FindCoordinatorRequest, MetadataRequest,
+};
 use tokio::sync::Mutex;
 
-use super::context::Caller;
+use super::access::{Guarded, screened};
+use super::context::{Caller, Context};
+use super::misdirected::Refusable;
 use super::session::Arrival;
 use super::table::Redirected;
 use super::{Handler, api_versions};
 use crate::net::{Budget, Step, Tags};
-use crate::router::{Destination, Introduction, Known, Origin, Relay, Route, Router, shows_way};
+use crate::router::{Destination, Introduction, Origin, Relay, Route, Router};
 use crate::types::{Address, InstanceId};
 
 pub struct Gate {
     router: Arc<Router>,
     budget: Arc<Budget>,
-    /// Set if another router has made this connection.
+    has_begun: bool,
+    /// Set if the connection says that another router has made it.
     introduction: Option<Introduction>,
     /// Filled by the request that has it decided, before which no later one starts.
     passage: Arc<OnceLock<Arc<Passage>>>,
@@ -40,18 +47,19 @@ struct Passage {
 
 impl Gate {
     pub fn new(router: Arc<Router>, budget: Arc<Budget>) -> Self {
-        Self { router, budget, introduction: None, passage: Arc::default() }
+        Self { router, budget, has_begun: false, introduction: None, passage: Arc::default() }
     }
 
     pub fn home(&self) -> Option<InstanceId> {
         self.passage.get()?.home()
     }
 
-    /// `tags` are those of the request's header.
+    /// `tags` are those of the request's header. Only the first request's count: a relay's later
+    /// ones are its client's.
     pub fn note(&mut self, tags: &Tags) -> Result<(), String> {
-        let malformed = |error| format!("a router's introduction is malformed: {error}");
-        if let found @ Some(_) = Introduction::find(tags).map_err(malformed)? {
-            (self.introduction, self.passage) = (found, Arc::default());
+        if !std::mem::replace(&mut self.has_begun, true) {
+            let malformed = |error| format!("a router's introduction is malformed: {error}");
+            self.introduction = Introduction::find(tags).map_err(malformed)?;
         }
         Ok(())
     }
@@ -103,20 +111,35 @@ fn origin_of(caller: &Caller) -> Origin {
     }
 }
 
-/// Asks under the router's own credentials, so it creates no topic and reports no rights. Versions
-/// before 4 cannot say so.
-async fn relay_metadata(relay: &mut Relay, mut request: Arrival) -> Step {
-    let version = request.context.version;
-    let asked: MetadataRequest = match request.decode() {
-        Ok(asked) => asked,
-        Err(malformed) => return malformed,
-    };
+/// It creates no topic and reports no rights. Versions before 4 cannot say so.
+async fn relay_metadata(relay: &mut Relay, asked: MetadataRequest, context: &Context) -> Step {
     // At version 0, no topics mean all.
-    let topics = asked.topics.filter(|topics| version > 0 || !topics.is_empty());
+    let topics = asked.topics.filter(|topics| context.version > 0 || !topics.is_empty());
+    let newest = context.version.max(4);
+    // An older version would drop the ids, and so ask something other than what was screened.
+    let by_name = topics.iter().flatten().all(|it| it.name.is_some() && it.topic_id.is_nil());
+    let oldest = if by_name { 4 } else { newest };
     let harmless =
         MetadataRequest::default().with_topics(topics).with_allow_auto_topic_creation(false);
-    let answer = relay.call(&harmless, 4..=version.max(4)).await;
-    answer.map_or(Step::Dismiss, |answer| request.context.answer(&answer))
+    relay_screened(relay, harmless, oldest..=newest, context).await
+}
+
+/// Asks and answers only as much as this site's ACLs allow.
+async fn relay_screened<R: Guarded<Response: Default>>(
+    relay: &mut Relay,
+    request: R,
+    versions: RangeInclusive<i16>,
+    context: &Context,
+) -> Step {
+    let mut has_failed = false;
+    let failure = &mut has_failed;
+    let ask = |allowed| async move {
+        let answer = relay.call(&allowed, versions).await;
+        *failure = answer.is_none();
+        answer.unwrap_or_default()
+    };
+    let answer = screened(request, context, ask).await;
+    if has_failed { Step::Dismiss } else { context.answer(&answer) }
 }
 
 impl Passage {
@@ -127,13 +150,13 @@ impl Passage {
         claimed: Option<Origin>,
     ) -> Option<Self> {
         let is_relay = claimed.is_some();
-        let origin = claimed.unwrap_or_else(|| origin_of(caller));
-        let (source_ip, client_id) = (origin.source_ip, caller.client_id.clone());
-        let Origin { sni_host, user_name, roles, .. } = &origin;
-        let known =
-            Known { source_ip: Some(source_ip), client_id: &client_id, sni_host, user_name, roles };
-        let route =
-            router.route(&known, &origin.trail, &format!("{caller} at {source_ip}")).await?;
+        let origin = match claimed {
+            Some(claimed) => router.weigh(claimed, origin_of(caller), &caller.principal)?,
+            None => origin_of(caller),
+        };
+        let (client_id, who) =
+            (caller.client_id.clone(), format!("{caller} at {}", origin.source_ip));
+        let route = router.route(&origin.known(&client_id), &origin.trail, &who).await?;
         Some(Self { route, client_id, origin, is_relay, router, budget, relay: Mutex::default() })
     }
 
@@ -147,23 +170,11 @@ impl Passage {
     fn pass(self: &Arc<Self>, mut request: Arrival) -> Step {
         match (&self.route.destination, request.row.redirected) {
             (_, Redirected::Kept) => request.serve(),
-            // No router that logs in sends these, so naming another user or role gains nothing.
-            (_, Redirected::Relayed)
-                if self.is_relay
-                    && !request.context.caller.principal.is_anonymous()
-                    && !shows_way(request.row.api_key()) =>
-            {
-                Step::Close(format!(
-                    "{} is a relay, and sends {}",
-                    request.context.caller,
-                    request.row.name()
-                ))
-            }
             (Destination::Remote(_), Redirected::Refused(refuse)) => request.start(refuse),
             (Destination::Remote(target), _) => {
                 Step::Working(Box::pin(self.clone().relay(target.clone(), request)))
             }
-            // No router relays these, and the source of a relay is only a claim.
+            // No router relays these.
             (_, Redirected::Refused(refuse)) if self.is_relay => request.start(refuse),
             _ => {
                 if request.context.caller.routed != self.home() {
@@ -175,10 +186,6 @@ impl Passage {
     }
 
     async fn relay(self: Arc<Self>, target: Address, request: Arrival) -> Step {
-        let key = request.row.api_key();
-        if !self.router.may_relay(key, &request.context.caller) {
-            return Step::Dismiss;
-        }
         let mut relay = self.relay.lock().await;
         if relay.is_none() {
             let (client_id, origin) = (self.client_id.clone(), self.origin.clone());
@@ -188,10 +195,36 @@ impl Passage {
         if let Redirected::Negotiated = request.row.redirected {
             return request.context.answer(&api_versions::shared_with(&relay.versions));
         }
-        if key == ApiKey::Metadata && self.router.has_credentials() {
-            return relay_metadata(relay, request).await;
+        let is_bound = request.context.subject().is_some();
+        match if is_bound { Some(true) } else { relay.may_lend_rights().await } {
+            Some(true) => self.show_way(relay, request).await.unwrap_or_else(|malformed| malformed),
+            Some(false) => {
+                let answer =
+                    relay.forward(request.row.api_key(), request.into_frame(), &self.budget);
+                answer.await.map_or(Step::Dismiss, Step::Answer)
+            }
+            None => Step::Dismiss,
         }
-        let answer = relay.forward(key, request.into_frame(), &self.budget);
-        answer.await.map_or(Step::Dismiss, Step::Answer)
+    }
+
+    /// Relays only what leads the client to the target, where it has its own rights.
+    async fn show_way(&self, relay: &mut Relay, mut request: Arrival) -> Result<Step, Step> {
+        let (context, version) = (request.context.clone(), request.context.version);
+        Ok(match request.row.api_key() {
+            ApiKey::Metadata => relay_metadata(relay, request.decode()?, &context).await,
+            ApiKey::FindCoordinator => {
+                let asked: FindCoordinatorRequest = request.decode()?;
+                relay_screened(relay, asked, version..=version, &context).await
+            }
+            // The router before this one asks whether it may relay everything.
+            ApiKey::DescribeAcls if self.is_relay => {
+                let asked: DescribeAclsRequest = request.decode()?;
+                context.answer(&asked.refusal(ResponseError::ClusterAuthorizationFailed, version))
+            }
+            key => {
+                self.router.withhold(key, &context.caller);
+                Step::Dismiss
+            }
+        })
     }
 }

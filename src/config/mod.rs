@@ -37,7 +37,8 @@ pub use fanout::{FanoutConfig, LinkConfig};
 pub use load::{Override, read_text};
 pub use pattern::Pattern;
 pub use router::{
-    CacheConfig, KeyType, MAX_TARGETS, Policy, PoolConfig, RemotePool, RouterConfig, Targets,
+    CacheConfig, KeyType, MAX_TARGETS, Policy, PoolConfig, Relayer, RemotePool, RouterConfig,
+    Targets,
 };
 pub use secret::Secret;
 pub use security::{KeySource, Mechanism, OAuthConfig, SecurityConfig};

@@ -150,6 +150,7 @@ const SECTIONS: &[(&str, &[Key])] = &[
         ("host", Means("none"), "For `dns`: a `HOST:PORT`, each of whose addresses is a target."),
         ("policy", Value("consistent_hash"), "Or `first_element`, `round_robin`, `least_connections`, `consistent_hash_modulo`."),
         ("modulo", Means("none"), "For `consistent_hash_modulo`: the key becomes a number below this."),
+        ("trusted_relays", Means("none"), "A gateway's IP address or `User:NAME`, for each whose [word is taken](routers.md#gateways-that-name-each-other) for its clients' keys."),
         ("check_period", Value("5s"), "How often each target is checked, and `host` looked up. From here on, the keys are for `static` and `dns`."),
         ("quorum_size", Value("1"), "The policy picks only while this many targets are healthy."),
         ("quorum_timeout", Value("3s"), "How long a connection waits for that, or for the target that its key is pinned to."),

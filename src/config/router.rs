@@ -3,6 +3,7 @@
 //! Each pool takes the keys that it has a use for, and any that is left over is refused.
 
 use std::collections::HashSet;
+use std::net::IpAddr;
 use std::time::Duration;
 
 use serde::de::Error;
@@ -27,6 +28,15 @@ pub struct RouterConfig {
     pub modulo: Option<u64>,
     pub pool: Option<PoolConfig>,
     pub cache: CacheConfig,
+    pub trusted_relays: Vec<Relayer>,
+}
+
+/// Another gateway, whose word is taken for who its clients are.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub enum Relayer {
+    Address(IpAddr),
+    User(String),
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -132,6 +142,8 @@ with_connection_keys! {
         #[serde(default, deserialize_with = "value::optional_boolean")]
         local_target_enabled: Option<bool>,
         cache: Option<CacheConfig>,
+        #[serde(default)]
+        trusted_relays: Vec<Relayer>,
     }
 }
 
@@ -155,6 +167,18 @@ impl Policy {
     }
 }
 
+impl TryFrom<String> for Relayer {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        match (text.strip_prefix("User:"), text.parse::<IpAddr>()) {
+            (Some(name), _) if !name.is_empty() => Ok(Self::User(name.into())),
+            (_, Ok(ip)) => Ok(Self::Address(ip.to_canonical())),
+            _ => Err(format!("{text:?} is neither an IP address nor User:NAME")),
+        }
+    }
+}
+
 impl TryFrom<Written> for RouterConfig {
     type Error = String;
 
@@ -166,10 +190,28 @@ impl TryFrom<Written> for RouterConfig {
         let pool = written.pool.map(|kind| written.take_pool(kind)).transpose()?;
         written.refuse_leftovers()?;
         written.check_use(policy)?;
-        let Written { name, key_type, key_filter, local_target_filter, modulo, cache, .. } =
-            written;
+        let Written {
+            name,
+            key_type,
+            key_filter,
+            local_target_filter,
+            modulo,
+            cache,
+            trusted_relays,
+            ..
+        } = written;
         let cache = cache.unwrap_or_default();
-        Ok(Self { name, key_type, key_filter, local_target_filter, policy, modulo, pool, cache })
+        Ok(Self {
+            name,
+            key_type,
+            key_filter,
+            local_target_filter,
+            policy,
+            modulo,
+            pool,
+            cache,
+            trusted_relays,
+        })
     }
 }
 
@@ -233,6 +275,11 @@ impl Written {
             }
             (None, _) if self.policy.is_some() && self.modulo.is_none() => {
                 Err("this `policy` has nothing to pick from; add a `pool`, or remove it")
+            }
+            (None | Some(PoolKind::Site), _)
+                if self.key_type == KeyType::ClientId && !self.trusted_relays.is_empty() =>
+            {
+                Err("`trusted_relays` has no use here, since a relay has its client's id")
             }
             (None, Some(_)) => Err("`cache` has a use only with a `pool`"),
             (Some(PoolKind::Site), Some(_)) if !policy.has_history() => {

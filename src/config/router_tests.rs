@@ -102,3 +102,25 @@ fn a_router_that_cannot_work_or_a_key_that_would_do_nothing_is_refused() {
     Config::parse(&format!("{HEAD}{local}policy = 'consistent_hash_modulo'\nmodulo = 2")).unwrap();
     Config::parse(&format!("{HEAD}{STATIC}quorum_size = 2\nlocal_target_enabled = true")).unwrap();
 }
+
+#[test]
+fn instances_that_would_pick_other_sites_each_for_itself_are_refused() {
+    let site = "[site]\netcd = ['http://127.0.0.1:1']";
+    for policy in ["round_robin", "least_connections"] {
+        check(
+            &format!("{STATIC}policy = '{policy}'\n{site}"),
+            "7: router[0].policy: each instance",
+        );
+        Config::parse(&format!("{HEAD}pool = 'site'\npolicy = '{policy}'\n{site}")).unwrap();
+    }
+    Config::parse(&format!("{HEAD}{STATIC}{site}")).unwrap();
+}
+
+#[test]
+fn a_trusted_relay_is_an_address_or_a_user() {
+    check(
+        "trusted_relays = ['gw']",
+        "5: router[0].trusted_relays[0]: \"gw\" is neither an IP address nor User:NAME",
+    );
+    check("pool = 'site'\ntrusted_relays = ['::1']", "3: router[0]: `trusted_relays` has no use");
+}

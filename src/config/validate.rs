@@ -205,7 +205,12 @@ fn routers(config: &Config) -> Result<(), Fault> {
         return fault(format!("listener[{index}].router"), problem);
     }
     let mut names = HashSet::new();
-    for (index, RouterConfig { name, .. }) in config.routers.iter().enumerate() {
+    for (index, router @ RouterConfig { name, .. }) in config.routers.iter().enumerate() {
+        if config.site.has_etcd() && router.remote_pool().is_some() && router.policy.has_history() {
+            let problem =
+                "each instance of the site would give a key another target; use consistent_hash";
+            return fault(format!("router[{index}].policy"), problem);
+        }
         let path = format!("router[{index}].name");
         if !names.insert(name) {
             return fault(path, format!("{name:?} is already in use"));

@@ -99,6 +99,8 @@ pub enum ClientError {
     Oversized(usize),
     #[error("its answer cannot be read: {0}")]
     Undecodable(#[from] DecodeError),
+    #[error("the request does not fit version {version}, which is the server's: {why}")]
+    Unencodable { version: i16, why: String },
     #[error("it answered another request")]
     OutOfOrder,
     #[error("it serves no version of {0:?} in {1:?}")]
@@ -259,7 +261,7 @@ impl Client {
     ) -> Result<R::Response, ClientError> {
         let patience = self.settings.idle_timeout + wait;
         self.correlation_id = self.correlation_id.wrapping_add(1);
-        let frame = self.frame(request, version, tags);
+        let frame = self.frame(request, version, tags)?;
         self.write(&frame, patience).await?;
         let length = self.read_length(patience).await?;
         let mut answer = self.read(length, patience).await?;
@@ -270,7 +272,12 @@ impl Client {
         Ok(decode(&mut answer, version)?)
     }
 
-    fn frame<R: Request>(&self, request: &R, version: i16, tags: Tags) -> Vec<u8> {
+    fn frame<R: Request>(
+        &self,
+        request: &R,
+        version: i16,
+        tags: Tags,
+    ) -> Result<Vec<u8>, ClientError> {
         let header = RequestHeader::default()
             .with_request_api_key(R::KEY)
             .with_request_api_version(version)
@@ -281,10 +288,10 @@ impl Client {
         header
             .encode(&mut frame, R::header_version(version))
             .and_then(|()| request.encode(&mut frame, version))
-            .expect("a request fits every version that it is offered at");
+            .map_err(|why| ClientError::Unencodable { version, why: why.to_string() })?;
         let length = frame.len() as u32 - 4;
         frame[..4].copy_from_slice(&length.to_be_bytes());
-        frame
+        Ok(frame)
     }
 
     async fn write(&mut self, mut bytes: &[u8], patience: Duration) -> Result<(), ClientError> {

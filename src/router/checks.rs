@@ -123,7 +123,8 @@ fn pause(pool: &RemotePool, succeeded: bool) -> Duration {
 
 /// Gives the target's cluster id.
 async fn check(router: &Router, at: &Address, settings: &ClientSettings) -> Result<Name, Unfit> {
-    let (mut client, _) = Client::connect_with(at, settings, Introduction::Check.tags()).await?;
+    let tags = Introduction::Check.tags().expect("it is one byte");
+    let (mut client, _) = Client::connect_with(at, settings, tags).await?;
     let request = MetadataRequest::default().with_topics(Some(Vec::new()));
     let answer = client.call(&request, 4..=12, Duration::ZERO).await?;
     let name = Name::from(answer.cluster_id.as_deref().ok_or(Unfit::NoClusterId)?);

@@ -17,7 +17,7 @@ mod site;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -29,10 +29,9 @@ use tokio::task::JoinSet;
 use self::cache::Cache;
 use self::cache_file::{CacheError, CacheFile};
 pub use self::introduction::{Introduction, Origin};
-use self::key::Key;
-pub use self::key::Known;
+use self::key::{Key, Known};
 use self::meters::Meters;
-pub use self::remote::{Relay, shows_way};
+pub use self::remote::Relay;
 pub use self::rule::Destination;
 use self::rule::{Health, Name, Obstacle, Target};
 use crate::config::{Config, PoolConfig, RouterConfig};
@@ -85,8 +84,8 @@ struct State {
     cache: Cache,
     /// Counts the changes to the cache.
     edits: u64,
-    /// The latest of them that gave a key a target.
-    last_pick: u64,
+    /// The keys whose picks are on their way to the file, each with the edit that made it.
+    unsaved: HashMap<u64, u64>,
 }
 
 /// One for each kind, so that a common one hides no other.
@@ -97,6 +96,7 @@ struct Warnings {
     circle: Seldom,
     relay: Seldom,
     rights: Seldom,
+    claim: Seldom,
     save: Seldom,
 }
 
@@ -161,7 +161,7 @@ impl Router {
             addresses: listeners.filter_map(|it| published(&it.name).cloned()).collect(),
             client,
             metadata: metadata.clone(),
-            state: Mutex::new(State { pool, cache, edits: 0, last_pick: 0 }),
+            state: Mutex::new(State { pool, cache, edits: 0, unsaved: HashMap::new() }),
             changed: watch::Sender::new(()),
             generation: AtomicU64::new(0),
             doubts: Notify::new(),
@@ -214,9 +214,9 @@ impl Router {
         };
         let (destination, live) = found.map_err(|obstacle| self.refuse(who, &obstacle)).ok()?;
         let route = Route { destination, router, generation, live };
-        if live.is_some() {
-            let last_pick = self.state.lock().last_pick;
-            self.save(last_pick).await;
+        let pick = live.and_then(|key| self.state.lock().unsaved.get(&key).copied());
+        if let Some(edit) = pick {
+            self.save(edit).await;
         }
         match route.destination {
             Destination::Here => meters.local.increment(1),

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use kafka_protocol::messages::{ApiKey, ApiVersionsResponse};
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::{ApiKey, ApiVersionsResponse, DescribeAclsRequest};
 use kafka_protocol::protocol::Request;
 use tokio::time::{Instant, sleep, timeout_at};
 
@@ -19,25 +20,12 @@ use crate::types::{Address, Timestamp};
 /// How soon a persisted cache notes that keys have become live or idle.
 const SAVE_PERIOD: Duration = Duration::from_secs(5);
 
-/// The requests that are relayed under a router's own credentials.
-pub fn shows_way(key: ApiKey) -> bool {
-    matches!(key, ApiKey::ApiVersions | ApiKey::Metadata | ApiKey::FindCoordinator)
-}
-
 impl Router {
-    /// Whether its relays have rights on a target that its clients may lack.
-    pub fn has_credentials(&self) -> bool {
-        self.config.remote_pool().is_some_and(|pool| pool.connection.has_credentials())
-    }
-
-    /// Under its own credentials it only shows a client the way. `who` names that in the log.
-    pub fn may_relay(&self, key: ApiKey, who: &impl Display) -> bool {
-        if shows_way(key) || !self.has_credentials() {
-            return true;
-        }
-        let why = "is not relayed under the router's credentials, and must go to the target itself";
+    /// Logs that a request of `who` is not relayed.
+    pub fn withhold(&self, key: ApiKey, who: &impl Display) {
+        let why =
+            "is not relayed where there are ACLs or credentials, and must go to the target itself";
         self.warn(|it| &it.rights, format_args!("{key:?} from {who} {why}"));
-        false
     }
 
     pub(super) fn decide_target(&self, key: &Key, state: &mut State) -> Decision {
@@ -76,8 +64,9 @@ impl Router {
         let Some(name) = decision.keep else { return Ok((destination, None)) };
         state.cache.open(key.digest(), name);
         state.edits += 1;
-        if decision.stage == Stage::Policy {
-            state.last_pick = state.edits;
+        if decision.stage == Stage::Policy && self.file.is_some() {
+            let edit = state.edits;
+            state.unsaved.insert(key.digest(), edit);
         }
         self.trim(&mut state);
         Ok((destination, Some(key.digest())))
@@ -93,9 +82,6 @@ impl Router {
     /// Returns once a persisted cache has its first `edits` on disk, or has failed to. Callers that
     /// wait together share a write.
     pub(super) async fn save(self: &Arc<Self>, edits: u64) {
-        if self.file.is_none() {
-            return;
-        }
         // A task of its own, so that a caller that leaves cannot let two writes overlap.
         let router = self.clone();
         let saving = tokio::spawn(async move {
@@ -113,6 +99,7 @@ impl Router {
                 Ok(()) => *saved = edits,
                 Err(error) => router.warn(|it| &it.save, format_args!("{error}")),
             }
+            router.state.lock().unsaved.retain(|_, edit| *edit > edits);
         });
         crate::types::finished(saving).await;
     }
@@ -135,6 +122,8 @@ pub struct Relay {
     client: Client,
     /// What the target serves.
     pub versions: ApiVersionsResponse,
+    /// Whether the target has no authorizer, once it has been asked.
+    is_open: Option<bool>,
 }
 
 impl Relay {
@@ -147,10 +136,48 @@ impl Relay {
     ) -> Option<Self> {
         let settings = router.client.with_client_id(client_id);
         origin.trail.push(router.id);
-        let opened =
-            Client::connect_with(&target, &settings, Introduction::Relay(origin).tags()).await;
+        let unfit = |why| {
+            let source = origin.source_ip;
+            router.warn(
+                |it| &it.relay,
+                format_args!("cannot introduce the client at {source}: {why}"),
+            );
+        };
+        let tags = Introduction::Relay(origin.clone()).tags().map_err(unfit).ok()?;
+        let opened = Client::connect_with(&target, &settings, tags).await;
         let (client, versions) = opened.map_err(|error| failed(&router, &target, &error)).ok()?;
-        Some(Self { router, target, client, versions })
+        Some(Self { router, target, client, versions, is_open: None })
+    }
+
+    /// Whether it may have rights that its client lacks. The target sees the router's address and
+    /// credentials, so it has none only if it is anonymous, and the target has no authorizer.
+    pub async fn may_lend_rights(&mut self) -> Option<bool> {
+        if self.router.config.remote_pool().is_some_and(|it| it.connection.has_credentials()) {
+            return Some(true);
+        }
+        // Gaining an authorizer takes a restart, which ends this connection.
+        if self.is_open.is_none() {
+            self.is_open = Some(self.ask_if_open().await?);
+        }
+        Some(self.is_open == Some(false))
+    }
+
+    async fn ask_if_open(&mut self) -> Option<bool> {
+        const ANY: i8 = 1;
+        // No ACL has an empty name.
+        let none = DescribeAclsRequest::default()
+            .with_resource_name_filter(Some("".into()))
+            .with_resource_type_filter(ANY)
+            .with_operation(ANY)
+            .with_permission_type(ANY);
+        match self.client.call(&none, 1..=3, Duration::ZERO).await {
+            Ok(answer) => Some(answer.error_code == ResponseError::SecurityDisabled.code()),
+            Err(ClientError::Unsupported(..)) => Some(false),
+            Err(error) => {
+                failed(&self.router, &self.target, &error);
+                None
+            }
+        }
     }
 
     pub async fn call<R: Request>(

@@ -1,4 +1,8 @@
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::{Context, Waker};
 use std::time::Duration;
 
 use fastrand::Rng;
@@ -7,8 +11,10 @@ use super::cache::Cache;
 use super::checks::{first_pool, replace_addresses};
 use super::key::{Key, Known};
 use super::rule::{Destination, Health, History, Obstacle, Stage, Target, decide};
-use super::site;
+use super::{CacheFile, Router, site};
 use crate::config::{Config, KeyType, Pattern, RouterConfig};
+use crate::disk::sim::SimDisk;
+use crate::metadata::{EmbeddedStore, Metadata};
 use crate::types::{InstanceId, Timestamp};
 
 const POLICIES: [&str; 5] = [
@@ -187,6 +193,16 @@ fn nothing_is_picked_below_the_quorum_or_before_every_first_check() {
 }
 
 #[test]
+fn this_site_counts_once_towards_the_quorum_if_it_is_enabled_and_else_once_for_each_address() {
+    for (keys, healthy) in [("local_target_enabled = true", 2), ("", 3)] {
+        let mut gateway = Gateway::to("abcd", &format!("quorum_size = 4\n{keys}"));
+        "ab".chars().for_each(|own| gateway.target(own).health = Health::Up("own".into()));
+        gateway.set_up('d', false);
+        assert_eq!(gateway.connect("k"), Err(Obstacle::NoQuorum { healthy, quorum: 4 }));
+    }
+}
+
+#[test]
 fn round_robin_takes_turns_by_key_over_the_healthy_sites() {
     let mut gateway = Gateway::to("abcd", "policy = 'round_robin'\nlocal_target_enabled = true");
     gateway.set_up('b', false);
@@ -321,4 +337,29 @@ fn in_a_site_the_lowest_id_wins_a_filter_and_a_draining_instance_gets_only_its_o
     };
     assert_eq!(["one", "both"].map(home), [1, 1]);
     assert_eq!(BTreeSet::from_iter((0..50).map(|n| home(&n.to_string()))), [2, 3].into());
+}
+
+#[tokio::test]
+async fn only_a_new_key_waits_for_the_cache_to_be_written() {
+    let (all, dir) = (Config::default(), Path::new("/data"));
+    let disk = SimDisk::with_dir(dir);
+    let store = EmbeddedStore::create(&disk, &dir.join("metadata")).unwrap();
+    let (metadata, _feed) = Metadata::load(store, &all).await.unwrap();
+    let (Gateway { config, pool, .. }, file) =
+        (Gateway::to("a", ""), CacheFile::new(Arc::new(disk), dir, "r"));
+    let router = Arc::new(Router::new(&config, &all, &metadata, Some(file.clone())).unwrap());
+    router.change_pool(|it| *it = pool);
+    let route =
+        async |client_id| router.route(&Known { client_id, ..Known::default() }, &[], &"").await;
+    route("known").await.unwrap();
+
+    let (writing, mut context) = (router.storing.lock().await, Context::from_waker(Waker::noop()));
+    let mut new = pin!(route("new"));
+    assert!(new.as_mut().poll(&mut context).is_pending());
+    assert!(pin!(route("new")).poll(&mut context).is_pending());
+    assert!(pin!(route("known")).poll(&mut context).is_ready());
+    drop(writing);
+    new.await.unwrap();
+    assert_eq!(file.read().unwrap().len(), 2);
+    assert!(router.state.lock().unsaved.is_empty());
 }

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 
 use bytes::Bytes;
+use kafka_protocol::ResponseError;
 use kafka_protocol::messages::api_versions_response::ApiVersion;
 use kafka_protocol::messages::metadata_response::MetadataResponseBroker;
 use kafka_protocol::messages::*;
@@ -16,14 +17,15 @@ use crate::support::text;
 /// What a DescribeCluster is answered with, after the correlation id.
 pub const LARGE_ANSWER: usize = 3 << 20;
 
-const SERVED: [(ApiKey, i16, i16); 7] = [
+const SERVED: [(ApiKey, i16, i16); 8] = [
     (ApiKey::Fetch, 0, 11),
-    (ApiKey::Metadata, 0, 9),
+    (ApiKey::Metadata, 0, 8),
     (ApiKey::ListGroups, 0, 2),
     (ApiKey::ApiVersions, 0, 3),
     (ApiKey::CreateTopics, 0, 1),
+    (ApiKey::DescribeAcls, 1, 1),
     (ApiKey::DescribeCluster, 0, 0),
-    (ApiKey::DescribeClientQuotas, 0, 1),
+    (ApiKey::DescribeDelegationToken, 0, 1),
 ];
 
 /// It serves until the tests end.
@@ -31,6 +33,8 @@ const SERVED: [(ApiKey, i16, i16); 7] = [
 pub struct Fake {
     pub address: SocketAddr,
     pub advertised: Arc<Mutex<SocketAddr>>,
+    /// What DescribeAcls gets.
+    pub acls_error: Arc<Mutex<ResponseError>>,
     /// Each request so far, with its client id.
     pub seen: Arc<Mutex<Vec<(ApiKey, String)>>>,
 }
@@ -39,7 +43,13 @@ impl Fake {
     pub fn start() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let address = listener.local_addr().unwrap();
-        let fake = Self { address, advertised: Arc::new(address.into()), seen: Arc::default() };
+        let acls_error = Arc::new(ResponseError::SecurityDisabled.into());
+        let fake = Self {
+            address,
+            advertised: Arc::new(address.into()),
+            acls_error,
+            seen: Arc::default(),
+        };
         let serving = fake.clone();
         thread::spawn(move || {
             for stream in listener.incoming().flatten() {
@@ -61,6 +71,10 @@ impl Fake {
         let answer = match key {
             ApiKey::ApiVersions => encode(&header, &versions()),
             ApiKey::Metadata => encode(&header, &self.metadata()),
+            ApiKey::DescribeAcls => {
+                let code = self.acls_error.lock().unwrap().code();
+                encode(&header, &DescribeAclsResponse::default().with_error_code(code))
+            }
             ApiKey::DescribeCluster => {
                 [&header.correlation_id.to_be_bytes()[..], &vec![7; LARGE_ANSWER]].concat()
             }

@@ -1,9 +1,11 @@
 //! Routers: refusal, relays, pools of other sites, and the site pool.
 
+mod claims;
 mod command;
 mod fake;
 mod pools;
 mod relays;
+mod rights;
 mod site;
 
 use std::fmt::Display;

@@ -4,15 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
 use std::thread;
 
-use bytes::Bytes;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::*;
-use kafka_protocol::protocol::{Encodable, HeaderVersion};
 use regex::Regex;
 
 use super::fake::{Fake, LARGE_ANSWER};
 use super::*;
-use crate::support::{Topic, samples};
+use crate::support::samples;
 
 #[test]
 fn every_version_of_every_request_is_relayed_or_refused_and_changes_nothing_here() {
@@ -36,15 +34,25 @@ fn every_version_of_every_request_is_relayed_or_refused_and_changes_nothing_here
             refusals.entry(codes[0]).or_default().insert(format!("{key:?}"));
         }
     }
-    let owners = ["DeleteRecords", "Fetch", "ListOffsets", "OffsetForLeaderEpoch", "Produce"];
+    let owners = [
+        "DeleteRecords",
+        "DescribeProducers",
+        "Fetch",
+        "ListOffsets",
+        "OffsetForLeaderEpoch",
+        "Produce",
+        "WriteTxnMarkers",
+    ];
     assert_eq!(Vec::from_iter(refusals.remove(&NOT_HERE).unwrap()), owners);
     let coordinators = refusals.remove(&ResponseError::NotCoordinator.code()).unwrap();
-    let is_for_a_group = |name: &String| {
+    let is_for_a_coordinator = |name: &String| {
         name != "ListGroups" && name.contains("Group")
-            || ["Heartbeat", "OffsetCommit", "OffsetDelete", "OffsetFetch"].contains(&&**name)
+            || name != "WriteTxnMarkers" && name.contains("Txn")
+            || ["DescribeTransactions", "Heartbeat", "OffsetCommit", "OffsetDelete", "OffsetFetch"]
+                .contains(&&**name)
     };
     let all = samples::all(&here, "group").into_iter().map(|it| format!("{:?}", it.key));
-    assert_eq!(coordinators, all.filter(is_for_a_group).collect());
+    assert_eq!(coordinators, all.filter(is_for_a_coordinator).collect());
     assert_eq!(refusals, BTreeMap::new());
 
     let mut local = gateway.client().named("local");
@@ -71,8 +79,8 @@ fn a_client_is_offered_only_the_versions_that_its_target_has_too() {
     let offered = client.ask(&requests::api_versions()).api_keys;
     let offered: Vec<_> =
         offered.iter().map(|it| (it.api_key, it.min_version, it.max_version)).collect();
-    assert_eq!(offered, [(1, 4, 11), (3, 0, 9), (16, 0, 2), (18, 0, 3), (60, 0, 0)]);
-    assert_eq!(client.call(&requests::metadata(&[]), 9).cluster_id.as_deref(), Some("fake"));
+    assert_eq!(offered, [(1, 4, 11), (3, 0, 8), (16, 0, 2), (18, 0, 3), (29, 1, 1), (60, 0, 0)]);
+    assert_eq!(client.call(&requests::metadata(&[]), 8).cluster_id.as_deref(), Some("fake"));
     assert!(fake.seen.lock().unwrap().contains(&(ApiKey::Metadata, "test".into())));
 
     assert_eq!(sent_to(&mut client), None);
@@ -123,7 +131,11 @@ fn a_target_that_advertises_the_gateway_is_not_used() {
 #[test]
 fn a_chain_carries_the_source_address_and_stops_where_it_began() {
     let mut first = Server::start("");
-    let by_ip = |local: &str| format!("key_type = 'source_ip'\nlocal_target_filter = '{local}'");
+    let by_ip = |local: &str| {
+        format!(
+            "key_type = 'source_ip'\nlocal_target_filter = '{local}'\ntrusted_relays = ['127.0.0.1']"
+        )
+    };
     let third = Server::start(&pool(&[first.address()], &by_ip("127.0.0.13")));
     let second = Server::start(&pool(&[third.address()], &by_ip("127.0.0.1")));
     restart_with(&mut first, &pool(&[second.address()], &by_ip("127.0.0.11")));
@@ -135,39 +147,14 @@ fn a_chain_carries_the_source_address_and_stops_where_it_began() {
     assert!(first.wait_for_log("has come back").contains("at 127.0.0.14"));
 }
 
-/// Opens as another router would, with these bytes for its introduction.
-fn introduced(gateway: &Server, introduction: &[u8]) -> Option<Client> {
-    let header = RequestHeader::default()
-        .with_request_api_key(ApiKey::ApiVersions as i16)
-        .with_request_api_version(3)
-        .with_unknown_tagged_field(9640, Bytes::copy_from_slice(introduction));
-    let (mut frame, mut client) = (Vec::new(), gateway.client());
-    header.encode(&mut frame, ApiVersionsRequest::header_version(3)).unwrap();
-    requests::api_versions().encode(&mut frame, 3).unwrap();
-    client.send_bytes(&[&(frame.len() as u32).to_be_bytes(), &frame[..]].concat());
-    client.receive_frame().map(|_| client)
-}
-
 #[test]
-fn a_connection_that_passes_for_a_routers_gets_at_no_record() {
-    let gateway =
-        Server::start(&routed("key_type = 'source_ip'\nlocal_target_filter = '127.0.0.9'"));
-    let mut local = Client::connect_from(Ipv4Addr::new(127, 0, 0, 9), gateway.address());
-    let topic: Topic = local.create_topic("topic", 1, &[]);
-
-    let mut check = introduced(&gateway, &[0]).unwrap();
-    assert_eq!(check.ask(&MetadataRequest::default().with_topics(None)).topics, []);
-    check.send(&requests::fetch(&topic, 0, 0), 12);
-    assert_eq!(check.receive_frame(), None);
-
-    // A relay for 127.0.0.9: with one router on its trail, and with none.
-    for relay in [&[1, 0, 127, 0, 0, 9, 1, 5][..], &[1, 0, 127, 0, 0, 9, 0]] {
-        let mut relay = introduced(&gateway, relay).unwrap();
-        assert_eq!(relay.produce(&topic, 0, Batch::of(&["a"]).encode()).error_code, NOT_HERE);
-        assert_eq!(relay.fetch(&topic, 0, 0).error_code, NOT_HERE);
-    }
-    assert!(introduced(&gateway, &[1, 0, 127, 0, 0, 9, 9, 1, 2, 3, 4, 5, 6, 7, 8, 9]).is_none());
-    gateway.wait_for_log("has passed more than 8 routers");
-    assert!(introduced(&gateway, &[9]).is_none());
-    gateway.wait_for_log("a router's introduction is malformed");
+fn a_request_that_an_old_target_has_no_form_for_closes_only_its_connection() {
+    let fake = Fake::start();
+    *fake.acls_error.lock().unwrap() = ResponseError::ClusterAuthorizationFailed;
+    let gateway = Server::start(&pool(&[fake.address], ""));
+    let mut client = gateway.client();
+    client.send(&requests::metadata(&[&"x".repeat(40_000)]), 12);
+    assert_eq!(client.receive_frame(), None);
+    gateway.wait_for_log("the request does not fit version 8");
+    assert_eq!(port_for(&gateway, "app"), Some(fake.address.port()));
 }

@@ -73,13 +73,15 @@ fn a_relay_lends_no_rights() {
     assert_eq!(client.call(&requests::find_coordinator("g", 3), 3).port, port);
     client.send(&requests::create_topics([requests::new_topic("wished", 1, &[])]), 7);
     assert_eq!(client.try_receive::<CreateTopicsRequest>(7), None);
-    gateway.wait_for_log("is not relayed under the router's credentials");
+    gateway.wait_for_log("is not relayed where there are ACLs or credentials");
     assert!(as_ann(&target).find_topic("wished").is_none());
 }
 
 #[test]
 fn a_target_with_the_same_rule_sees_the_clients_user_and_not_the_routers() {
-    let target = Server::start(&routed("key_type = 'user_name'\nlocal_target_filter = 'bob'"));
+    let target = Server::start(&routed(
+        "key_type = 'user_name'\nlocal_target_filter = 'bob'\ntrusted_relays = ['User:ann']",
+    ));
     let own = "key_type = 'user_name'\nlocal_target_filter = 'cy'\n";
     let gateway = Server::start(&routed(&(own.to_owned() + &pool(&target))));
     let healthy = r#"sluicegate_router_targets{router="r",state="healthy"}"#;
