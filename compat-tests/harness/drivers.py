@@ -135,6 +135,29 @@ class Producer(Driver):
         return repeating(lambda: self.write(self.topic.partitions), pause=0.01)
 
 
+class Transactor(Driver):
+    """Copies a record of `topic` to each partition of `output` in each transaction."""
+
+    def __init__(self, client: Client, topic: Topic, output: Topic, old_flow: bool) -> None:
+        super().__init__(
+            client,
+            "transact",
+            topic,
+            None,
+            client_id=f"{client}-transactor",
+            login=None,
+            group=topic.name,
+            output=output.name,
+            partitions=output.partitions,
+            old_flow=old_flow,
+        )
+
+    def transact(self, commit: bool) -> None:
+        ended = len(self._seen("ended"))
+        print(json.dumps({"commit": commit}), file=self._input, flush=True)
+        wait_for(f"{self.name} to end a transaction", lambda: len(self._seen("ended")) > ended)
+
+
 class Change(NamedTuple):
     """A member's gain or loss of a partition. Losses sort before gains of the same moment."""
 

@@ -23,6 +23,7 @@ class Batch:
     base_offset: int
     next_offset: int
     codec: str
+    producer_epoch: int
     data: bytes = field(repr=False)
 
 
@@ -168,14 +169,15 @@ def _fetch(address: Address, topic: str, partition: int, offset: int, rack: str)
 
 def _split(records: bytes) -> list[Batch]:
     """The whole batches in `records`; a fetch may end with part of one."""
-    head = struct.Struct(">qi9xhi")
+    head = struct.Struct(">qi9xhi24xh")
     found = []
     start = 0
     while start + head.size <= len(records):
-        base, length, attributes, last_delta = head.unpack_from(records, start)
+        base, length, attributes, last_delta, epoch = head.unpack_from(records, start)
         end = start + 12 + length
         if end > len(records):
             break
-        found.append(Batch(base, base + last_delta + 1, CODECS[attributes & 7], records[start:end]))
+        codec = CODECS[attributes & 7]
+        found.append(Batch(base, base + last_delta + 1, codec, epoch, records[start:end]))
         start = end
     return found

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kversion"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 )
 
@@ -28,7 +29,7 @@ var franzBalancers = map[string]kgo.GroupBalancer{
 	"uniform":            kgo.CooperativeStickyBalancer(),
 }
 
-func franzClient(opts options, config ...kgo.Opt) (*kgo.Client, error) {
+func franzConfig(opts options, config ...kgo.Opt) []kgo.Opt {
 	if login := opts.Login; login != nil {
 		auth := scram.Auth{User: login.User, Pass: login.Password}
 		mechanism := auth.AsSha512Mechanism()
@@ -37,21 +38,21 @@ func franzClient(opts options, config ...kgo.Opt) (*kgo.Client, error) {
 		}
 		config = append(config, kgo.DialTLSConfig(login.tlsConfig()), kgo.SASL(mechanism))
 	}
-	return kgo.NewClient(append(config,
+	return append(config,
 		kgo.SeedBrokers(opts.seeds()...),
 		kgo.ClientID(opts.ClientID),
 		kgo.MetadataMinAge(retryBackoff),
 		kgo.WithLogger(kgo.BasicLogger(os.Stderr, kgo.LogLevelWarn, nil)),
-	)...)
+	)
 }
 
 func franzProduce(opts options) error {
-	client, err := franzClient(opts,
+	client, err := kgo.NewClient(franzConfig(opts,
 		kgo.DefaultProduceTopic(opts.Topic),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.ProducerBatchCompression(franzCodecs[opts.Codec]),
 		kgo.StopProducerOnDataLossDetected(),
-	)
+	)...)
 	if err != nil {
 		return err
 	}
@@ -117,7 +118,7 @@ func franzGroupConfig(opts options) []kgo.Opt {
 }
 
 func franzConsume(opts options) error {
-	client, err := franzClient(opts, franzGroupConfig(opts)...)
+	client, err := kgo.NewClient(franzConfig(opts, franzGroupConfig(opts)...)...)
 	if err != nil {
 		return err
 	}
@@ -149,5 +150,42 @@ func franzPoll(ctx context.Context, client *kgo.Client, patience time.Duration) 
 			headers[header.Key] = string(header.Value)
 		}
 		emitRecord(r.Topic, r.Offset, record{r.Partition, string(r.Key), string(r.Value), headers})
+	})
+}
+
+func franzTransact(opts options) error {
+	config := franzConfig(opts,
+		kgo.ConsumeTopics(opts.Topic),
+		kgo.ConsumerGroup(opts.Group),
+		kgo.TransactionalID(opts.Group),
+		kgo.DefaultProduceTopic(opts.Output),
+		kgo.RecordPartitioner(kgo.ManualPartitioner()),
+	)
+	if opts.OldFlow {
+		config = append(config, kgo.MaxVersions(kversion.V3_7_0()))
+	}
+	session, err := kgo.NewGroupTransactSession(config...)
+	if err != nil {
+		return err
+	}
+	defer session.Close()
+	ctx := context.Background()
+	// The session sends the offsets, and goes back after an abort.
+	return forEachTransaction(func(commit bool) error {
+		fetches := session.PollRecords(ctx, 1)
+		if err := errors.Join(fetches.Err(), session.Begin()); err != nil {
+			return err
+		}
+		for partition := range opts.Partitions {
+			copied := &kgo.Record{Partition: partition, Value: fetches.Records()[0].Value}
+			if err := session.ProduceSync(ctx, copied).FirstErr(); err != nil {
+				return err
+			}
+		}
+		committed, err := session.End(ctx, kgo.TransactionEndTry(commit))
+		if err == nil && committed != commit {
+			return errors.New("the session chose to abort")
+		}
+		return err
 	})
 }

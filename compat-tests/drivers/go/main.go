@@ -30,6 +30,9 @@ type options struct {
 	OrderedCommits   bool   `json:"ordered_commits"`
 	SessionTimeoutMs int    `json:"session_timeout_ms"`
 	IntervalMs       int    `json:"interval_ms"`
+	Output           string `json:"output"`
+	Partitions       int32  `json:"partitions"`
+	OldFlow          bool   `json:"old_flow"`
 }
 
 func (o options) seeds() []string {
@@ -58,17 +61,19 @@ const (
 )
 
 var commands = map[string]func(options) error{
-	"franz-go produce": franzProduce,
-	"franz-go consume": franzConsume,
-	"sarama produce":   saramaProduce,
-	"sarama consume":   saramaConsume,
-	"kafka-go produce": kafkaGoProduce,
-	"kafka-go consume": kafkaGoConsume,
+	"franz-go produce":  franzProduce,
+	"franz-go consume":  franzConsume,
+	"franz-go transact": franzTransact,
+	"sarama produce":    saramaProduce,
+	"sarama consume":    saramaConsume,
+	"sarama transact":   saramaTransact,
+	"kafka-go produce":  kafkaGoProduce,
+	"kafka-go consume":  kafkaGoConsume,
 }
 
 func main() {
 	if len(os.Args) != 4 || commands[os.Args[1]+" "+os.Args[2]] == nil {
-		log.Fatal("usage: driver franz-go|sarama|kafka-go produce|consume OPTIONS")
+		log.Fatal("usage: driver franz-go|sarama|kafka-go produce|consume|transact OPTIONS")
 	}
 	var opts options
 	if err := json.Unmarshal([]byte(os.Args[3]), &opts); err != nil {
@@ -79,21 +84,41 @@ func main() {
 	}
 }
 
-// forEachBurst passes each line of input to send, and reports it once send has returned.
-func forEachBurst(send func([]record) error) error {
+func forEachLine[T any](handle func(T) error) error {
 	input := json.NewDecoder(os.Stdin)
 	for {
-		var burst []record
-		if err := input.Decode(&burst); errors.Is(err, io.EOF) {
+		var line T
+		if err := input.Decode(&line); errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			return err
 		}
+		if err := handle(line); err != nil {
+			return err
+		}
+	}
+}
+
+// forEachBurst passes each line of input to send, and reports it once send has returned.
+func forEachBurst(send func([]record) error) error {
+	return forEachLine(func(burst []record) error {
 		if err := send(burst); err != nil {
 			return err
 		}
 		emit(map[string]any{"event": "acked", "count": len(burst)})
-	}
+		return nil
+	})
+}
+
+// forEachTransaction calls transact for each line of input, and reports it once that has returned.
+func forEachTransaction(transact func(commit bool) error) error {
+	return forEachLine(func(line struct{ Commit bool }) error {
+		if err := transact(line.Commit); err != nil {
+			return err
+		}
+		emit(map[string]any{"event": "ended"})
+		return nil
+	})
 }
 
 // untilEndOfInput returns a context that is cancelled when standard input ends.

@@ -50,7 +50,7 @@ func (s *saramaScram) Begin(user, password, authorizationID string) error {
 	return err
 }
 
-func saramaProduce(opts options) error {
+func saramaProducerConfig(opts options) *sarama.Config {
 	config := saramaConfig(opts)
 	config.Net.MaxOpenRequests = 1 // Sarama's condition for idempotence.
 	config.Metadata.Retry.Max = retries
@@ -60,6 +60,11 @@ func saramaProduce(opts options) error {
 	config.Producer.Return.Successes = true
 	config.Producer.Retry.Max = retries
 	config.Producer.Retry.Backoff = retryBackoff
+	return config
+}
+
+func saramaProduce(opts options) error {
+	config := saramaProducerConfig(opts)
 	if err := config.Producer.Compression.UnmarshalText([]byte(opts.Codec)); err != nil {
 		return err
 	}
@@ -140,4 +145,53 @@ func (saramaReporter) ConsumeClaim(
 		session.MarkMessage(m, "")
 	}
 	return nil
+}
+
+// Its consumer is outside the group, as one that is assigned its partitions by hand is.
+func saramaTransact(opts options) error {
+	config := saramaProducerConfig(opts)
+	config.Producer.Transaction.ID = opts.Group
+	consumer, err := sarama.NewConsumer(opts.seeds(), config)
+	if err != nil {
+		return err
+	}
+	defer consumer.Close()
+	source, err := consumer.ConsumePartition(opts.Topic, 0, sarama.OffsetOldest)
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	producer, err := sarama.NewSyncProducer(opts.seeds(), config)
+	if err != nil {
+		return err
+	}
+	defer producer.Close()
+	var message *sarama.ConsumerMessage
+	return forEachTransaction(func(commit bool) error {
+		if message == nil {
+			message = <-source.Messages()
+		}
+		if err := saramaCopy(opts, producer, message); err != nil {
+			return err
+		}
+		if !commit {
+			return producer.AbortTxn()
+		}
+		message = nil
+		return producer.CommitTxn()
+	})
+}
+
+// saramaCopy does all of a transaction but end it.
+func saramaCopy(opts options, producer sarama.SyncProducer, m *sarama.ConsumerMessage) error {
+	if err := producer.BeginTxn(); err != nil {
+		return err
+	}
+	for partition := range opts.Partitions {
+		copied := saramaMessage(opts.Output, record{Partition: partition, Value: string(m.Value)})
+		if _, _, err := producer.SendMessage(copied); err != nil {
+			return err
+		}
+	}
+	return producer.AddMessageToTxn(m, opts.Group, nil)
 }

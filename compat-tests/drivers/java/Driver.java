@@ -22,6 +22,7 @@ import org.apache.kafka.clients.consumer.ConsumerRebalanceListener;
 import org.apache.kafka.clients.consumer.ConsumerRecord;
 import org.apache.kafka.clients.consumer.CooperativeStickyAssignor;
 import org.apache.kafka.clients.consumer.KafkaConsumer;
+import org.apache.kafka.clients.consumer.OffsetAndMetadata;
 import org.apache.kafka.clients.consumer.RangeAssignor;
 import org.apache.kafka.clients.consumer.RoundRobinAssignor;
 import org.apache.kafka.clients.consumer.StickyAssignor;
@@ -54,6 +55,7 @@ public final class Driver {
     switch (args[0]) {
       case "produce" -> produce(options);
       case "consume" -> consume(options);
+      case "transact" -> transact(options);
       default -> throw new IllegalArgumentException("unknown command " + args[0]);
     }
   }
@@ -164,6 +166,50 @@ public final class Driver {
       headers.put(header.key(), new String(header.value(), UTF_8));
     }
     System.out.println(event);
+  }
+
+  private static void transact(JsonNode options) throws IOException {
+    Properties reading = connection(options);
+    reading.put("group.id", options.get("group").asText());
+    reading.put("auto.offset.reset", "earliest");
+    reading.put("enable.auto.commit", false);
+    reading.put("max.poll.records", 1);
+    Properties writing = connection(options);
+    writing.put("transactional.id", options.get("group").asText());
+    String output = options.get("output").asText();
+    var text = new StringSerializer();
+    var parsed = new StringDeserializer();
+    try (var consumer = new KafkaConsumer<>(reading, parsed, parsed);
+        var producer = new KafkaProducer<>(writing, text, text)) {
+      consumer.subscribe(List.of(options.get("topic").asText()));
+      producer.initTransactions();
+      for (String line = INPUT.readLine(); line != null; line = INPUT.readLine()) {
+        ConsumerRecord<String, String> record = nextRecord(consumer);
+        var source = new TopicPartition(record.topic(), record.partition());
+        producer.beginTransaction();
+        for (int partition = 0; partition < options.get("partitions").asInt(); partition++) {
+          producer.send(new ProducerRecord<>(output, partition, null, record.value()));
+        }
+        producer.sendOffsetsToTransaction(
+            Map.of(source, new OffsetAndMetadata(record.offset() + 1)), consumer.groupMetadata());
+        producer.flush();
+        if (JSON.readTree(line).get("commit").asBoolean()) {
+          producer.commitTransaction();
+        } else {
+          producer.abortTransaction();
+          consumer.seek(source, record.offset());
+        }
+        System.out.println(event("ended"));
+      }
+    }
+  }
+
+  private static ConsumerRecord<String, String> nextRecord(KafkaConsumer<String, String> consumer) {
+    while (true) {
+      for (ConsumerRecord<String, String> record : consumer.poll(Duration.ofMillis(100))) {
+        return record;
+      }
+    }
   }
 
   private static ObjectNode event(String name) {

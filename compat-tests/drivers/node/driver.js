@@ -1,6 +1,6 @@
 // Drives KafkaJS by the contract in compat-tests/README.md.
 
-import { once } from "node:events";
+import { EventEmitter, on, once } from "node:events";
 import { readFileSync } from "node:fs";
 import process from "node:process";
 import { createInterface } from "node:readline";
@@ -24,6 +24,8 @@ import kafkajs from "kafkajs";
  * @property {string} group
  * @property {number} session_timeout_ms
  * @property {number} interval_ms
+ * @property {string} output
+ * @property {number} partitions
  */
 
 const CODECS = { none: kafkajs.CompressionTypes.None, gzip: kafkajs.CompressionTypes.GZIP };
@@ -61,13 +63,23 @@ function connect(options) {
   });
 }
 
-/** @param {Options} options */
-async function produce(options) {
+/**
+ * @param {Options} options
+ * @param {string} [transactionalId]
+ */
+async function connectProducer(options, transactionalId) {
   const producer = connect(options).producer({
     createPartitioner: kafkajs.Partitioners.DefaultPartitioner,
     idempotent: true,
+    transactionalId,
   });
   await producer.connect();
+  return producer;
+}
+
+/** @param {Options} options */
+async function produce(options) {
+  const producer = await connectProducer(options);
   for await (const line of createInterface({ input: process.stdin })) {
     /** @type {import("kafkajs").Message[]} */
     const messages = JSON.parse(line);
@@ -123,6 +135,39 @@ async function consume(options) {
   await consumer.disconnect();
 }
 
+/** @param {Options} options */
+async function transact(options) {
+  const { topic, group, output, partitions } = options;
+  const consumer = connect(options).consumer({ groupId: group, maxWaitTimeInMs: 100 });
+  const arrivals = new EventEmitter();
+  const unread = on(arrivals, "message");
+  await consumer.connect();
+  await consumer.subscribe({ topic, fromBeginning: true });
+  await consumer.run({
+    autoCommit: false,
+    eachMessage: async ({ message }) => void arrivals.emit("message", message),
+  });
+  const producer = await connectProducer(options, group);
+  /** @type {import("kafkajs").KafkaMessage | null} */
+  let pending = null;
+  for await (const line of createInterface({ input: process.stdin })) {
+    /** @type {import("kafkajs").KafkaMessage} */
+    const message = pending ?? (await unread.next()).value[0];
+    const { value } = message;
+    const transaction = await producer.transaction();
+    const messages = Array.from({ length: partitions }, (_, partition) => ({ partition, value }));
+    await transaction.send({ topic: output, messages });
+    const next = { partition: 0, offset: String(Number(message.offset) + 1) };
+    const topics = [{ topic, partitions: [next] }];
+    await transaction.sendOffsets({ consumerGroupId: group, topics });
+    const { commit } = JSON.parse(line);
+    await (commit ? transaction.commit() : transaction.abort());
+    pending = commit ? null : message;
+    emit({ event: "ended" });
+  }
+  await Promise.all([producer.disconnect(), consumer.disconnect()]);
+}
+
 /** @type {Record<string, (options: Options) => Promise<void>>} */
-const commands = { produce, consume };
+const commands = { produce, consume, transact };
 await commands[process.argv[2]](JSON.parse(process.argv[3]));

@@ -5,9 +5,10 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 Json = dict[str, Any]
+T = TypeVar("T")
 
 
 def run(**commands: Callable[[Json], None]) -> None:
@@ -17,6 +18,18 @@ def run(**commands: Callable[[Json], None]) -> None:
 
 def bursts() -> Iterator[list[Json]]:
     return map(json.loads, sys.stdin)
+
+
+def transactions(read: Callable[[], T]) -> Iterator[tuple[T, bool]]:
+    """Each one's record, and whether to commit it. Its end is reported when the next is wanted."""
+    record = None
+    for line in sys.stdin:
+        record = read() if record is None else record
+        commit = json.loads(line)["commit"]
+        yield record, commit
+        emit("ended")
+        if commit:
+            record = None
 
 
 def watch_input() -> threading.Thread:

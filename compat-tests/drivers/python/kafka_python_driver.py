@@ -7,6 +7,7 @@ from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssi
 from kafka.coordinator.assignors.range import RangePartitionAssignor
 from kafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 from kafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
+from kafka.structs import OffsetAndMetadata
 
 import contract
 from contract import Json
@@ -94,5 +95,28 @@ def consume(options: Json) -> None:
     consumer.close()
 
 
+def transact(options: Json) -> None:
+    reading = {"group_id": options["group"], "auto_offset_reset": "earliest"}
+    consumer = KafkaConsumer(**connection(options), **reading, enable_auto_commit=False)
+    consumer.subscribe([options["topic"]])
+    consumer.partitions_for_topic(options["topic"])  # As in `consume`.
+    producer = KafkaProducer(**connection(options), transactional_id=options["group"])
+    producer.init_transactions()
+    for record, commit in contract.transactions(lambda: next(consumer)):
+        producer.begin_transaction()
+        for partition in range(options["partitions"]):
+            producer.send(options["output"], record.value, partition=partition)
+        source = TopicPartition(record.topic, record.partition)
+        offsets = {source: OffsetAndMetadata(record.offset + 1, "", -1)}
+        producer.send_offsets_to_transaction(offsets, consumer.group_metadata())
+        producer.flush()
+        if commit:
+            producer.commit_transaction()
+        else:
+            producer.abort_transaction()
+    producer.close()
+    consumer.close()
+
+
 if __name__ == "__main__":
-    contract.run(produce=produce, consume=consume)
+    contract.run(produce=produce, consume=consume, transact=transact)

@@ -99,5 +99,26 @@ def report(message: Message) -> None:
     )
 
 
+def transact(options: Json) -> None:
+    reading = {"group.id": options["group"], "auto.offset.reset": "earliest"}
+    consumer = Consumer(connection(options) | reading | {"enable.auto.commit": False})
+    consumer.subscribe([options["topic"]])
+    producer = Producer(connection(options) | {"transactional.id": options["group"]})
+    producer.init_transactions()
+    for message, commit in contract.transactions(lambda: consumer.consume(1)[0]):
+        raise_failure(message.error(), message)
+        producer.begin_transaction()
+        for partition in range(options["partitions"]):
+            producer.produce(options["output"], message.value(), partition=partition)
+        positions = consumer.position(consumer.assignment())
+        producer.send_offsets_to_transaction(positions, consumer.consumer_group_metadata())
+        producer.flush()
+        if commit:
+            producer.commit_transaction()
+        else:
+            producer.abort_transaction()
+    consumer.close()
+
+
 if __name__ == "__main__":
-    contract.run(produce=produce, consume=consume)
+    contract.run(produce=produce, consume=consume, transact=transact)
