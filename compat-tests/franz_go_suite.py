@@ -45,6 +45,12 @@ def standard_error_to(log: Path) -> Iterator[None]:
         os.close(original)
 
 
+def package_directory() -> str:
+    """Where `go test` would run them. One of them reads its package's source."""
+    command = ["go", "list", "-f", "{{.Dir}}", "github.com/twmb/franz-go/pkg/kgo"]
+    return subprocess.check_output(command, cwd=built.GO_DRIVER_SOURCE, text=True).strip()
+
+
 def run_suite(server: Service, options: argparse.Namespace) -> Results:
     scram_seeds = add_listeners(server, authority=None)
     environment = os.environ | {
@@ -60,6 +66,7 @@ def run_suite(server: Service, options: argparse.Namespace) -> Results:
         subprocess.run(
             [built.FRANZ_GO_TESTS, "-test.v", "-test.timeout=30m", f"-test.run={options.run}"],
             env=environment | {"KGO_SEEDS": server.bootstrap},
+            cwd=package_directory(),
             stdout=file,
             check=False,
         )

@@ -1,5 +1,6 @@
 """Drives kafka-python by the contract in compat-tests/README.md."""
 
+import logging
 from itertools import chain
 
 from kafka import ConsumerRebalanceListener, KafkaConsumer, KafkaProducer, TopicPartition
@@ -119,4 +120,5 @@ def transact(options: Json) -> None:
 
 
 if __name__ == "__main__":
+    logging.basicConfig(level=logging.WARNING)
     contract.run(produce=produce, consume=consume, transact=transact)
