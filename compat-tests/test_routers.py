@@ -9,13 +9,14 @@ from functools import partial
 
 import pytest
 
+from harness import wire
 from harness.clients import CLIENTS, FRANZ_GO, JAVA, KAFKA_GO, KAFKA_PYTHON
 from harness.drivers import Consumer, DriverFailed, Producer, read_together
 from harness.gateways import Gateway
 from harness.groups import Group
 from harness.matrix import over
 from harness.records import laid_out
-from harness.topics import Topic, group_names
+from harness.topics import Topic, group_names, topic_names
 from harness.waiting import wait_for
 
 pytestmark = pytest.mark.ours_only
@@ -164,3 +165,13 @@ def test_redirect_to_apache_kafka(run, tmp_path, apache_kafka, client, name):
 
     local.assert_alone_on_its_side()
     redirected.assert_alone_on_its_side()
+
+
+def test_apache_kafka_without_acls_gets_admin_requests_relayed(run, tmp_path, apache_kafka, name):
+    foo = run(Gateway(tmp_path, "FOO"))
+    foo.target = apache_kafka.address
+
+    assert wire.create_topic(foo.start().address, name) == 0
+
+    wait_for("the topic", lambda: name in topic_names(apache_kafka))
+    assert name not in topic_names(foo)

@@ -1,4 +1,5 @@
-//! Decides who may ask the admin port for what. Only `/health` lies outside it.
+//! Decides who may ask the admin port for what. Only `/health` and the status of `/ready` lie
+//! outside it.
 //!
 //! On loopback there need be no token, and a browser on the machine acts for any page that it
 //! shows. It gives a cross-site request away by `Origin`, and a name that has been rebound to
@@ -14,10 +15,12 @@ use axum::http::uri::Authority;
 use axum::http::{HeaderMap, Method, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
+use tokio::time::{Instant, sleep_until};
 
+use super::connections::Visitor;
 use super::order::ApiError;
 use crate::config::{Config, Secret};
-use crate::security::same_secret;
+use crate::security::{Lanes, same_secret};
 use crate::types::Seldom;
 
 pub struct Access {
@@ -25,6 +28,8 @@ pub struct Access {
     read_token: Option<Secret>,
     on_loopback: bool,
     failure_delay: Duration,
+    /// When each lane's next token may be looked at.
+    turns: Lanes<Option<Instant>>,
     warning: Seldom,
 }
 
@@ -49,8 +54,39 @@ impl Access {
             read_token: config.admin.read_token.clone(),
             on_loopback: bound.ip().to_canonical().is_loopback(),
             failure_delay: config.security.failure_delay,
+            turns: Lanes::default(),
             warning: Seldom::default(),
         }
+    }
+
+    /// Whether the guard would let this request pass.
+    pub(super) async fn allows(
+        &self,
+        visitor: &Visitor,
+        method: &Method,
+        headers: &HeaderMap,
+    ) -> bool {
+        self.check_in_turn(visitor, method, headers).await.is_ok()
+    }
+
+    /// After a wrong token, the next from there waits, right or wrong. Delaying only the answer
+    /// would not slow one who guesses on many connections, or takes silence for a no.
+    async fn check_in_turn(
+        &self,
+        visitor: &Visitor,
+        method: &Method,
+        headers: &HeaderMap,
+    ) -> Result<(), Refusal> {
+        if bearer(headers).is_none() {
+            return self.check(method, headers);
+        }
+        let mut turn = self.turns.enter(visitor.peer.ip()).await;
+        if let Some(due) = *turn {
+            sleep_until(due).await;
+        }
+        let verdict = self.check(method, headers);
+        *turn = (verdict == Err(Refusal::WrongToken)).then(|| Instant::now() + self.failure_delay);
+        verdict
     }
 
     fn check(&self, method: &Method, headers: &HeaderMap) -> Result<(), Refusal> {
@@ -76,19 +112,18 @@ impl Access {
 
 pub async fn guard(
     State(access): State<Arc<Access>>,
-    Extension(peer): Extension<SocketAddr>,
+    Extension(visitor): Extension<Arc<Visitor>>,
     request: Request,
     next: Next,
 ) -> Response {
-    let Err(refusal) = access.check(request.method(), request.headers()) else {
+    let Err(refusal) = access.check_in_turn(&visitor, request.method(), request.headers()).await
+    else {
+        visitor.admit();
         return next.run(request).await;
     };
     metrics::counter!("sluicegate_admin_requests_refused_total").increment(1);
     if access.warning.is_due() {
-        tracing::warn!("refusing an admin request from {peer}: {refusal}");
-    }
-    if refusal == Refusal::WrongToken {
-        tokio::time::sleep(access.failure_delay).await;
+        tracing::warn!("refusing an admin request from {}: {refusal}", visitor.peer);
     }
     let error = |status| ApiError(status, refusal.to_string());
     match refusal {

@@ -1,10 +1,13 @@
 //! Serves HTTP within fixed limits, which `axum::serve` does not have.
 //!
-//! A connection carries one request and has a deadline. When too many are open the oldest is
-//! closed, so idle sockets cannot keep an orchestrator's probe out.
+//! A connection carries one request and has a deadline. When too many are open an old one is
+//! closed, so idle sockets cannot keep an orchestrator's probe out. Those that have passed the
+//! guard have places of their own, so no stranger can have them closed.
 
-use std::collections::VecDeque;
+use std::cmp::Reverse;
 use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use axum::serve::Listener;
@@ -17,41 +20,71 @@ use tokio::task::JoinHandle;
 use tokio_rustls::TlsAcceptor;
 use tower::Layer;
 
+use crate::security::Source;
 use crate::security::http::HttpError;
 use crate::security::tls::Acceptor;
 
+/// Of those that have passed the guard, and as many of the others.
 const MAX_CONNECTIONS: usize = 64;
 const MAX_HEADER_BYTES: usize = 16 * 1024;
 const DEADLINE: Duration = Duration::from_secs(30);
 
+/// Who has sent a request.
+pub struct Visitor {
+    pub peer: SocketAddr,
+    is_admitted: AtomicBool,
+}
+
+type Open = Vec<(Arc<Visitor>, JoinHandle<()>)>;
+
+impl Visitor {
+    pub fn admit(&self) {
+        self.is_admitted.store(true, Relaxed);
+    }
+}
+
 pub async fn accept(mut listener: TcpListener, tls: Option<Acceptor>, routes: Router) {
-    let mut open: VecDeque<JoinHandle<()>> = VecDeque::new();
+    let mut open = Open::new();
     loop {
         // Axum's accept logs a failure, such as having no file descriptor, and tries again.
         let (socket, peer) = Listener::accept(&mut listener).await;
-        open.retain(|connection| !connection.is_finished());
-        if open.len() == MAX_CONNECTIONS
-            && let Some(oldest) = open.pop_front()
-        {
-            oldest.abort();
-            metrics::counter!("sluicegate_admin_connections_evicted_total").increment(1);
-        }
-        let answered = answer(socket, tls.clone(), peer, routes.clone());
-        open.push_back(tokio::spawn(async move {
+        open.retain(|(_, connection)| !connection.is_finished());
+        trim(&mut open, true, MAX_CONNECTIONS);
+        trim(&mut open, false, MAX_CONNECTIONS - 1);
+        let visitor = Arc::new(Visitor { peer, is_admitted: false.into() });
+        let answered = answer(socket, tls.clone(), visitor.clone(), routes.clone());
+        let connection = tokio::spawn(async move {
             if let Ok(Err(error)) = tokio::time::timeout(DEADLINE, answered).await {
                 tracing::debug!(%error, "an admin connection failed");
             }
-        }));
+        });
+        open.push((visitor, connection));
+    }
+}
+
+/// Leaves `most` of one kind. The oldest of the busiest source goes first.
+fn trim(open: &mut Open, admitted: bool, most: usize) {
+    loop {
+        let kind =
+            open.iter().enumerate().filter(|(_, it)| it.0.is_admitted.load(Relaxed) == admitted);
+        let kind = Vec::from_iter(kind.map(|(place, it)| (place, Source::of(it.0.peer.ip()))));
+        let crowd = |source| Reverse(kind.iter().filter(|it| it.1 == source).count());
+        if kind.len() <= most {
+            return;
+        }
+        let (place, _) = kind.iter().min_by_key(|it| crowd(it.1)).expect("there are too many");
+        open.remove(*place).1.abort();
+        metrics::counter!("sluicegate_admin_connections_evicted_total").increment(1);
     }
 }
 
 async fn answer(
     socket: TcpStream,
     tls: Option<Acceptor>,
-    peer: SocketAddr,
+    visitor: Arc<Visitor>,
     routes: Router,
 ) -> Result<(), HttpError> {
-    let routes = TowerToHyperService::new(Extension(peer).layer(routes));
+    let routes = TowerToHyperService::new(Extension(visitor).layer(routes));
     let mut http = http1::Builder::new();
     http.keep_alive(false).max_buf_size(MAX_HEADER_BYTES);
     Ok(match tls {

@@ -1,16 +1,17 @@
-//! The admin port: `/health` for an orchestrator, `/metrics` for Prometheus, and the JSON API behind
-//! the command line. It answers from the start of recovery.
+//! The admin port: `/health` for an orchestrator, `/ready` for publishers, `/metrics` for
+//! Prometheus, and the JSON API behind the command line. It answers from the start of recovery.
 
 mod access;
 mod catalogue;
 mod connections;
 mod locality;
 mod order;
+mod ready;
 mod recorder;
 mod route;
 mod site;
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
 
 use axum::extract::State;
@@ -21,6 +22,7 @@ use axum::{Router, middleware};
 use tokio::net::TcpListener;
 
 pub use access::Access;
+pub use ready::Vitals;
 pub use recorder::{Metrics, install_metrics};
 pub use route::Routers;
 pub use site::Joined;
@@ -43,11 +45,12 @@ pub struct Port {
 pub async fn serve(
     Port { socket, tls, access }: Port,
     metrics: Metrics,
-    healthy: Arc<AtomicBool>,
+    vitals: Arc<Vitals>,
     site: Joined,
     groups: Coordinating,
     routers: Routers,
 ) {
+    let access = Arc::new(access);
     let routes = Router::new()
         .route(
             "/metrics",
@@ -55,14 +58,15 @@ pub async fn serve(
         )
         .merge(route::routes(routers))
         .merge(site::routes(site))
-        .layer(middleware::from_fn_with_state(Arc::new(access), access::guard))
+        .layer(middleware::from_fn_with_state(access.clone(), access::guard))
         // What follows is open to all.
-        .route("/health", get(health).with_state(healthy));
+        .route("/health", get(health).with_state(vitals.clone()))
+        .route("/ready", get(ready::answer).with_state((vitals, access)));
     tokio::join!(connections::accept(socket, tls, routes), metrics.keep_up());
 }
 
-async fn health(State(healthy): State<Arc<AtomicBool>>) -> impl IntoResponse {
-    if healthy.load(Ordering::Acquire) {
+async fn health(State(vitals): State<Arc<Vitals>>) -> impl IntoResponse {
+    if vitals.is_serving.load(Ordering::Acquire) {
         (StatusCode::OK, "ok\n")
     } else {
         (StatusCode::SERVICE_UNAVAILABLE, "not serving\n")

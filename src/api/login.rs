@@ -60,6 +60,12 @@ impl Login {
         self.0.lock().session.as_ref().map(|session| session.principal.clone())
     }
 
+    /// Whether it has yet to log in, or is in the middle of doing so again.
+    pub fn is_due(&self) -> bool {
+        let state = self.0.lock();
+        state.session.is_none() || state.exchange.is_some()
+    }
+
     pub fn awaits_bare_message(&self) -> bool {
         self.0.lock().exchange.as_ref().is_some_and(|exchange| exchange.is_bare)
     }
@@ -193,7 +199,9 @@ impl Login {
 
 /// The connection keeps its place meanwhile, even if the client has left.
 async fn fail(caller: &Caller, why: &str) {
-    tracing::warn!("a login from {} has failed: {why}", caller.peer);
+    if caller.services.meters.failed_logins.is_one_of_few() {
+        tracing::warn!("a login from {} has failed: {why}", caller.peer);
+    }
     count(caller, "failed");
     sleep(caller.services.config.security.failure_delay).await;
 }

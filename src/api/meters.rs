@@ -3,6 +3,7 @@
 use super::access::Denials;
 use super::table::{Row, TABLE};
 use crate::metadata::Traffic;
+use crate::types::Seldom;
 
 pub struct Meters {
     /// One for each row of the table.
@@ -10,6 +11,7 @@ pub struct Meters {
     pub produced_bytes: Traffic,
     pub fetched_bytes: Traffic,
     pub denials: Denials,
+    pub failed_logins: Seldom,
 }
 
 impl Default for Meters {
@@ -21,6 +23,7 @@ impl Default for Meters {
             produced_bytes: Traffic::named("sluicegate_produced_bytes_total"),
             fetched_bytes: Traffic::named("sluicegate_fetched_bytes_total"),
             denials: Denials::default(),
+            failed_logins: Seldom::default(),
         }
     }
 }

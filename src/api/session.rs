@@ -145,7 +145,7 @@ impl Arrival {
 
 impl Session for ClientSession {
     fn is_stranger(&self) -> bool {
-        self.login.as_ref().is_some_and(|login| login.principal().is_none())
+        self.login.as_ref().is_some_and(Login::is_due)
     }
 
     fn may_overlap(&self, frame: &[u8]) -> bool {

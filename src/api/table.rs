@@ -7,16 +7,16 @@ use bytes::Bytes;
 use kafka_protocol::messages::*;
 use kafka_protocol::protocol::{HeaderVersion, Request, VersionRange};
 
-use super::access::{FETCH, Need, PRODUCE, produce, screened};
+use super::access::{FETCH, Need, PRODUCE, screened};
 use super::context::Context;
 use super::misdirected::Misdirected;
-use super::{Handler, fetch};
+use super::{Handler, fetch, produce};
 use crate::net::Step;
 use crate::protocol::{DecodeError, decode};
 
 pub static TABLE: &[Row] = &[
     Row::starting::<ProduceRequest>(&PRODUCE, |body, it| {
-        Ok(produce(decode(body, it.version)?, it))
+        Ok(produce::start(decode(body, it.version)?, it))
     }),
     Row::starting::<FetchRequest>(&FETCH, |body, it| {
         Ok(fetch::start(decode(body, it.version)?, it))

@@ -64,7 +64,7 @@ const SECTIONS: &[(&str, &[Key])] = &[
         ("sasl", Means("no login"), "The [mechanisms](security.md#sasl) that clients log in by: any of `PLAIN`, `SCRAM-SHA-256`, `SCRAM-SHA-512` and `OAUTHBEARER`."),
         ("max_request_size", Value("100MiB"), "A larger request closes its connection. At most half of `flow.memory`."),
         ("max_connections", Value("50000"), "The most open connections."),
-        ("max_connections_per_address", Value("10000"), "The most from one IP address. Behind a proxy, all clients have the same."),
+        ("max_connections_per_address", Value("10000"), "The most from one IPv4 address or IPv6 /64. Behind a proxy, all clients have the same."),
     ]),
     ("[listener.tls]", &[
         ("cert", Required, "The PEM file of the certificate, for the advertised host, and then any intermediates."),
@@ -81,8 +81,8 @@ const SECTIONS: &[(&str, &[Key])] = &[
         ("ca", Required, "The PEM file of the authorities that the other instances' certificates come from."),
     ]),
     ("[admin]", &[
-        ("bind", Value("127.0.0.1:9640"), "Where `/health`, `/metrics` and the JSON API are served."),
-        ("token", Means("none"), "What [every request but `/health`](security.md#the-admin-port) must bring. Required unless `bind` is loopback."),
+        ("bind", Value("127.0.0.1:9640"), "Where `/health`, `/ready`, `/metrics` and the JSON API are served."),
+        ("token", Means("none"), "What [every request but `/health` and `/ready`](security.md#the-admin-port) must bring. Required unless `bind` is loopback."),
         ("token_file", Means("none"), "A file that holds it instead."),
         ("read_token", Means("none"), "A second token, which allows only GET and HEAD."),
         ("read_token_file", Means("none"), "A file that holds it instead."),
@@ -115,8 +115,8 @@ const SECTIONS: &[(&str, &[Key])] = &[
     ("[security]", &[
         ("authorize", Value("false"), "Whether [ACLs](acls.md) decide what each user may do. What none allows is then denied."),
         ("super_users", Means("none"), "The users whom no ACL binds."),
-        ("login_timeout", Value("10s"), "How long a connection has for its TLS handshake and its [login](security.md) together."),
-        ("failure_delay", Value("100ms"), "How long a failed login, or a wrong admin token, waits for its answer."),
+        ("login_timeout", Value("10s"), "How long a connection has for its TLS handshake and its [login](security.md) together, and for each later login."),
+        ("failure_delay", Value("100ms"), "How long a failed login waits for its answer, and an address's next admin token after a wrong one."),
         ("session_lifetime", Value("0s"), "How soon a SASL client must log in again. `0s` is never, unless its token expires."),
     ]),
     ("[[security.user]]", &[

@@ -1,10 +1,11 @@
 //! All the logs of one data directory.
 
 use std::collections::HashMap;
+use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tokio::sync::SetOnce;
@@ -18,6 +19,9 @@ use super::segment::Segment;
 use super::state::{Log, LogName};
 use crate::disk::{Disk, DiskError, Doing, if_present};
 use crate::types::Seldom;
+
+/// How long the disk counts as full after a write has found it so. Only a write can tell.
+const FULL_FOR: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug)]
 pub struct StoreOptions {
@@ -43,6 +47,7 @@ pub(super) struct Shared {
     /// Dropped segments that a response may still be sending from.
     discarded: Mutex<Vec<Segment>>,
     failure: SetOnce<String>,
+    last_full: Mutex<Option<Instant>>,
     warning: Seldom,
 }
 
@@ -63,6 +68,7 @@ impl LogStore {
             last_revision: AtomicU64::new(0),
             discarded: Mutex::default(),
             failure: SetOnce::new(),
+            last_full: Mutex::default(),
             warning: Seldom::default(),
         });
         let store = Self { shared, syncer: Mutex::new(None) };
@@ -104,6 +110,10 @@ impl LogStore {
     pub fn tidy(&self) {
         self.shared.discard(Vec::new());
         self.shared.files.close_idle();
+    }
+
+    pub fn was_just_full(&self) -> bool {
+        self.shared.last_full.lock().is_some_and(|when| when.elapsed() < FULL_FOR)
     }
 
     /// Waits for a failed sync. Nothing becomes durable after one.
@@ -172,6 +182,9 @@ impl Shared {
     /// journal, and the journal cannot be trimmed past bytes that a segment failed to take.
     pub fn disk_failed(&self, error: &DiskError) {
         metrics::counter!("sluicegate_storage_errors_total").increment(1);
+        if matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded) {
+            *self.last_full.lock() = Some(Instant::now());
+        }
         if error.is_failed_sync() {
             self.fail(error);
         } else if self.warning.is_due() {

@@ -10,7 +10,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use bytes::Bytes;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::Fault;
 use super::budget::Budget;
@@ -30,7 +30,7 @@ const FAREWELL: Duration = Duration::from_secs(5);
 
 /// Gives meaning to one connection's frames.
 pub trait Session: Send + 'static {
-    /// Whether it has yet to log in for the first time.
+    /// Whether it has yet to log in, or is in the middle of doing so again.
     fn is_stranger(&self) -> bool;
 
     /// Whether this request may start while earlier ones wait for their answers.
@@ -116,23 +116,27 @@ impl Queue {
     }
 }
 
-/// Serves a stranger's requests, one at a time, until it is a stranger no more.
+/// Serves a stranger's requests, one at a time, until it is a stranger no more. The first of them
+/// may have `begun` already.
 pub(super) async fn log_in(
+    begun: Option<Step>,
     transport: &mut Transport,
     frames: &mut Frames,
     session: &mut impl Session,
     budget: &Budget,
 ) -> Result<(), Fault> {
-    while session.is_stranger() {
-        let frame = frames.next_early(transport).await?;
-        let mut queue = Queue([session.start(frame)].into());
+    let mut queue = Queue(begun.into_iter().collect());
+    loop {
         while !queue.0.is_empty() {
             if let Some(answer) = poll_fn(|context| queue.poll(context)).await? {
                 answer.send(transport, budget, false).await?;
             }
         }
+        if !session.is_stranger() {
+            return Ok(());
+        }
+        queue.0.push_back(session.start(frames.next_early(transport).await?));
     }
-    Ok(())
 }
 
 pub(super) async fn run(
@@ -140,6 +144,7 @@ pub(super) async fn run(
     mut frames: Frames,
     mut session: impl Session,
     budget: &Budget,
+    login_timeout: Duration,
 ) -> Result<(), Fault> {
     let mut queue = Queue::default();
     // A request that has been read, and may not start yet.
@@ -148,7 +153,14 @@ pub(super) async fn run(
     let (mut timer, mut active) = (pin!(sleep(IDLE_LIMIT)), false);
     loop {
         if let Some(frame) = next.take_if(|frame| queue.admits(&session, frame)) {
-            queue.0.push_back(session.start(frame));
+            let step = session.start(frame);
+            // A handshake overlaps nothing, so only a request that is alone can have begun a login.
+            if queue.0.is_empty() && session.is_stranger() {
+                let again = log_in(Some(step), &mut transport, &mut frames, &mut session, budget);
+                Box::pin(timeout(login_timeout, again)).await.map_err(|_| Fault::Late)??;
+            } else {
+                queue.0.push_back(step);
+            }
             active = true;
         }
         if let Some(end) = ended.take_if(|_| queue.0.is_empty()) {

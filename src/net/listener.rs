@@ -23,9 +23,6 @@ use crate::types::Seldom;
 /// Accepting fails when no descriptor is left, and would fail again at once.
 pub(super) const ACCEPT_PAUSE: Duration = Duration::from_millis(200);
 
-/// Strangers take no share of `flow.memory`, so this is what bounds their buffers.
-const MAX_STRANGERS: usize = 4096;
-
 /// How often a full listener looks for strangers to close.
 const EVICTION_PERIOD: Duration = Duration::from_millis(50);
 
@@ -48,6 +45,16 @@ pub struct Accepted {
     pub principal: Principal,
 }
 
+/// One for each kind, so that strangers can neither flood the log nor hide a client's fault.
+#[derive(Default)]
+struct Warnings {
+    full: Seldom,
+    accepting: Seldom,
+    crowded: Seldom,
+    stranger: Seldom,
+    client: Seldom,
+}
+
 impl Listener {
     /// Serves for ever.
     pub async fn serve<S: Session>(
@@ -56,20 +63,20 @@ impl Listener {
         new_session: impl Fn(Accepted) -> S + Send + Sync + 'static,
     ) {
         let (this, new_session) = (Arc::new(self), Arc::new(new_session));
-        let ListenerConfig { name, max_connections_per_address, .. } = &*this.config;
+        let ListenerConfig { name, max_connections_per_address, sasl, .. } = &*this.config;
         let open = metrics::gauge!("sluicegate_connections", "listener" => name.clone());
-        let (mut connections, door) = (JoinSet::new(), Door::default());
-        let (full, crowded) = (Seldom::default(), Seldom::default());
+        let door = Door::new(*max_connections_per_address, this.tls.is_some() || !sasl.is_empty());
+        let (mut connections, warnings) = (JoinSet::new(), Arc::new(Warnings::default()));
         let mut evictions = interval(EVICTION_PERIOD);
         evictions.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             open.set(connections.len() as f64);
             let is_full = connections.len() >= this.max_connections;
-            if is_full && full.is_due() {
+            if is_full && warnings.full.is_due() {
                 let why = "listener.max_connections or `ulimit -n` allows no more";
                 tracing::warn!("listener {name:?} has {} connections; {why}", connections.len());
             }
-            let is_full = is_full || door.strangers() >= MAX_STRANGERS;
+            let is_full = is_full || door.is_full_of_strangers();
             // At the limit, new connections wait in the kernel's backlog, as they do with Kafka.
             let accepted = tokio::select! {
                 accepted = socket.accept(), if !is_full => accepted,
@@ -82,36 +89,43 @@ impl Listener {
             let (stream, peer) = match accepted {
                 Ok(accepted) => accepted,
                 Err(error) => {
-                    tracing::warn!("listener {name:?} cannot accept a connection: {error}");
+                    if warnings.accepting.is_due() {
+                        tracing::warn!("listener {name:?} cannot accept a connection: {error}");
+                    }
                     tokio::time::sleep(ACCEPT_PAUSE).await;
                     continue;
                 }
             };
             let address = peer.ip().to_canonical();
-            let Some((seat, evicted)) = door.enter(address, *max_connections_per_address) else {
-                this.count_refusal("address");
-                if crowded.is_due() {
-                    let why = "listener.max_connections_per_address allows no more";
-                    tracing::warn!("listener {name:?} refuses {address}: {why}");
+            let (mut seat, evicted) = match door.enter(address) {
+                Ok(entered) => entered,
+                Err(why) => {
+                    this.count_refusal("address");
+                    if warnings.crowded.is_due() {
+                        tracing::warn!("listener {name:?} refuses {address}: {why}");
+                    }
+                    continue;
                 }
-                continue;
             };
-            let (this, new_session) = (this.clone(), new_session.clone());
+            let (this, new_session, warnings) =
+                (this.clone(), new_session.clone(), warnings.clone());
             connections.spawn(async move {
-                let served = async {
-                    // Boxed, since a handshake is large and a connection lasts far longer.
-                    let admitting = Box::pin(this.admit(stream, peer, &*new_session));
-                    let admitted = tokio::select! {
-                        biased;
-                        admitted = timeout(this.login_timeout, admitting) => admitted.ok(),
-                        _ = evicted => None,
-                    };
-                    let (transport, frames, session) = admitted.ok_or(Fault::Late)??;
-                    seat.admit();
-                    connection::run(transport, frames, session, &this.budget).await
+                // Boxed, since a handshake is large and a connection lasts far longer.
+                let admitting = Box::pin(this.admit(stream, peer, &*new_session));
+                let admitted = tokio::select! {
+                    biased;
+                    admitted = timeout(this.login_timeout, admitting) => admitted.ok(),
+                    _ = evicted => None,
                 };
+                let (transport, frames, session) = match admitted.unwrap_or(Err(Fault::Late)) {
+                    Ok(admitted) => admitted,
+                    Err(fault) => return this.report(peer, &fault, &warnings.stranger),
+                };
+                seat.admit();
+                let served =
+                    connection::run(transport, frames, session, &this.budget, this.login_timeout);
                 if let Err(fault) = served.await {
-                    this.report(peer, &fault);
+                    this.report(peer, &fault, &warnings.client);
                 }
             });
         }
@@ -134,18 +148,20 @@ impl Listener {
         let (local, sni_host) = (transport.local_addr()?, transport.sni_host().map(str::to_owned));
         let mut session = new_session(Accepted { local, peer, sni_host, principal });
         let mut frames = Frames::new(self.budget.clone(), self.config.max_request_size);
-        connection::log_in(&mut transport, &mut frames, &mut session, &self.budget).await?;
+        connection::log_in(None, &mut transport, &mut frames, &mut session, &self.budget).await?;
         Ok((transport, frames, session))
     }
 
-    fn report(&self, peer: SocketAddr, fault: &Fault) {
+    fn report(&self, peer: SocketAddr, fault: &Fault, warning: &Seldom) {
         match fault {
             Fault::Io(_) | Fault::Dismissed => return,
             Fault::Tls(_) => self.count_refusal("tls"),
             Fault::Late => self.count_refusal("late"),
             _ => metrics::counter!("sluicegate_connections_faulted_total").increment(1),
         }
-        tracing::warn!("closing connection from {peer}: {fault}");
+        if warning.is_one_of_few() {
+            tracing::warn!("closing connection from {peer}: {fault}");
+        }
     }
 
     fn count_refusal(&self, reason: &'static str) {

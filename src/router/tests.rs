@@ -14,8 +14,8 @@ use super::rule::{Destination, Health, History, Obstacle, Stage, Target, decide}
 use super::{CacheFile, Router, site};
 use crate::config::{Config, KeyType, Pattern, RouterConfig};
 use crate::disk::sim::SimDisk;
-use crate::metadata::{EmbeddedStore, Metadata};
-use crate::types::{InstanceId, Timestamp};
+use crate::metadata::{EmbeddedStore, Metadata, Site};
+use crate::types::{ClusterId, InstanceId, Timestamp};
 
 const POLICIES: [&str; 5] = [
     "policy = 'first_element'",
@@ -344,7 +344,11 @@ async fn only_a_new_key_waits_for_the_cache_to_be_written() {
     let (all, dir) = (Config::default(), Path::new("/data"));
     let disk = SimDisk::with_dir(dir);
     let store = EmbeddedStore::create(&disk, &dir.join("metadata")).unwrap();
-    let (metadata, _feed) = Metadata::load(store, &all).await.unwrap();
+    let (metadata, mut feed) = Metadata::load(store, &all).await.unwrap();
+    let followed = metadata.clone();
+    tokio::spawn(async move { followed.follow(&mut feed, &()).await });
+    let site = Site { cluster_id: ClusterId::random(), arriving: false, salt_seed: [0; 32] };
+    metadata.found(site).await.unwrap();
     let (Gateway { config, pool, .. }, file) =
         (Gateway::to("a", ""), CacheFile::new(Arc::new(disk), dir, "r"));
     let router = Arc::new(Router::new(&config, &all, &metadata, Some(file.clone())).unwrap());

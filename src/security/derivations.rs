@@ -5,7 +5,6 @@
 //! has logged in once does not wait behind strangers.
 
 use std::collections::HashMap;
-use std::hash::{BuildHasher, RandomState};
 use std::net::IpAddr;
 use std::sync::Arc;
 
@@ -14,11 +13,8 @@ use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep_until};
 
 use super::sasl::scram::{Credential, Hash};
-use super::{random, same_secret};
+use super::{Lanes, random, same_secret};
 use crate::types::blocking;
-
-/// Addresses are hashed into this many lanes, and each lane has one place in the queue.
-const LANES: usize = 256;
 
 /// The rest is this many times as long as the check, so wrong passwords get a quarter of one core.
 const REST: u32 = 3;
@@ -27,8 +23,8 @@ const REST: u32 = 3;
 const MAX_REMEMBERED: usize = 20_000;
 
 pub struct Derivations {
-    lanes: Vec<Mutex<()>>,
-    hasher: RandomState,
+    /// Each has one place in the queue.
+    lanes: Lanes<()>,
     /// Held during a check. The next may not begin before this time.
     turn: Arc<Mutex<Instant>>,
     /// For each credential's stored key, its password's digest under `key`.
@@ -39,8 +35,7 @@ pub struct Derivations {
 impl Derivations {
     pub fn new() -> Self {
         Self {
-            lanes: (0..LANES).map(|_| Mutex::default()).collect(),
-            hasher: RandomState::new(),
+            lanes: Lanes::default(),
             turn: Arc::new(Mutex::new(Instant::now())),
             remembered: Default::default(),
             key: hmac::Key::new(hmac::HMAC_SHA256, &random::<32>()),
@@ -62,7 +57,7 @@ impl Derivations {
         if is_remembered() {
             return true;
         }
-        let _lane = self.lanes[self.hasher.hash_one(from) as usize % LANES].lock().await;
+        let _lane = self.lanes.enter(from).await;
         let mut turn = self.turn.clone().lock_owned().await;
         if is_remembered() {
             return true;

@@ -8,6 +8,7 @@ pub mod oauth;
 mod principal;
 mod realm;
 pub mod sasl;
+mod source;
 mod subject;
 #[cfg(test)]
 pub mod testing;
@@ -17,6 +18,7 @@ mod watched;
 pub use files::{FileError, check_files};
 pub use principal::Principal;
 pub use realm::{Denial, Progress, Realm, Server};
+pub use source::{Lanes, Source};
 pub use watched::Watched;
 
 use aws_lc_rs::{constant_time, digest};

@@ -165,6 +165,10 @@ impl Instance {
         })
     }
 
+    pub fn stores(&self) -> (Arc<Metadata>, Arc<LogStore>) {
+        (self.metadata.clone(), self.storage.logs.clone())
+    }
+
     pub fn operations(&self) -> Operations {
         Operations::new(self.metadata.clone(), self.config.site.clone())
     }

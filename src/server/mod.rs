@@ -12,7 +12,7 @@ mod process;
 mod witness;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use tokio::net::{TcpListener, TcpSocket};
@@ -104,7 +104,7 @@ async fn serve(config: Arc<Config>) -> Result<Option<Storage>, ServerError> {
     let sockets = listeners.iter().map(|(_, it)| it).chain(ports.peer.iter().map(|(_, it)| it));
     ports.hosts = hosts::find(sockets.flat_map(TcpListener::local_addr).map(|bound| bound.ip()));
     let admin_port = bind(&config.admin.bind, "--admin").await?;
-    let (admin_address, healthy) = (admin_port.local_addr()?, Arc::new(AtomicBool::new(false)));
+    let (admin_address, vitals) = (admin_port.local_addr()?, Arc::new(admin::Vitals::default()));
     let (joined, coordinating) = (admin::Joined::default(), admin::Coordinating::default());
     let routers = admin::Routers::default();
     tokio::spawn(admin::serve(
@@ -114,7 +114,7 @@ async fn serve(config: Arc<Config>) -> Result<Option<Storage>, ServerError> {
             access: admin::Access::new(&config, admin_address),
         },
         admin::install_metrics(),
-        healthy.clone(),
+        vitals.clone(),
         joined.clone(),
         coordinating.clone(),
         routers.clone(),
@@ -126,6 +126,7 @@ async fn serve(config: Arc<Config>) -> Result<Option<Storage>, ServerError> {
         () = stop() => return Ok(None),
     };
     joined.get_or_init(|| instance.operations());
+    vitals.stores.get_or_init(|| instance.stores());
     coordinating.get_or_init(|| instance.groups.clone());
     routers.get_or_init(|| instance.routers.clone());
     let budget = net::Budget::new(config.flow.memory);
@@ -155,7 +156,7 @@ async fn serve(config: Arc<Config>) -> Result<Option<Storage>, ServerError> {
     }
     exposure::warn_of_the_rest(&config, admin_address);
     tracing::info!("admin on {admin_address}");
-    healthy.store(true, Ordering::Release);
+    vitals.is_serving.store(true, Ordering::Release);
     tracing::info!(
         "instance {} is ready, with data in {}",
         config.instance.id,
@@ -166,7 +167,7 @@ async fn serve(config: Arc<Config>) -> Result<Option<Storage>, ServerError> {
         () = stop() => {}
         error = instance.failed() => return Err(error),
     }
-    healthy.store(false, Ordering::Release);
+    vitals.is_serving.store(false, Ordering::Release);
     instance.leave().await;
     Ok(Some(instance.storage.clone()))
 }

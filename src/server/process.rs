@@ -3,7 +3,7 @@
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 /// Kept for the journal, the metadata, directory syncs, links and the admin port.
-const RESERVED_FILES: usize = 96;
+const RESERVED_FILES: usize = 160;
 
 /// More open segment files than this bring no gain.
 const MAX_SEGMENT_FILES: usize = 16_384;

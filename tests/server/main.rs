@@ -13,6 +13,7 @@ mod links;
 mod locality;
 mod mutation;
 mod produce;
+mod ready;
 mod restart;
 mod router;
 mod security;

@@ -24,7 +24,7 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::protocol::Request;
 
 pub use self::check::{Check, Denials, Need};
-pub use self::records::{FETCH, PRODUCE, Sight, produce};
+pub use self::records::{FETCH, PRODUCE, Sight};
 use super::Context;
 use super::misdirected::Refusable;
 use crate::metadata::Image;

@@ -83,21 +83,3 @@ impl Sight {
         }
     }
 }
-
-/// Refuses the whole request if any of it is denied.
-pub fn produce(request: ProduceRequest, context: Context) -> crate::net::Step {
-    use crate::api::misdirected::Refusable;
-    let denial = Sight::of_producer(&request, &context).and_then(|sight| {
-        request.topic_data.iter().filter(|_| context.config.security.authorize).try_for_each(|it| {
-            match context.version {
-                13.. => sight.topic_by_id(TopicId(it.topic_id)).map(drop),
-                _ => sight.require(&it.name),
-            }
-        })
-    });
-    match denial {
-        Ok(()) => crate::api::produce::start(request, context),
-        Err(_) if request.acks == 0 => crate::net::Step::Dismiss,
-        Err(error) => context.answer(&request.refusal(error, context.version)),
-    }
-}

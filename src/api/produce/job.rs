@@ -14,6 +14,7 @@ use tokio::time::{Instant, timeout_at};
 use super::clearance::{Clearances, Wanted, clear};
 use super::redirect::answer;
 use super::store::{NotStored, Terms, store};
+use crate::api::access::Sight;
 use crate::api::context::Context;
 use crate::api::failure::Failure;
 use crate::api::wire::{text, topic_name};
@@ -36,6 +37,9 @@ const APPEND_EFFORT: usize = 4 << 10;
 #[derive(Debug)]
 pub struct TooHeavy;
 
+/// A topic that the producer may write to, or the error for each of its partitions.
+type Found = Result<Arc<HostedTopic>, ResponseError>;
+
 pub struct Job {
     pub context: Context,
     pub transactional_id: Option<TransactionalId>,
@@ -44,8 +48,8 @@ pub struct Job {
     timeout: Duration,
     topics: Vec<TopicProduceData>,
     response: ProduceResponse,
-    /// Each of `topics`, if it exists.
-    hosted: Vec<Option<Arc<HostedTopic>>>,
+    /// One for each of `topics`.
+    hosted: Vec<Found>,
     distance: Distance,
     uncommitted: Vec<Uncommitted>,
     blamed: usize,
@@ -59,7 +63,7 @@ struct Uncommitted {
 }
 
 impl Job {
-    pub fn new(request: ProduceRequest, context: Context) -> Self {
+    pub fn new(request: ProduceRequest, sight: &Sight, context: Context) -> Self {
         let acks = match request.acks {
             0 => Some(Acks::None),
             1 => Some(Acks::Owner),
@@ -68,7 +72,8 @@ impl Job {
         };
         let mut topics = request.topic_data;
         topics.retain(|topic| !topic.partition_data.is_empty());
-        let mut job = Self {
+        Self {
+            hosted: topics.iter().map(|topic| find(topic, sight, context.version)).collect(),
             distance: distance(&context),
             terms: Terms { version: context.version, acks },
             context,
@@ -77,30 +82,26 @@ impl Job {
             timeout: Duration::from_millis(request.timeout_ms.try_into().unwrap_or(0)),
             topics,
             response: ProduceResponse::default(),
-            hosted: Vec::new(),
             uncommitted: Vec::new(),
             blamed: 0,
-        };
-        job.find_topics();
-        job
+        }
     }
 
     /// Whether it names a partition that this instance has not heard of.
     pub fn names_unknown(&self) -> bool {
-        self.topics.iter().zip(&self.hosted).any(|(topic, hosted)| {
+        let mut allowed = self.topics.iter().zip(&self.hosted).filter(|(_, it)| !is_denied(it));
+        allowed.any(|(topic, hosted)| {
             let count = hosted.as_ref().map_or(0, |hosted| hosted.partitions.len());
             topic.partition_data.iter().any(|data| data.index as usize >= count)
         })
     }
 
-    pub fn find_topics(&mut self) {
-        self.hosted = self.topics.iter().map(|topic| self.find(topic)).collect();
-    }
-
-    fn find(&self, topic: &TopicProduceData) -> Option<Arc<HostedTopic>> {
-        match self.terms.version {
-            13.. => self.context.partitions.topic_by_id(TopicId(topic.topic_id)),
-            _ => self.context.partitions.topic(&topic.name),
+    /// A denial stands, and is not reported twice.
+    pub fn find_topics_again(&mut self, sight: &Sight) {
+        for (topic, hosted) in self.topics.iter().zip(&mut self.hosted) {
+            if !is_denied(hosted) {
+                *hosted = find(topic, sight, self.terms.version);
+            }
         }
     }
 
@@ -109,7 +110,7 @@ impl Job {
         let Some(id) = &self.transactional_id else { return };
         let mut wanted = Vec::new();
         for (topic, hosted) in self.topics.iter().zip(&self.hosted) {
-            let Some(hosted) = hosted.as_ref().filter(|it| !it.topic.is_internal()) else {
+            let Some(hosted) = hosted.as_ref().ok().filter(|it| !it.topic.is_internal()) else {
                 continue;
             };
             wanted.extend(topic.partition_data.iter().filter_map(|data| {
@@ -161,11 +162,9 @@ impl Job {
     ) -> Result<PartitionProduceResponse, TooHeavy> {
         let (data, version) = (&self.topics[place.0].partition_data[place.1], self.terms.version);
         let failed = |failure: Failure| failed(data.index, failure, version);
-        let Some(hosted) = &self.hosted[place.0] else {
-            return Ok(failed(match version {
-                13.. => ResponseError::UnknownTopicId.into(),
-                _ => ResponseError::UnknownTopicOrPartition.into(),
-            }));
+        let hosted = match &self.hosted[place.0] {
+            Ok(hosted) => hosted,
+            Err(error) => return Ok(failed((*error).into())),
         };
         let Some(partition) = hosted.partition(PartitionIndex(data.index)) else {
             return Ok(failed(ResponseError::UnknownTopicOrPartition.into()));
@@ -231,6 +230,17 @@ impl Job {
         });
         if small { Step::Waiting(later) } else { Step::Working(later) }
     }
+}
+
+fn find(topic: &TopicProduceData, sight: &Sight, version: i16) -> Found {
+    match version {
+        13.. => sight.topic_by_id(TopicId(topic.topic_id)),
+        _ => sight.topic(&topic.name),
+    }
+}
+
+fn is_denied(found: &Found) -> bool {
+    matches!(found, Err(ResponseError::TopicAuthorizationFailed))
 }
 
 /// A Produce names no rack, so only the router or its host gives a producer a home.

@@ -14,7 +14,9 @@ use kafka_protocol::messages::ProduceRequest;
 use tokio::sync::Semaphore;
 
 use self::job::{Job, TooHeavy};
+use super::access::Sight;
 use super::context::Context;
+use super::misdirected::Refusable;
 use crate::net::Step;
 use crate::protocol::{MAX_INFLATED, Workspace};
 use crate::types::{blocking, finished};
@@ -39,7 +41,12 @@ impl Default for Inflater {
 }
 
 pub fn start(request: ProduceRequest, context: Context) -> Step {
-    let mut job = Job::new(request, context);
+    let sight = match Sight::of_producer(&request, &context) {
+        Ok(sight) => sight,
+        Err(_) if request.acks == 0 => return Step::Dismiss,
+        Err(error) => return context.answer(&request.refusal(error, context.version)),
+    };
+    let mut job = Job::new(request, &sight, context);
     let lags = job.context.config.site.has_etcd() && job.names_unknown();
     if !lags && job.transactional_id.is_none() {
         return work(job);
@@ -50,7 +57,7 @@ pub fn start(request: ProduceRequest, context: Context) -> Step {
         // next one taken, a producer's first records would be lost.
         if lags {
             let _else_as_last_seen = job.context.metadata.catch_up().await;
-            job.find_topics();
+            job.find_topics_again(&sight);
         }
         job.clear().await;
         work(job)

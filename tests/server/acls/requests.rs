@@ -3,12 +3,14 @@
 use std::collections::BTreeSet;
 
 use kafka_protocol::ResponseError;
+use kafka_protocol::messages::ProduceRequest;
 use regex::Regex;
 
 use super::{TOPIC_DENIED, guarded, log_in};
 use crate::support::acls::*;
 use crate::support::samples::{self, Sample};
-use crate::support::{Batch, Client, Server, requests};
+use crate::support::transactions::Producer;
+use crate::support::{Batch, Client, Server, Topic, requests};
 
 /// The requests that were not denied at every version, and all the answers as text.
 fn not_denied(connect: impl Fn() -> Client, samples: &[Sample]) -> (BTreeSet<String>, String) {
@@ -69,6 +71,31 @@ fn a_session_serves_only_its_user_and_only_while_the_right_lasts() {
     let answer = ann.ask(&next).responses.remove(0).partitions.remove(0);
     assert_eq!((answer.error_code, answer.high_watermark), (TOPIC_DENIED, -1));
     assert!(answer.records.unwrap().is_empty());
+}
+
+#[test]
+fn a_produce_is_answered_topic_by_topic_unless_its_transactional_id_is_denied() {
+    let server = Server::start(&guarded());
+    let [mut admin, mut ann] = ["admin", "ann"].map(|it| log_in(&server, it));
+    let [own, other] = ["own", "other"].map(|it| admin.create_topic(it, 1, &[]));
+    let (missing, batch) = (Topic::missing(), Batch::of(&["value"]));
+    admin.create_acls(&[&own, &missing].map(|it| Acl::allow("ann", WRITE, (TOPIC, &it.name))));
+    let mut codes = |mut request: ProduceRequest, version| {
+        let more = [&missing, &own].map(|it| requests::produce(it, 0, batch.encode()).topic_data);
+        request.topic_data.extend(more.concat());
+        let topics = ann.call(&request, version).responses.into_iter();
+        Vec::from_iter(topics.map(|it| it.partition_responses[0].error_code))
+    };
+    let plain = requests::produce(&other, 0, batch.encode());
+    assert_eq!(
+        codes(plain.clone(), 12),
+        [TOPIC_DENIED, ResponseError::UnknownTopicOrPartition.code(), 0]
+    );
+    assert_eq!(codes(plain, 13), [TOPIC_DENIED, ResponseError::UnknownTopicId.code(), 0]);
+    let producer = Producer { name: "denied".into(), id: 1, epoch: 0 };
+    let denied = ResponseError::TransactionalIdAuthorizationFailed.code();
+    assert_eq!(codes(producer.produce(&own, 0, 0, batch.clone()), 12), [denied; 3]);
+    assert_eq!([&own, &other].map(|it| admin.read_records(it, 0).len()), [2, 0]);
 }
 
 #[test]

@@ -53,6 +53,8 @@ fn every_version_of_every_request_is_relayed_or_refused_and_changes_nothing_here
     };
     let all = samples::all(&here, "group").into_iter().map(|it| format!("{:?}", it.key));
     assert_eq!(coordinators, all.filter(is_for_a_coordinator).collect());
+    let logins = refusals.remove(&ResponseError::IllegalSaslState.code()).unwrap();
+    assert_eq!(Vec::from_iter(logins), ["SaslAuthenticate", "SaslHandshake"]);
     assert_eq!(refusals, BTreeMap::new());
 
     let mut local = gateway.client().named("local");

@@ -1,5 +1,10 @@
 //! The admin port.
 
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::thread;
+use std::time::{Duration, Instant};
+
 use super::{assert_has, run};
 use crate::support::{Authority, Server};
 
@@ -38,6 +43,41 @@ fn a_token_allows_what_it_is_for_and_health_needs_none() {
         "GET /metrics HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer XYZZY-read\r\n\r\n";
     assert_has(&server.http(get), "sluicegate_admin_requests_refused_total 13");
     assert!(!server.log().contains("XYZZY"));
+}
+
+#[test]
+fn guesses_from_one_address_take_turns_however_many_connections_they_use() {
+    let server = Server::start(&format!("{TOKENS}[security]\nfailure_delay = '100ms'"));
+    let ask = |request, token| {
+        status(&server, request, &format!("Host: localhost\nAuthorization: Bearer {token}"))
+    };
+    let began = Instant::now();
+    thread::scope(|scope| {
+        for (request, expected) in [("GET /metrics", 401), ("GET /ready?topic=t", 503)].repeat(3) {
+            scope.spawn(move || assert_eq!(ask(request, "guess"), expected));
+        }
+    });
+    assert_eq!(ask("GET /metrics", "XYZZY-all"), 200);
+    assert!(began.elapsed() >= Duration::from_millis(600));
+}
+
+#[test]
+fn strangers_cannot_have_a_request_with_a_token_closed() {
+    let (server, body) = (Server::start(TOKENS), r#"{"dry_run":true}"#);
+    let mut order = TcpStream::connect(server.admin()).unwrap();
+    let head = format!(
+        "POST /api/v1/site/rebalance HTTP/1.1\r\nHost: localhost\r\nExpect: 100-continue\r\n\
+         Authorization: Bearer XYZZY-all\r\nContent-Type: application/json\r\n\
+         Content-Length: {}\r\n\r\n",
+        body.len()
+    );
+    order.write_all(head.as_bytes()).unwrap();
+    // It is asked for its body once it has passed the guard.
+    order.read_exact(&mut [0; "HTTP/1.1 100 Continue\r\n\r\n".len()]).unwrap();
+    let _idle = Vec::from_iter((0..100).map(|_| TcpStream::connect(server.admin()).unwrap()));
+    assert_eq!(status(&server, "GET /health", "Host: localhost"), 200);
+    order.write_all(body.as_bytes()).unwrap();
+    assert_has(&std::io::read_to_string(order).unwrap(), "HTTP/1.1 200");
 }
 
 #[test]

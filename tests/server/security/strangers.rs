@@ -1,6 +1,7 @@
 //! What a connection may do, and cost, before it has logged in.
 
 use std::net::Ipv4Addr;
+use std::time::Instant;
 
 use fastrand::Rng;
 use kafka_protocol::messages::{ApiKey, SaslAuthenticateRequest};
@@ -10,7 +11,7 @@ use crate::mutation::{mutate, setting};
 use crate::support::sasl::{
     BEARER, PLAIN, SCRAM_256, SCRAM_512, authenticate, first_message, handshake, proof,
 };
-use crate::support::{Authority, Client, Server, Topic, samples, wait_until};
+use crate::support::{Authority, Batch, Client, Server, Topic, samples, wait_until};
 
 fn refusals(server: &Server, reason: &str) -> f64 {
     let name = "sluicegate_connections_refused_total";
@@ -56,6 +57,46 @@ fn the_handshake_and_the_login_have_a_deadline() {
     assert_eq!((silent.receive_frame(), halfway.receive_frame()), (None, None));
     wait_until("both to be counted", || refusals(&server, "late") == 2.0);
     assert!(is_served(&mut admitted));
+}
+
+#[test]
+fn logging_in_again_has_the_same_frame_limit_and_deadline() {
+    let server = Server::start(&with_sasl("", "login_timeout = '2s'\nsession_lifetime = '1h'"));
+    let [mut renewed, mut large, mut halfway] = [(); 3].map(|()| as_ann(&server));
+    assert_eq!(renewed.log_in(SCRAM_256, "ann", PASSWORD).error_code, 0);
+    large.ask(&handshake(SCRAM_256));
+    large.send_bytes(&65_537_u32.to_be_bytes());
+    server.wait_for_log("claims 65537 bytes before its login");
+    halfway.ask(&handshake(SCRAM_256));
+    assert_eq!((large.receive_frame(), halfway.receive_frame()), (None, None));
+    wait_until("it to be counted", || refusals(&server, "late") == 1.0);
+    let topic = renewed.create_topic("t", 1, &[]);
+    assert_eq!(renewed.append(&topic, 0, &Batch::of(&[&"x".repeat(100_000)])), 0);
+}
+
+#[test]
+fn one_address_cannot_take_every_place_for_strangers() {
+    let server = Server::start(&with_sasl("", "login_timeout = '1h'"));
+    let from = |last| Client::connect_from(Ipv4Addr::new(127, 0, 0, last), server.address());
+    let _silent = Vec::from_iter((0..512).map(|_| from(2)));
+    assert_eq!(from(2).receive_frame(), None);
+    server.wait_for_log("refuses 127.0.0.2: 512 of its connections have yet to log in");
+    assert!(is_served(&mut as_ann(&server)));
+}
+
+#[test]
+fn strangers_neither_flood_the_log_nor_hide_a_clients_fault() {
+    let (server, began) = (Server::start(&with_sasl("", "failure_delay = '0s'")), Instant::now());
+    for _ in 0..100 {
+        assert!(!is_served(&mut server.client()));
+        server.client().log_in(SCRAM_256, "ann", "wrong");
+    }
+    as_ann(&server).send_bytes(&[0xff; 4]);
+    server.wait_for_log("a frame claims -1 bytes");
+    assert_eq!(logins(&server, "failed"), 100.0);
+    let lines = ["before it has logged in", "has failed"].map(|it| server.logged(it).len() as u64);
+    let most = 20 * (1 + began.elapsed().as_secs() / 10);
+    assert!(lines.iter().all(|count| (20..=most).contains(count)), "{lines:?}");
 }
 
 #[test]

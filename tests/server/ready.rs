@@ -1,0 +1,74 @@
+//! `/ready`.
+
+use serde_json::{Value, json};
+
+use crate::support::{Server, Site, wait_until};
+
+fn ask(server: &Server, query: &str, token: Option<&str>) -> (u16, Value) {
+    let token = token.map(|it| format!("Authorization: Bearer {it}\r\n")).unwrap_or_default();
+    let answer =
+        server.http(&format!("GET /ready{query} HTTP/1.1\r\nHost: localhost\r\n{token}\r\n"));
+    let (head, body) = answer.split_once("\r\n\r\n").unwrap();
+    (head[9..12].parse().unwrap(), serde_json::from_str(body).unwrap())
+}
+
+fn ready() -> (u16, Value) {
+    (200, json!({ "ready": true }))
+}
+
+fn unready(reason: &str) -> (u16, Value) {
+    (503, json!({ "ready": false, "reasons": [reason] }))
+}
+
+fn await_reason(server: &Server, query: &str, reason: &str) {
+    let reasons = || ask(server, query, None).1["reasons"].as_array().cloned().unwrap_or_default();
+    wait_until(reason, || reasons().contains(&reason.into()));
+}
+
+#[test]
+fn the_status_needs_no_token_and_the_reasons_do() {
+    let server = Server::start("[admin]\ntoken = 'all'\nread_token = 'read'");
+    assert_eq!(ask(&server, "", None), ready());
+    for token in [None, Some("wrong")] {
+        assert_eq!(ask(&server, "?topic=t", token), (503, json!({ "ready": false })));
+    }
+    assert_eq!(ask(&server, "?topic=t", Some("read")), unready("topic t does not exist"));
+    server.client().create_topic("t", 1, &[]);
+    assert_eq!(ask(&server, "?topic=t", None), ready());
+    for query in ["?topic=", "?topic=t&wait=1s", "?Topic=t"] {
+        assert_eq!(ask(&server, query, None).0, 400, "{query}");
+    }
+}
+
+#[test]
+fn a_topic_that_no_client_may_write_to_is_never_ready() {
+    let primary = Server::start("");
+    primary.client().create_topic("t", 1, &[]);
+    let fanout = format!("[[fanout]]\nname = 'f'\nurl = '{}'", primary.address());
+    let secondary = Server::start(&format!("{fanout}\n[[fanout.link]]\nname = 'l'\nfilter = '*'"));
+    await_reason(&secondary, "?topic=t", "topic t is a read-only mirror");
+    let internal = ask(&primary, "?topic=__consumer_offsets", None);
+    assert_eq!(internal, unready("topic __consumer_offsets is internal"));
+}
+
+#[test]
+#[ignore = "needs etcd"]
+fn it_follows_owners_in_sync_sets_and_etcd() {
+    let mut site = Site::start(2, "");
+    site.create_on("alone", &[2], &[]);
+    site.create_on("both", &[1, 2], &[("min.insync.replicas", "2")]);
+    wait_until("both topics", || {
+        ["?topic=alone", "?topic=both"].iter().all(|it| ask(&site[1], it, None) == ready())
+    });
+
+    site.instances.get_mut(&2).unwrap().terminate();
+    await_reason(&site[1], "?topic=alone", "topic alone has no owner for 1 of 1 partitions");
+    await_reason(
+        &site[1],
+        "?topic=both",
+        "topic both has too few in-sync replicas for 1 of 1 partitions",
+    );
+    assert_eq!(ask(&site[1], "", None), ready());
+    site.etcd.kill();
+    await_reason(&site[1], "", "the instance is out of touch with etcd");
+}
