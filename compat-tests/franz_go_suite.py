@@ -22,6 +22,13 @@ from harness.servers import ApacheKafka, Sluicegate
 LOGS = built.COMPAT / "franz-go"
 VERDICTS = ("PASS", "FAIL", "SKIP")
 
+RACY = "Test848RegexBrokerResolves"
+"""It stops reading once it has seen two topics, and fails if one of them is __consumer_offsets.
+
+It subscribes to that too, so on three servers of either kind the order of their answers decides.
+"""
+RETRIES = 4
+
 Results = dict[str, str]
 """The verdict on each test and subtest."""
 
@@ -60,12 +67,22 @@ def run_suite(server: Service, options: argparse.Namespace) -> Results:
         "KGO_TEST_SCRAM": f"{USER}:{PASSWORD}",
     }
     stem = LOGS / f"{server.name.lower().replace(' ', '-')}-{len(server.members)}"
-    output = stem.with_suffix(".out")
-    with standard_error_to(stem.with_suffix(".log")), server, output.open("w") as file:
+    with standard_error_to(stem.with_suffix(".log")), server:
         add_user(server.start())
+        environment["KGO_SEEDS"] = server.bootstrap
+        results = run_tests(options.run, environment, stem.with_suffix(".out"))
+        for _ in range(RETRIES):
+            if results.get(RACY) == "FAIL":
+                print(f"  {RACY} failed on {server.name}, and is run again.")
+                results |= run_tests(f"^{RACY}$", environment, stem.with_suffix(".again"))
+    return results
+
+
+def run_tests(pattern: str, environment: dict[str, str], output: Path) -> Results:
+    with output.open("w") as file:
         subprocess.run(
-            [built.FRANZ_GO_TESTS, "-test.v", "-test.timeout=30m", f"-test.run={options.run}"],
-            env=environment | {"KGO_SEEDS": server.bootstrap},
+            [built.FRANZ_GO_TESTS, "-test.v", "-test.timeout=30m", f"-test.run={pattern}"],
+            env=environment,
             cwd=package_directory(),
             stdout=file,
             check=False,

@@ -1,9 +1,7 @@
 """Kafka Connect and MirrorMaker 2. Each test starts several JVMs, so none runs by default."""
 
-from contextlib import closing
 from itertools import count
 
-import confluent_kafka as rdkafka
 import pytest
 from confluent_kafka.admin import ConfigResource
 
@@ -11,7 +9,7 @@ from harness.connect import MirrorMaker, Worker
 from harness.groups import Group
 from harness.records import laid_out, numbered
 from harness.servers import ApacheKafka
-from harness.topics import Topic, admin, connection, topic_names
+from harness.topics import Topic, admin, topic_names
 from harness.waiting import PATIENCE, repeating, wait_for, wait_for_value
 
 pytestmark = [pytest.mark.thorough, pytest.mark.usefixtures("jars")]
@@ -63,13 +61,6 @@ def test_connectors_run_through_the_restart_of_each_worker(run, new_server, tmp_
     assert list(dict.fromkeys(sink.read_text().splitlines())) == lines
 
 
-def commit(group, offsets):
-    places = [rdkafka.TopicPartition(group.topic.name, *place) for place in enumerate(offsets)]
-    config = connection(group.topic.server) | {"group.id": group.name}
-    with closing(rdkafka.Consumer(config)) as outsider:
-        outsider.commit(offsets=places, asynchronous=False)
-
-
 def retention(topic):
     with admin(topic.server) as client:
         (answer,) = client.describe_configs([ConfigResource("topic", topic.name)]).values()
@@ -86,7 +77,7 @@ def test_mirror_maker_copies_topics_and_groups_in_and_out(run, new_server, tmp_p
     }
     for original in copies:
         original.create({"retention.ms": "123456789"}).write(records[:300])
-        commit(Group(original), [100, 100, 100])
+        Group(original).commit([100, 100, 100])
 
     run(MirrorMaker(tmp_path / "mirror-maker", {"here": here, "there": there})).start()
 

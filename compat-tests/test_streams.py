@@ -24,20 +24,21 @@ def amounts_added(totals):
     return sorted(after - before for before, after in pairwise([0, *sums]))
 
 
-def has_aborted_records(topic):
+def aborted_places(topic):
     everything, kept = topic.read(), topic.read("read_committed")
     # Records before a committed one are not in an open transaction.
     last = dict(sorted(kept))
-    return any(offset < last.get(at, 0) for at, offset in everything.keys() - kept.keys())
+    return {(at, it) for at, it in everything.keys() - kept.keys() if it < last.get(at, 0)}
 
 
 def kill_application(application):
     """A commit that is on its way can outrun the kill, which then has to be repeated."""
+    aborted_before = aborted_places(application.totals)
     for _ in range(10):
         wait_for("an open transaction", application.is_in_transaction)
         application.kill()
         application.start().wait_for_progress()
-        if has_aborted_records(application.totals):
+        if aborted_places(application.totals) - aborted_before:
             return
     pytest.fail("no kill led to an aborted transaction")
 

@@ -106,6 +106,23 @@ class Group:
             answers = outsider.committed(wanted, PATIENCE)
         return [None if each.offset == rdkafka.OFFSET_INVALID else each.offset for each in answers]
 
+    def commit(self, offsets: list[int]) -> None:
+        """From outside the group, which must be empty."""
+        config = connection(self.topic.server) | {"group.id": self.name}
+        places = [TopicPartition(self.topic.name, *place) for place in enumerate(offsets)]
+
+        def is_taken() -> bool:
+            try:
+                outsider.commit(offsets=places, asynchronous=False)
+            except KafkaException as failure:
+                if failure.args[0].code() in COORDINATOR_NOT_READY:
+                    return False
+                raise
+            return True
+
+        with closing(rdkafka.Consumer(config)) as outsider:
+            wait_for(f"the coordinator of {self.name} to take a commit", is_taken)
+
     def wait_until_all_is_committed(self) -> None:
         ends: object = wait_for("the end offsets", self.topic.end_offsets)
         wait_for_value("the committed offsets", self.committed, ends)
