@@ -20,7 +20,7 @@ import confluent_kafka as rdkafka
 from harness.applications import SESSION, Application, prefixed
 from harness.clusters import Service
 from harness.groups import Group
-from harness.records import Record
+from harness.records import Log, Record
 from harness.servers import Settings
 from harness.topics import Topic, connection
 from harness.waiting import repeating, wait_for
@@ -116,12 +116,16 @@ class Sales(Application):
         ends, stable = self.totals.end_offsets(), self.totals.stable_offsets()
         return bool(ends and stable and any(map(int.__lt__, stable, ends)))
 
+    def _committed_totals(self) -> Log:
+        assert self.process  # So that a wait ends if the application has died.
+        return self.totals.read("read_committed")
+
     def wait_for_progress(self) -> None:
         """Waits until each partition of the totals has a commit beyond its present end."""
         ends = wait_for("the ends of the totals", self.totals.end_offsets) or []
 
         def behind() -> set[int]:
-            committed = self.process and self.totals.read("read_committed")
+            committed = self._committed_totals()
             return set(range(PARTITIONS)) - {at for at, offset in committed if offset >= ends[at]}
 
         wait_for("new totals in every partition", behind, lambda it: not it, pause=0.3)
@@ -132,6 +136,6 @@ class Sales(Application):
 
     def wait_until_it_has_totalled(self, sales: int) -> None:
         def totalled() -> int:
-            return len(self.process and self.totals.read("read_committed"))
+            return len(self._committed_totals())
 
         wait_for(f"{sales} steps of the totals", totalled, lambda it: it >= sales, pause=0.3)
