@@ -1,5 +1,6 @@
 """Counts the partitions that a group gives to the member in their owner's rack."""
 
+import random
 import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -8,7 +9,7 @@ from itertools import product
 import rows
 from harness.clients import COOPERATIVE, FRANZ_GO, MODERN_CLIENTS, Client
 from harness.clusters import Cluster
-from harness.locality import SpreadGroup, count_local, owned
+from harness.locality import SpreadGroup, count_local, layout
 from harness.topics import Topic
 from measure import Sample
 from rows import Row
@@ -47,16 +48,20 @@ WAYS = (
 
 
 def samples(cluster: Cluster, repeats: int) -> Iterator[tuple[Row, Sample]]:
+    # Left to itself, Apache Kafka spreads single replicas unevenly, which puts 100% out of reach.
+    owners = list(cluster.members) * (rows.LOCALITY.partitions // len(cluster.members))
+    shuffler = random.Random(0)
     for replicas, way in product([1, 3], WAYS):
         title = f"{way}, {'one replica' if replicas == 1 else 'three replicas'}"
         for _ in range(repeats):
-            yield replace(rows.LOCALITY, title=title), _sample(cluster, way, replicas)
+            shuffler.shuffle(owners)
+            yield replace(rows.LOCALITY, title=title), _sample(cluster, way, owners, replicas)
 
 
-def _sample(cluster: Cluster, way: Way, replicas: int) -> Sample:
-    """A new group on a new topic, which the server places."""
-    topic = Topic(cluster, f"locality-{uuid.uuid4().hex[:8]}", rows.LOCALITY.partitions)
-    topic.create_with(replication_factor=replicas)
+def _sample(cluster: Cluster, way: Way, owners: list[int], replicas: int) -> Sample:
+    """A new group on a new topic."""
+    topic = Topic(cluster, f"locality-{uuid.uuid4().hex[:8]}", len(owners))
+    topic.create_with(replica_assignment=layout(owners, replicas))
     with SpreadGroup(
         topic,
         topic.name,
@@ -68,8 +73,8 @@ def _sample(cluster: Cluster, way: Way, replicas: int) -> Sample:
         shares = group.wait_until_fair()
         if group.protocol() != way.protocol:
             raise RuntimeError(f"{way} has fallen back to another protocol")
-    if len(set(map(len, owned(topic).values()))) > 1:
-        raise RuntimeError(f"{cluster.name} has uneven owners, so 100% is out of its reach")
+    if topic.owners() != owners:
+        raise RuntimeError(f"{cluster.name} has moved the owners of {topic.name}")
     sample = {"local_percent": 100 * count_local(shares, topic) / topic.partitions}
     topic.delete()
     return sample

@@ -21,7 +21,7 @@ from harness.clients import (
 )
 from harness.drivers import Consumer, Producer, assert_never_held_twice, read_together
 from harness.groups import Group
-from harness.locality import SpreadGroup, count_local, owned
+from harness.locality import SpreadGroup, count_local, layout, owned
 from harness.matrix import case
 from harness.topics import Topic, admin
 from harness.waiting import PATIENCE, wait_for, wait_for_value
@@ -42,11 +42,6 @@ class Way(NamedTuple):
 
     def __str__(self):
         return "-".join(str(part) for part in self if part)
-
-
-def layout(owners, replicas):
-    """Each owner is followed by the instance before it."""
-    return [[(owner - 1 - step) % 3 + 1 for step in range(replicas)] for owner in owners]
 
 
 def new_topic(site, name, replicas):
@@ -178,6 +173,26 @@ def test_rolling_restart_within_the_delay_moves_nothing(run, new_site):
     assert best_count(displaced) == 8
     wait_for_value("the local count", lambda: count_local(witness.shares(), displaced), 8)
     assert [member.changes for group in groups for member in group.everyone] == changes
+
+
+@pytest.mark.waits
+@pytest.mark.thorough
+@pytest.mark.parametrize("protocol", ["classic", "consumer"])
+def test_members_follow_their_router_when_it_picks_anew(run, new_site, protocol):
+    site = new_site({"groups.locality_delay": "1s"})
+    topic = new_topic(site, "orders", 3)
+    group = run(SpreadGroup(topic, "routed", LIBRDKAFKA, by_router=True, protocol=protocol))
+    group.wait_until_local()
+    before = owned(topic)
+
+    for id, other in [(1, 2), (2, 1)]:
+        instance = site.members[id]
+        instance.stop()
+        instance.settings["router"][0]["local_target_filter"] = site.members[other].rack
+        instance.start()
+        site.wait_until_healed()
+
+    wait_for_value("the shares", group.shares, {1: before[2], 2: before[1], 3: before[3]})
 
 
 def best_count(topic):

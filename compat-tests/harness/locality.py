@@ -69,6 +69,11 @@ class SpreadGroup(Group):
         wait_for_value(f"the shares of {self.name}", self.shares, owned(self.topic))
 
 
+def layout(owners: list[int], replicas: int) -> list[list[int]]:
+    """Each partition's replicas on three servers: its owner, and then the ones before that."""
+    return [[(owner - 1 - step) % 3 + 1 for step in range(replicas)] for owner in owners]
+
+
 def owned(topic: Topic) -> Shares:
     """What each server owns now, according to Metadata."""
     owners = list(enumerate(topic.owners()))
