@@ -6,6 +6,7 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::consumer_group_heartbeat_response::{Assignment, TopicPartitions};
 use kafka_protocol::messages::{ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse};
 use kafka_protocol::protocol::StrBytes;
+use tokio::sync::Semaphore;
 use uuid::Uuid;
 
 use super::failure::Failure;
@@ -17,6 +18,9 @@ use crate::group::{Name, Reply};
 use crate::types::{TopicId, blocking};
 
 const UNCHANGED: i32 = -1;
+
+/// Regexes are compiled on the threads that read from disk, and may take only one of them.
+static REGEX_TURN: Semaphore = Semaphore::const_new(1);
 
 impl Handler for ConsumerGroupHeartbeatRequest {
     async fn handle(self, context: &Context) -> ConsumerGroupHeartbeatResponse {
@@ -37,8 +41,7 @@ async fn beat(
         .map_err(|it| Failure::new(ResponseError::InvalidRequest, it))?;
     let (id, beat) = read(request, context)?;
     if let Some(pattern) = beat.pattern.clone().filter(|it| !it.is_empty() && beat.epoch.0 >= 0) {
-        let checked = blocking(move || check_pattern(&pattern)).await;
-        checked.map_err(|error| Failure::new(ResponseError::InvalidRegularExpression, error))?;
+        check_in_turn(pattern).await?;
     }
     let reply =
         context.groups.ask(&id, |groups, ticket, step| groups.beat(&id, beat, ticket, step));
@@ -46,6 +49,12 @@ async fn beat(
         Reply::Beat(standing) => Ok(standing?),
         _ => unreachable!("a heartbeat is answered as one"),
     }
+}
+
+async fn check_in_turn(pattern: Name) -> Result<(), Failure> {
+    let turn = REGEX_TURN.acquire().await.expect("it is never closed");
+    let (checked, _) = blocking(move || (check_pattern(&pattern), turn)).await;
+    checked.map_err(|error| Failure::new(ResponseError::InvalidRegularExpression, error))
 }
 
 fn check(request: &ConsumerGroupHeartbeatRequest, version: i16) -> Result<(), &'static str> {
@@ -126,4 +135,21 @@ fn answer(standing: Standing) -> ConsumerGroupHeartbeatResponse {
         .with_member_epoch(standing.epoch.0)
         .with_heartbeat_interval_ms(standing.interval.as_millis().try_into().unwrap_or(i32::MAX))
         .with_assignment(assignment)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::task::{Context, Waker};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn regexes_are_checked_one_at_a_time() {
+        let turn = REGEX_TURN.acquire().await.unwrap();
+        let mut check = std::pin::pin!(check_in_turn("(".into()));
+        assert!(check.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending());
+        drop(turn);
+        assert_eq!(REGEX_TURN.available_permits(), 0, "the check has the next turn");
+        assert!(check.await.is_err());
+    }
 }

@@ -14,7 +14,7 @@ pub const GROUP_MEMBERS: usize = 10_000;
 /// The different regexes of one group.
 pub const GROUP_PATTERNS: usize = 256;
 /// One regex as it is compiled, and again its cache.
-pub const COMPILED_REGEX_BYTES: usize = MIB;
+pub const COMPILED_REGEX_BYTES: usize = MIB / 4;
 /// The members of one group, with their offers and assignments. This also bounds its record.
 pub const MEMBERSHIP_BYTES: usize = 16 * MIB;
 pub const COMMIT_BYTES: usize = 8 * MIB;

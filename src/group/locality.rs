@@ -34,6 +34,10 @@ impl Terrain {
         &self.topics
     }
 
+    pub fn partition_count(&self) -> usize {
+        self.topics.iter().map(|topic| topic.partitions.len()).sum()
+    }
+
     pub fn place_of(&self, name: &str) -> Option<usize> {
         self.topics.binary_search_by_key(&name, |topic| &topic.name).ok()
     }

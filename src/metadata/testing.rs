@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::image::Update;
 use super::{Image, Instance, Layout, NewTopic, Placement, Revision, Topic, plan};
 use crate::config::TopicsConfig;
+use crate::security::acl::Acl;
 use crate::types::{InstanceId, TopicId};
 
 impl Image {
@@ -34,6 +35,10 @@ impl Image {
     pub fn remove_topic(&mut self, name: &str) {
         let removed_topics = self.topic(name).cloned().into_iter().collect();
         self.advance(Update { removed_topics, ..Update::default() });
+    }
+
+    pub fn put_acl(&mut self, acl: Acl) {
+        self.advance(Update { acls: vec![(acl.id(), Some(acl))], ..Update::default() });
     }
 
     fn advance(&mut self, update: Update) {

@@ -2,11 +2,15 @@
 
 use super::round::Contract;
 use super::{ClassicGroup, Generation, Offer, State, StoredMember};
-use crate::group::{GroupError, Step};
+use crate::group::{GroupError, Name, Step};
 
 impl ClassicGroup {
     pub fn generation(&self) -> Generation {
         self.generation
+    }
+
+    pub fn protocol(&self) -> Option<&Name> {
+        self.protocol.as_ref()
     }
 
     /// One of those that come with Kafka's clients, or none yet.

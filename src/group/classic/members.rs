@@ -9,8 +9,8 @@ use super::messages::{Claim, Offer, Profile, StoredMember};
 use crate::coordinator::Ticket;
 use crate::group::{GroupError, Name, limits};
 
-/// The counts in [`Members`] depend on everything here but `session` and the route, so to change the rest, take
-/// the member out and put it back.
+/// The counts in [`Members`] depend on everything here but `session` and the route, so to change
+/// the rest, take the member out and put it back.
 pub struct Member {
     pub profile: Profile,
     /// No protocol appears twice.

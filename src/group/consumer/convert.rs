@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::classic::{embed, identify};
-use super::{Change, ConsumerGroup, Epoch, Head, Member, Progress, Share, Terms};
+use super::{Change, ConsumerGroup, Epoch, Head, Member, PartitionSet, Progress, Share, Terms};
 use crate::group::classic::{self, CONSUMERS, ClassicGroup, Profile, StoredGroup, StoredMember};
 use crate::group::{Generation, GroupError, Name, State, Step, limits};
 use crate::metadata::Image;
@@ -25,20 +25,24 @@ impl Upgrade {
             if given.user_data.is_some_and(|data| !data.is_empty()) && !group.has_stock_assignor() {
                 return None;
             }
-            let (member, owned) = Member::of_classic(stored.profile, offers.to_vec(), image)?;
-            // A cooperative member reads what it listed until it has joined again without it.
-            let assigned = identify(&given.partitions, image);
-            let revoking = FromIterator::from_iter(owned.without(&assigned));
-            let mut share =
-                Share { epoch, previous_epoch: epoch, assigned, revoking, ..Share::default() };
-            if !share.revoking.is_empty() {
-                share.progress = Progress::Revoking;
-            }
-            Some((member, share))
+            // It is yet to sync in the group's protocol, whose offer also lists what it owns.
+            let mut offers = offers.to_vec();
+            offers.sort_by_key(|offer| Some(&offer.protocol) != group.protocol());
+            let (member, owned) = Member::of_classic(stored.profile, offers, image)?;
+            Some((member, identify(&given.partitions, image), owned))
         });
-        let members = group.is_of_consumers().then(|| members.collect()).flatten();
+        let members: Option<Vec<_>> = group.is_of_consumers().then(|| members.collect()).flatten();
         let members = members.ok_or(GroupError::NotUpgradable)?;
-        Ok(Self { generation: epoch, was_rebalancing: group.state() != State::Stable, members })
+        let given: PartitionSet = members.iter().flat_map(|(_, given, _)| given.iter()).collect();
+        let members = members.into_iter().map(|(member, assigned, owned)| {
+            // A cooperative member reads what it listed until it has joined again without it. A
+            // leader gives out a listed partition only if that claim is out of date.
+            let revoking: PartitionSet = owned.without(&given).collect();
+            let progress = if revoking.is_empty() { Progress::Stable } else { Progress::Revoking };
+            (member, Share { epoch, previous_epoch: epoch, progress, assigned, revoking })
+        });
+        let was_rebalancing = group.state() != State::Stable;
+        Ok(Self { generation: epoch, was_rebalancing, members: members.collect() })
     }
 
     /// Whether the group can take one more member, if it may have `room` bytes in all.
@@ -70,10 +74,9 @@ impl ConsumerGroup {
     /// Only classic members are left. A classic group has one generation, in which any member that
     /// is behind could no longer commit, so they catch up first.
     pub fn can_downgrade(&self) -> bool {
-        let is_current = |member: &Member| self.share(&member.id).epoch == self.target_epoch();
         self.members.count() > 0
             && self.members.are_all_classic()
-            && self.members.iter().all(|(member, _)| is_current(member))
+            && self.members.are_all_in(self.target_epoch())
     }
 
     /// The classic group that its members make. It has no leader, and so must rebalance.

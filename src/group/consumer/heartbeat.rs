@@ -186,8 +186,8 @@ impl ConsumerGroup {
             return;
         }
         let (before, target) = (self.share(id), self.target(id));
-        let is_held = |key| self.members.held.of(&key) > 0;
-        let next = before.next((self.target_epoch(), &target), request.owned.as_ref(), is_held);
+        let holders = |key| self.members.held.of(&key);
+        let next = before.next((self.target_epoch(), &target), request.owned.as_ref(), holders);
         if let Some(next) = &next {
             self.write(Change::Share(id.clone(), Some(next.clone())), step);
             self.members.session(id).due = None;

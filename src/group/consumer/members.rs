@@ -11,7 +11,7 @@ use std::hash::Hash;
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::{Assignor, Member, PartitionSet, Share};
+use super::{Assignor, Epoch, Member, PartitionSet, Share};
 use crate::coordinator::Ticket;
 use crate::group::{Claim, GroupError, Name};
 use crate::types::PartitionKey;
@@ -24,6 +24,8 @@ pub struct Session {
     pub due: Option<Instant>,
     /// The target was worked out with the subscription that it now has.
     pub is_covered: bool,
+    /// How many matches the group then held for its regex.
+    pub matches: usize,
     /// It has reported owning exactly what it is assigned.
     pub is_informed: bool,
     /// Its request, while that waits to be covered.
@@ -55,6 +57,7 @@ pub struct Members {
     pub patterns: Counts<Name>,
     pub held: Counts<PartitionKey>,
     offered: Counts<Name>,
+    epochs: Counts<Epoch>,
     votes: BTreeMap<Assignor, usize>,
     classic: usize,
     bytes: usize,
@@ -78,6 +81,10 @@ impl Members {
 
     pub fn are_all_classic(&self) -> bool {
         self.classic == self.count()
+    }
+
+    pub fn are_all_in(&self, epoch: Epoch) -> bool {
+        self.epochs.of(&epoch) == self.count()
     }
 
     pub fn all_classic_offer(&self, protocol: &str) -> bool {
@@ -157,11 +164,19 @@ impl Members {
 
     pub fn set_share(&mut self, id: &Name, share: Option<Share>) {
         self.held.add(share.iter().flat_map(Share::held), 1);
+        let is_member = self.by_id.contains_key(id);
+        self.epochs.add(is_member.then_some(self.epoch_of(id)), -1);
         self.held.add(self.shares.remove(id).iter().flat_map(Share::held), -1);
         self.shares.extend(Some(id.clone()).zip(share));
+        self.epochs.add(is_member.then_some(self.epoch_of(id)), 1);
+    }
+
+    fn epoch_of(&self, id: &str) -> Epoch {
+        self.share(id).map(|share| share.epoch).unwrap_or_default()
     }
 
     fn tally(&mut self, member: &Member, sign: isize) {
+        self.epochs.add([self.epoch_of(&member.id)], sign);
         self.topics.add(member.subscription.topics.iter().cloned(), sign);
         self.patterns.add(member.subscription.pattern.clone(), sign);
         self.offered.add(member.offers().iter().map(|offer| offer.protocol.clone()), sign);
@@ -204,6 +219,27 @@ impl<K: Hash + Eq> Counts<K> {
         }
         if self.0.is_empty() {
             self.0.shrink_to_fit();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn epochs_are_counted_in_whatever_order_the_records_come() {
+        let (mut rng, mut members) = (fastrand::Rng::with_seed(0), Members::default());
+        for _ in 0..1000 {
+            let (id, epoch) = (Name::from(rng.u8(..3).to_string()), Epoch(rng.i32(0..3)));
+            if rng.bool() {
+                let member = Arc::new(Member { id: id.clone(), ..Member::default() });
+                members.set_member(&id, rng.bool().then_some(member));
+            } else {
+                members.set_share(&id, rng.bool().then(|| Share { epoch, ..Share::default() }));
+            }
+            let walked = members.iter().all(|(it, _)| members.epoch_of(&it.id) == epoch);
+            assert_eq!(members.are_all_in(epoch), walked);
         }
     }
 }

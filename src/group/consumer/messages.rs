@@ -11,7 +11,7 @@ use crate::security::acl::Subject;
 use crate::types::Timestamp;
 
 /// Counts the changes that called for a new assignment. A member's says how far it has followed.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Epoch(pub i32);
 
 impl Epoch {

@@ -11,15 +11,17 @@
 mod classic;
 mod convert;
 mod departure;
+mod growth;
 mod heartbeat;
+mod matches;
 mod members;
 mod messages;
 mod partitions;
 mod pattern;
 mod planner;
 mod round;
+mod search;
 mod share;
-mod visible;
 
 use std::collections::HashSet;
 use std::sync::Arc;

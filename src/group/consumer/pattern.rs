@@ -1,9 +1,5 @@
 //! Subscriptions by regex. Clients write RE2's syntax, and a regex must match a whole name.
-//!
-//! Matches are not stored: they follow from the site's topics, and are worked out on another thread
-//! when a group meets a new regex and when topics have come or gone.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use regex::bytes::{Regex, RegexBuilder};
@@ -40,56 +36,8 @@ impl Catalogue {
     }
 }
 
-/// What each of a group's regexes matches.
-#[derive(Clone, Default)]
-pub struct Matches {
-    by_pattern: HashMap<Name, Names>,
-    among: Names,
-}
-
-impl Matches {
-    pub fn of(&self, pattern: &str) -> Option<&Names> {
-        self.by_pattern.get(pattern)
-    }
-
-    pub fn are_among(&self, names: &Names) -> bool {
-        Arc::ptr_eq(&self.among, names)
-    }
-
-    pub fn retain(&mut self, is_used: impl Fn(&str) -> bool) {
-        self.by_pattern.retain(|pattern, _| is_used(pattern));
-        if self.by_pattern.is_empty() {
-            self.among = Names::default();
-        }
-    }
-
-    pub fn is_like(&self, other: &Self) -> bool {
-        self.by_pattern == other.by_pattern
-    }
-
-    /// Tries each regex on the names that it has not yet met. Blocks.
-    pub fn updated(&self, patterns: &[Name], among: Names) -> Self {
-        let new: Vec<_> = among.iter().filter(|it| self.among.binary_search(it).is_err()).collect();
-        let by_pattern = patterns.iter().map(|pattern| {
-            let mut matched = match self.of(pattern) {
-                Some(known) => {
-                    let kept = known.iter().filter(|name| among.binary_search(name).is_ok());
-                    kept.cloned().chain(select(pattern, new.iter().copied())).collect()
-                }
-                None => select(pattern, among.iter()),
-            };
-            matched.sort_unstable();
-            (pattern.clone(), matched.into())
-        });
-        Self { by_pattern: by_pattern.collect(), among }
-    }
-}
-
-/// A stored regex that no longer compiles matches nothing.
-fn select<'a>(pattern: &str, names: impl ExactSizeIterator<Item = &'a Name>) -> Vec<Name> {
-    let Some(Ok(regex)) = (names.len() > 0).then(|| compile(pattern)) else { return Vec::new() };
-    names.filter(|name| regex.is_match(name.as_bytes())).cloned().collect()
-}
+/// The `regex` crate tells a compiled regex's size only by refusing a limit, so these are tried.
+const SIZES: [usize; 3] = [4 << 10, 32 << 10, limits::COMPILED_REGEX_BYTES];
 
 /// Blocks, for a time that the limits bound.
 pub fn check_pattern(pattern: &str) -> Result<(), PatternError> {
@@ -97,13 +45,24 @@ pub fn check_pattern(pattern: &str) -> Result<(), PatternError> {
 }
 
 pub fn compile(pattern: &str) -> Result<Regex, PatternError> {
+    compile_within(pattern, limits::COMPILED_REGEX_BYTES)
+}
+
+/// Also gives a size that it does not exceed.
+pub fn compile_sized(pattern: &str) -> (Result<Regex, PatternError>, usize) {
+    let mut attempts = SIZES.into_iter().map(|size| (compile_within(pattern, size), size));
+    let found = attempts.find(|(it, size)| it.is_ok() || *size == limits::COMPILED_REGEX_BYTES);
+    found.expect("the last size is the limit")
+}
+
+fn compile_within(pattern: &str, size: usize) -> Result<Regex, PatternError> {
     if pattern.len() > limits::NAME_BYTES {
         return Err(PatternError::TooLong);
     }
     // Topic names are ASCII, as RE2's `\w` and `\d` are. Unicode classes are slow to compile.
     let build = |source: &str| {
-        let (mut builder, limit) = (RegexBuilder::new(source), limits::COMPILED_REGEX_BYTES);
-        builder.unicode(false).size_limit(limit).dfa_size_limit(limit).build()
+        let (mut builder, cache) = (RegexBuilder::new(source), limits::COMPILED_REGEX_BYTES);
+        builder.unicode(false).size_limit(size).dfa_size_limit(cache).build()
     };
     let source = from_re2(pattern);
     // On its own first, or `a)|(b` would escape the anchors.

@@ -3,21 +3,25 @@
 //! A group has one job at a time. Its result is taken even if members have come and gone meanwhile,
 //! and the next job catches up, so a stream of arrivals cannot hold a group back.
 
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Instant;
 
 use metrics::counter;
 
-use super::pattern::{Matches, Names};
+use super::growth::distinct_names;
+use super::matches::{Lens, Matches};
+use super::members::Session;
+use super::pattern::Names;
 use super::round::{Cause, Round, Seated};
-use super::visible::Visible;
-use super::{Change, ConsumerGroup, Epoch, PartitionSet, Terms};
+use super::{Change, ConsumerGroup, Epoch, Member, PartitionSet, Terms};
 use crate::config::GroupsConfig;
 use crate::coordinator::Now;
 use crate::group::locality::{Settling, Terrain};
-use crate::group::metrics::{REBALANCES, at_limit};
-use crate::group::{GroupError, Groups, Name, Step, limits};
+use crate::group::metrics::REBALANCES;
+use crate::group::{Groups, Name, Step, limits};
 use crate::metadata::Image;
+use crate::security::acl::{Resource, Rights, Subject};
 use crate::types::TopicId;
 
 pub struct Planner {
@@ -26,13 +30,16 @@ pub struct Planner {
     /// Why the target is to be looked at, though the group's epoch is unchanged.
     doubt: Option<Cause>,
     matches: Matches,
-    visible: Visible,
-    /// The topics of the last round, with their sizes.
+    /// How many matches count against the limits. It is lowered only when they are all known.
+    reserved_matches: usize,
+    /// The rights that the last round went by.
+    rights: HashMap<Subject, Rights>,
+    /// Its topics, with their sizes.
     present: Vec<(TopicId, usize)>,
-    /// The names in its subscriptions that no topic had.
+    /// The sum of those.
+    partitions: usize,
+    /// The names in its subscriptions and matches that no topic had.
     absent: Vec<Name>,
-    /// The bytes that its partitions and matches take.
-    reserved: usize,
     settling: Settling,
 }
 
@@ -43,10 +50,11 @@ impl Planner {
             job: None,
             doubt: Some(Cause::Topics),
             matches: Matches::default(),
-            visible: Visible::default(),
+            reserved_matches: 0,
+            rights: HashMap::new(),
             present: Vec::new(),
             absent: Vec::new(),
-            reserved: 0,
+            partitions: 0,
             settling: Settling::new(settings.locality_delay),
         }
     }
@@ -65,14 +73,18 @@ impl Planner {
         let size = |id| image.topic_by_id(id).map(|topic| topic.partitions.len());
         self.present.iter().any(|&(id, partitions)| size(id) != Some(partitions))
             || self.absent.iter().any(|name| image.topic(name).is_some())
-            || self.visible.is_behind(image)
+            || self.rights.iter().any(|(subject, rights)| *rights != rights_of(subject, image))
     }
 
-    fn watch(&mut self, terrain: &Terrain, absent: Vec<Name>, reserved: usize) {
+    fn watch(&mut self, terrain: &Terrain, absent: Vec<Name>, rights: HashMap<Subject, Rights>) {
         self.present = terrain.topics().iter().map(|it| (it.id, it.partitions.len())).collect();
-        (self.absent, self.reserved) = (absent, reserved);
+        (self.partitions, self.absent, self.rights) = (terrain.partition_count(), absent, rights);
         self.settling.watch(Some(terrain.clone()));
     }
+}
+
+fn rights_of(subject: &Subject, image: &Image) -> Rights {
+    image.acls().rights(subject, Resource::Topic)
 }
 
 impl ConsumerGroup {
@@ -115,7 +127,8 @@ impl ConsumerGroup {
         match site {
             _ if planner.job.is_some() => {}
             Some(site)
-                if !planner.matches.are_among(&site) || is_due && !self.has_matched_all() =>
+                if !planner.matches.are_among(&site)
+                    || is_due && self.unmatched(step.image).next().is_some() =>
             {
                 self.start_matching(site, step);
             }
@@ -130,85 +143,114 @@ impl ConsumerGroup {
 
     /// Names may repeat.
     pub(super) fn topic_names(&self) -> impl Iterator<Item = &Name> {
-        self.members.topics.keys().chain(self.matched_names())
-    }
-
-    /// What the group's partitions count against the limits.
-    pub(super) fn assigned_bytes(&self) -> usize {
-        self.planner.reserved.max(self.members.targeted() * limits::PARTITION_COST)
-    }
-
-    fn matched_names(&self) -> impl Iterator<Item = &Name> {
         let matches = self.members.patterns.keys().filter_map(|it| self.planner.matches.of(it));
-        matches.flat_map(|names| names.iter())
+        self.members.topics.keys().chain(matches.flat_map(|names| names.iter()))
+    }
+
+    /// What the group's partitions and matches count against the limits.
+    pub(super) fn assigned_bytes(&self) -> usize {
+        self.reserved_partitions() * limits::PARTITION_COST
+            + self.planner.reserved_matches * limits::TOPIC_COST
+    }
+
+    /// What a member's regex gives it. `None` if it has none, or one that has yet to be matched.
+    pub(super) fn matched(&self, member: &Member, image: &Image) -> Option<&Names> {
+        self.planner.matches.through(&Lens::of(member, image)?)
+    }
+
+    fn reserved_partitions(&self) -> usize {
+        self.planner.partitions.max(self.members.targeted())
+    }
+
+    /// The sessions of the members whose regexes have yet to be matched.
+    fn unmatched(&self, image: &Image) -> impl Iterator<Item = &Session> {
+        let members = self.members.iter().filter(|(it, _)| it.subscription.pattern.is_some());
+        members.filter(|(it, _)| self.matched(it, image).is_none()).map(|(_, session)| session)
+    }
+
+    /// Each once.
+    fn lenses(&self, image: &Image) -> Vec<Lens> {
+        let lenses = self.members.iter().filter_map(|(member, _)| Lens::of(member, image));
+        let mut seen = HashSet::new();
+        lenses.filter(|lens| seen.insert(lens.clone())).collect()
     }
 
     fn start_matching(&mut self, site: Names, step: &mut Step) {
-        let patterns: Vec<_> = self.members.patterns.keys().cloned().collect();
-        let input = (self.planner.matches.clone(), patterns, site);
-        let work = |(old, patterns, site): &(Matches, Vec<Name>, Names)| {
-            let new = old.updated(patterns, site.clone());
+        let input = (self.planner.matches.clone(), self.lenses(step.image), site);
+        let work = |(old, lenses, site): &(Matches, Vec<Lens>, Names)| {
+            let new = old.advanced(lenses, site);
             (!new.is_like(old), new)
         };
         self.offload(input, work, step, |group, _, (differ, matches), terms, step| {
+            let growth = matches.count().saturating_sub(group.planner.reserved_matches);
+            let mut room = terms.room;
+            if group.fits(growth * limits::TOPIC_COST, room) {
+                room -= growth * limits::TOPIC_COST;
+            } else {
+                group.refuse_new_matches(&matches, step);
+            }
             group.planner.matches = matches;
             if differ {
                 group.planner.doubt.get_or_insert(Cause::Topics);
             }
             // At once, or topics that keep coming would keep the assignor from its turn.
-            group.start_round(terms, step);
+            group.start_round(&Terms { room, ..*terms }, step);
         });
+    }
+
+    /// Drops what no member needs any more, and asks for what one lacks.
+    fn tidy_matches(&mut self, image: &Image) {
+        let lenses = self.lenses(image);
+        let planner = &mut self.planner;
+        planner.matches.retain(&lenses);
+        if lenses.iter().any(|lens| planner.matches.through(lens).is_none()) {
+            planner.matches.reopen();
+        }
+        let is_whole = lenses.is_empty() || planner.matches.is_whole();
+        let kept = if is_whole { 0 } else { planner.reserved_matches };
+        planner.reserved_matches = planner.matches.count().max(kept);
     }
 
     fn start_round(&mut self, terms: &Terms, step: &mut Step) {
-        self.planner.matches.retain(|pattern| self.members.patterns.of(pattern) > 0);
-        // A regex that came during the last job needs another.
-        let unmatched = (!self.has_matched_all()).then_some(Cause::Topics);
-        let doubt = std::mem::replace(&mut self.planner.doubt, unmatched);
+        let image = step.image;
+        self.tidy_matches(image);
+        // Such a member would lose its partitions. One with a new regex is just left waiting.
+        if self.unmatched(image).any(|session| session.is_covered) {
+            return;
+        }
+        let doubt = self.planner.doubt.take();
         if self.members.count() == 0 {
-            self.planner.visible = Visible::default();
-            return self.planner.watch(&Terrain::default(), Vec::new(), 0);
+            return self.planner.watch(&Terrain::default(), Vec::new(), HashMap::new());
         }
         let is_due = self.epoch() != self.target_epoch();
         let Some(cause) = is_due.then_some(Cause::Members).or(doubt) else { return };
-        let (image, mut visible) = (step.image, Visible::default());
-        let members = self.members.iter().map(|(member, _)| Seated {
-            member: member.clone(),
-            matched: visible.matched(member, &self.planner.matches, image),
-            home: image.home(&member.whereabouts).map(|home| home.rack.into()),
-            target: self.target(&member.id),
-        });
-        let members = members.collect();
-        let names = self.members.topics.keys().chain(visible.names());
-        let terrain = Terrain::of(image, names.map(|name| &**name));
-        let partitions: usize = terrain.topics().iter().map(|it| it.partitions.len()).sum();
-        let matched = self.matched_names().count().max(visible.names().count());
-        let bytes = partitions * limits::PARTITION_COST + matched * limits::TOPIC_COST;
-        if !self.fits(bytes.saturating_sub(self.assigned_bytes()), terms.room)
-            && self.refuse_newcomers(step)
-        {
+        let members = self.seat_members(image);
+        let mut names = distinct_names(members.iter().filter_map(|it| it.matched.as_ref()));
+        names.extend(self.members.topics.keys());
+        let terrain = Terrain::of(image, names.iter().map(|name| &***name));
+        let absent = names.into_iter().filter(|it| image.topic(it).is_none()).cloned().collect();
+        let growth = terrain.partition_count().saturating_sub(self.reserved_partitions());
+        if !self.fits(growth * limits::PARTITION_COST, terms.room) && self.refuse_new_topics(step) {
             return self.start_round(terms, step);
         }
-        let absent = self.members.topics.keys().filter(|name| image.topic(name).is_none());
-        self.planner.watch(&terrain, absent.cloned().collect(), bytes);
-        self.planner.visible = visible;
-        let round = Round {
-            epoch: self.epoch(),
-            cause,
-            assignor: self.members.assignor(),
-            terrain,
-            members,
-        };
+        let subjects = members.iter().filter_map(|it| it.member.subject.as_ref());
+        let rights = subjects.map(|it| (it.clone(), rights_of(it, image))).collect();
+        self.planner.watch(&terrain, absent, rights);
+        let (epoch, assignor) = (self.epoch(), self.members.assignor());
+        let round = Round { epoch, cause, assignor, terrain, members };
         self.offload(round, Round::decide, step, Self::finish_round);
     }
 
-    /// Removes the members whose new subscriptions await a target, and says if there were any.
-    fn refuse_newcomers(&mut self, step: &mut Step) -> bool {
-        let ids = self.members.ids_where(|session| session.waiting.is_some());
-        if !ids.is_empty() {
-            self.dismiss(&ids, at_limit("join", GroupError::GroupFull), step);
-        }
-        !ids.is_empty()
+    fn seat_members(&self, image: &Image) -> Vec<Seated> {
+        let members = self.members.iter().map(|(member, session)| Seated {
+            member: member.clone(),
+            matched: self.matched(member, image).cloned(),
+            matches: Lens::of(member, image).map_or(0, |it| self.planner.matches.count_for(&it)),
+            is_new: !session.is_covered,
+            home: image.home(&member.whereabouts).map(|home| home.rack.into()),
+            target: self.target(&member.id),
+        });
+        members.collect()
     }
 
     fn finish_round(
@@ -236,7 +278,7 @@ impl ConsumerGroup {
             let is_matched = subscription.pattern.is_none() || seated.matched.is_some();
             if is_matched && self.member(&id).subscription == *subscription {
                 let session = self.members.session(&id);
-                session.is_covered = true;
+                (session.is_covered, session.matches) = (true, seated.matches);
                 if let Some(request) = session.waiting.take() {
                     self.serve(&id, request, terms, step);
                 }

@@ -33,6 +33,10 @@ pub struct Seated {
     pub member: Arc<Member>,
     /// What its regex gives it.
     pub matched: Option<Names>,
+    /// How many matches the group holds for that.
+    pub matches: usize,
+    /// No earlier round has taken in its subscription.
+    pub is_new: bool,
     pub home: Option<Name>,
     pub target: PartitionSet,
 }
@@ -44,7 +48,9 @@ impl Round {
         let mut order: Vec<_> = (0..self.members.len()).collect();
         order.sort_by_key(|&place| &self.members[place].member.instance_id);
         let problem = self.problem(&order);
-        let is_needed = self.cause == Cause::Members || !self.is_covered(&problem);
+        // The round of its own epoch may have gone ahead before its regex was matched.
+        let has_latecomer = self.members.iter().any(|it| it.is_new && it.matched.is_some());
+        let is_needed = self.cause == Cause::Members || has_latecomer || !self.is_covered(&problem);
         if !is_needed && self.cause == Cause::Topics {
             return None;
         }
@@ -64,14 +70,15 @@ impl Round {
             });
             targets[place] = keys.collect();
         }
-        Some(targets)
+        let is_news = !targets.iter().eq(self.members.iter().map(|it| &it.target));
+        (is_news || self.cause == Cause::Members).then_some(targets)
     }
 
     fn problem(&self, order: &[usize]) -> Problem {
         let topics = self.terrain.topics().iter().enumerate();
         let places: HashMap<_, _> = topics.map(|(place, topic)| (topic.id, place)).collect();
         let (mut survey, mut numbers) = (self.terrain.survey(), HashMap::new());
-        for Seated { member, matched, home, target } in
+        for Seated { member, matched, home, target, .. } in
             order.iter().map(|&place| &self.members[place])
         {
             let subscription = *numbers

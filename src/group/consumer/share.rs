@@ -45,12 +45,12 @@ impl Share {
     }
 
     /// The next step towards `target`, if there is one to take now. A member that does not say what
-    /// it has `owned` may own anything.
+    /// it has `owned` may own anything. `holders` counts this share too.
     pub fn next(
         &self,
         (target_epoch, target): (Epoch, &PartitionSet),
         owned: Option<&PartitionSet>,
-        is_held: impl Fn(PartitionKey) -> bool,
+        holders: impl Fn(PartitionKey) -> usize,
     ) -> Option<Self> {
         let owns = |key| owned.is_none_or(|owned| owned.contains(key));
         if self.has_reached(target_epoch) || self.revoking.iter().any(owns) {
@@ -66,7 +66,7 @@ impl Share {
                 ..self.in_epoch(if has_revoked { self.epoch.next() } else { self.epoch })
             }
         } else {
-            let is_free = |&key: &PartitionKey| !is_held(key) || self.revoking.contains(key);
+            let is_free = |&key: &_| holders(key) == usize::from(self.revoking.contains(key));
             let gained = target.without(&self.assigned).filter(is_free);
             let assigned: PartitionSet = kept.chain(gained).collect();
             let is_whole = assigned.len() == target.len();

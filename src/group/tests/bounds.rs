@@ -112,3 +112,20 @@ fn a_shard_holds_a_limited_number_of_groups() {
     group.join("a");
     assert_eq!(group.join_error("a"), Some(GroupFull));
 }
+
+#[test]
+fn the_leaders_answer_stands_if_only_the_sites_is_too_large() {
+    for (partitions, expected) in [(10, 10), (1000, 0)] {
+        let mut group = Scenario::new();
+        group.groups.settings.classic_assignment = crate::config::ClassicAssignment::Always;
+        group.site = Image::with_racks(&["a"]);
+        group.site.put_topic("read", &vec![1; partitions]);
+        let metadata = Bytes::from(vec![0; limits::MEMBERSHIP_BYTES - 2000]);
+        group.join_with("a", |join| join.offers.push(Offer { protocol: "other".into(), metadata }));
+        let id = group.joined("a").member_id.clone();
+        group.sync_with("a", vec![(&id, &Share::default().write())]);
+        group.finish_jobs();
+        let share = Share::read(&group.client("a").sync.take().unwrap().unwrap()).unwrap();
+        assert_eq!(share.partitions.iter().map(|(_, it)| it.len()).sum::<usize>(), expected);
+    }
+}

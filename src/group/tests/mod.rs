@@ -119,6 +119,11 @@ impl Scenario {
         }
     }
 
+    fn finish_job(&mut self) {
+        let job = self.jobs.pop_front().expect("a job waits");
+        self.run(job());
+    }
+
     fn change_site(&mut self, change: impl FnOnce(&mut Image)) {
         change(&mut self.site);
         self.run(Groups::on_metadata);

@@ -254,3 +254,51 @@ fn a_conversion_that_a_crash_cuts_short_loses_no_member() {
         }
     }
 }
+
+#[test]
+fn a_claim_that_the_leader_overruled_does_not_outlast_the_upgrade() {
+    let mut group = Scenario::with_old_member();
+    group.join_owning("stale", &[0, 1, 2, 3]);
+    group.join_owning("old", &[0, 1, 2, 3]);
+    group.lead("old", &[("old", &[0, 1, 2, 3])]);
+    group.enter("new").unwrap();
+    assert!(group.consumers().members.iter().all(|it| it.share.revoking.is_empty()));
+    group.join_owning("stale", &[]);
+    assert_eq!(group.synced("stale"), Ok(vec![]), "`old` still reads them all");
+}
+
+#[test]
+fn what_two_members_claim_at_the_upgrade_waits_for_both() {
+    let mut group = Scenario::with_old_member();
+    group.join_owning("old2", &[0, 1, 2, 3]);
+    group.join_owning("old", &[0, 1, 2, 3]);
+    group.lead("old", &[]);
+    group.enter("new").unwrap();
+    group.join_owning("old2", &[]);
+    assert_eq!(group.synced("old2"), Ok(vec![]), "`old` may still read them all");
+    for name in ["old", "old2"] {
+        group.join_owning(name, &[]);
+        assert!(!group.synced(name).unwrap().is_empty());
+    }
+}
+
+#[test]
+fn a_member_syncs_after_the_upgrade_in_the_protocol_that_it_was_told_before() {
+    let mut group = Scenario::with_old_member();
+    let owned = listed(&group.partitions(&[0, 1]), &group.site);
+    let both = [offers(&["preferred"]), classic_offers(&["read"], owned)].concat();
+    group.join_with("old2", |join| join.offers = both);
+    group.join_owning("old", &[2, 3]);
+    group.lead("old", &[("old", &[2, 3])]);
+    assert_eq!(group.joined("old2").protocol.as_deref(), Some("own"));
+    group.enter("new").unwrap();
+    assert!(group.told("new").is_empty(), "only the chosen offer lists what `old2` reads");
+
+    let ticket = group.ticket("old2");
+    group.run_as("old2", |groups, claim, generation, step| {
+        let (protocol_type, protocol) = (Some("consumer"), Some("own"));
+        let sync = Sync { claim, generation, protocol_type, protocol, assignments: Vec::new() };
+        groups.sync(GROUP, &sync, ticket, step);
+    });
+    assert!(group.client("old2").sync.take().unwrap().is_ok());
+}

@@ -142,6 +142,14 @@ fn joining(beat: &mut Beat) {
     beat.owned = Some(PartitionSet::default());
 }
 
+/// Joins with a regex, and names no topic.
+fn by_pattern(pattern: &str) -> impl FnOnce(&mut Beat) {
+    move |beat| {
+        joining(beat);
+        (beat.topics, beat.pattern) = (topics(&[]), Some(pattern.into()));
+    }
+}
+
 fn topics(names: &[&str]) -> Option<BTreeSet<Name>> {
     Some(names.iter().map(|&name| name.into()).collect())
 }

@@ -2,6 +2,11 @@
 
 use super::*;
 use crate::group::consumer::check_pattern;
+use crate::security::Principal;
+use crate::security::acl::{Acl, Operation, Pattern, Permission, Resource, Subject};
+
+/// Among the largest. It matches the names that begin with `in`.
+const COSTLY: &str = "in.*|(x{50}){50}";
 
 fn matching(pattern: &str, names: &[&str]) -> Scenario {
     let mut group = Scenario::with_partitions(1);
@@ -90,8 +95,111 @@ fn topics_that_keep_coming_do_not_hold_up_a_member() {
     group.send("c", joining);
     for number in 0..3 {
         group.change_site(|site| _ = site.put_topic(&format!("in-{number}"), &[1]));
-        let job = group.jobs.pop_front().unwrap();
-        group.run(job());
+        group.finish_job();
     }
     assert!(group.waiting.is_empty());
+}
+
+#[test]
+fn a_topic_that_goes_during_the_matching_and_is_back_during_the_round_is_assigned() {
+    let mut group = matching("in.*", &["in1"]);
+    group.change_site(|site| _ = site.put_topic("out", &[1]));
+    group.change_site(|site| site.remove_topic("in1"));
+    group.finish_job();
+    group.change_site(|site| _ = site.put_topic("in1", &[1]));
+    group.settle(&["a"]);
+    assert_eq!(group.told_topics("a"), ["in1"]);
+}
+
+#[test]
+fn a_regex_that_misses_the_round_of_its_epoch_gets_its_share_of_topics_that_others_read() {
+    let mut group = matching("in.*", &["in1", "in2"]);
+    group.change_site(|site| _ = site.put_topic("new", &[1]));
+    group.enter_with("b", by_pattern("i.*")).unwrap();
+    group.settle(&["a", "b"]);
+    assert_eq!(group.told("b").len(), 1);
+}
+
+/// `a` reads `read` by name, and there are 40 long names that begin with `in`.
+fn with_long_names() -> Scenario {
+    let mut group = Scenario::with_consumers(&["a"], 2);
+    (0..40).for_each(|number| _ = group.site.put_topic(&format!("in{number:0240}"), &[1]));
+    group
+}
+
+#[test]
+fn a_costly_regex_is_matched_in_slices_and_holds_up_no_other_member() {
+    let mut group = with_long_names();
+    group.send("costly", by_pattern(COSTLY));
+    group.send("cheap", by_pattern("read"));
+    while group.is_waiting("cheap") {
+        group.finish_job();
+    }
+    assert!(group.is_waiting("costly"));
+    group.settle(&["a", "cheap", "costly"]);
+    assert_eq!(["a", "cheap", "costly"].map(|name| group.told(name).len()), [1, 1, 40]);
+}
+
+#[test]
+fn slices_come_to_an_end_though_topics_keep_coming() {
+    let mut group = with_long_names();
+    group.send("b", by_pattern(COSTLY));
+    for number in 0..12 {
+        group.change_site(|site| _ = site.put_topic(&format!("in-{number}"), &[1]));
+        group.finish_job();
+    }
+    assert!(group.waiting.is_empty());
+    group.settle(&["a", "b"]);
+    assert_eq!(group.told("b").len(), 52);
+}
+
+#[test]
+fn a_member_keeps_its_partitions_while_a_new_coordinator_matches_its_regex() {
+    let mut group = with_long_names();
+    group.enter_with("b", by_pattern(COSTLY)).unwrap();
+    group.settle(&["a", "b"]);
+    let before = group.consumers();
+    group.fail_over();
+    group.finish_jobs();
+    assert_eq!(group.consumers(), before);
+}
+
+fn let_read(site: &mut Image, user: &str, topic: &str) {
+    site.put_acl(Acl {
+        resource: Resource::Topic,
+        name: topic.into(),
+        pattern: Pattern::Literal,
+        principal: format!("User:{user}").into(),
+        host: "*".into(),
+        operation: Operation::Read,
+        permission: Permission::Allow,
+    });
+}
+
+#[test]
+fn a_job_narrows_matches_to_each_members_rights_and_again_only_when_those_change() {
+    let mut group = Scenario::with_consumers(&["a"], 1);
+    for (name, topic) in [("b", "in1"), ("c", "in2")] {
+        group.site.put_topic(topic, &[1]);
+        let_read(&mut group.site, name, topic);
+        let subject = Subject { principal: Principal::user(name), host: [127, 0, 0, 1].into() };
+        let join = |beat: &mut Beat| (_, beat.subject) = (by_pattern("in.*")(beat), Some(subject));
+        group.enter_with(name, join).unwrap();
+        assert_eq!(group.told_topics(name), [topic]);
+    }
+    let subject = group.consumers().members[1].member.subject.clone();
+    let as_before = |beat: &mut Beat| beat.subject = subject;
+    group.change_site(|site| _ = site.put_topic("in3", &[1]));
+    group.finish_jobs();
+
+    group.send("a", |beat| beat.epoch = Epoch::LEAVE);
+    group.finish_job();
+    assert!(group.jobs.is_empty(), "the round needs no matching");
+
+    group.change_site(|site| let_read(site, "b", "in3"));
+    group.finish_job();
+    assert_eq!(group.jobs.len(), 1, "the round follows the matching");
+    group.finish_jobs();
+    group.ask("b", as_before).unwrap();
+    assert_eq!(group.told_topics("b"), ["in1", "in3"]);
 }
