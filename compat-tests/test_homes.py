@@ -9,7 +9,7 @@ import confluent_kafka
 import pytest
 
 from harness import built
-from harness.clients import JAVA, KAFKAJS, LIBRDKAFKA
+from harness.clients import FRANZ_GO, JAVA, KAFKAJS, LIBRDKAFKA
 from harness.drivers import Consumer, Producer, read_together
 from harness.net import Relay, free_address
 from harness.topics import Topic, connection
@@ -54,7 +54,7 @@ def test_no_reader_is_starved_by_being_sent_to_a_follower(run, new_sluicegate, s
             write_and_read(*pair)
             return from_follower() > before
 
-        if client not in (JAVA, LIBRDKAFKA):
+        if client not in (JAVA, LIBRDKAFKA, FRANZ_GO):
             assert not any(reads_from_follower() for _ in range(3))
         else:
             wait_for(f"{client} to read from the follower", reads_from_follower)

@@ -61,9 +61,10 @@ def new_site(run, new_cluster):
     """Starts a site whose router gives a client the rack that its id begins with."""
 
     def new(settings):
-        site = run(new_cluster(settings | {"listener": [{"router": "by-rack"}]}))
+        site = run(new_cluster(settings))
         router = {"name": "by-rack", "key_filter": r"^rack-\d", "pool": "site"}
         for instance in site.members.values():
+            instance.settings["listener"] = [{"bind": str(instance.address), "router": "by-rack"}]
             instance.settings["router"] = [router | {"local_target_filter": instance.rack}]
         return site.start()
 
