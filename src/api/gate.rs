@@ -80,7 +80,7 @@ impl Gate {
             (self.router.clone(), self.budget.clone(), self.passage.clone());
         Step::Working(Box::pin(async move {
             let Some(passage) = Passage::find(router, budget, &caller, claimed).await else {
-                return Step::Dismiss;
+                return Step::Reject;
             };
             decided.get_or_init(|| Arc::new(passage)).pass(request)
         }))
@@ -191,7 +191,7 @@ impl Passage {
             let (client_id, origin) = (self.client_id.clone(), self.origin.clone());
             *relay = Relay::open(self.router.clone(), target, client_id, origin).await;
         }
-        let Some(relay) = &mut *relay else { return Step::Dismiss };
+        let Some(relay) = &mut *relay else { return Step::Reject };
         if let Redirected::Negotiated = request.row.redirected {
             return request.context.answer(&api_versions::shared_with(&relay.versions));
         }

@@ -153,6 +153,9 @@ impl Client {
             .with_client_software_version(env!("CARGO_PKG_VERSION").into());
         let table = match client.exchange(&request, version, tags, Duration::ZERO).await {
             Err(ClientError::Closed) => return Err(ClientError::Dismissed),
+            Err(ClientError::Io(error)) if error.kind() == io::ErrorKind::ConnectionReset => {
+                return Err(ClientError::Dismissed);
+            }
             table => table?,
         };
         let rows = table.api_keys.iter();

@@ -51,6 +51,8 @@ pub enum Step {
     Close(String),
     /// Likewise, and without a word in the log.
     Dismiss,
+    /// Likewise, with a reset: KafkaJS tries its next address only after an error.
+    Reject,
     /// It has yet to take effect, so no later request may start.
     Working(Later),
     /// It has taken effect, and only its answer is to come.
@@ -72,7 +74,13 @@ impl Queue {
         self.0.len() < MAX_OVERLAP
             && !matches!(
                 self.0.back(),
-                Some(Step::Working(_) | Step::Close(_) | Step::Dismiss | Step::Last(_))
+                Some(
+                    Step::Working(_)
+                        | Step::Close(_)
+                        | Step::Dismiss
+                        | Step::Reject
+                        | Step::Last(_)
+                )
             )
     }
 
@@ -101,7 +109,8 @@ impl Queue {
                     due.get_or_insert_default().append(std::mem::take(answer));
                     *first = Step::Dismiss;
                 }
-                Step::Close(_) | Step::Dismiss if changed => break,
+                Step::Close(_) | Step::Dismiss | Step::Reject if changed => break,
+                Step::Reject => return Poll::Ready(Err(Fault::Rejected)),
                 Step::Dismiss => return Poll::Ready(Err(Fault::Dismissed)),
                 Step::Close(why) => return Poll::Ready(Err(Fault::Refused(std::mem::take(why)))),
                 Step::Answer(_) | Step::NoAnswer => match (self.0.pop_front(), &mut due) {
@@ -177,6 +186,9 @@ pub(super) async fn run(
         tokio::select! {
             biased;
             due = poll_fn(|context| queue.poll(context)) => {
+                if let Err(Fault::Rejected) = due {
+                    transport.reset_when_dropped()?;
+                }
                 if let Some(answers) = due? {
                     let leased = frames.holds_lease() || next.as_deref().is_some_and(is_leased);
                     answers.send(&mut transport, budget, leased).await?;

@@ -154,7 +154,7 @@ impl Listener {
 
     fn report(&self, peer: SocketAddr, fault: &Fault, warning: &Seldom) {
         match fault {
-            Fault::Io(_) | Fault::Dismissed => return,
+            Fault::Io(_) | Fault::Dismissed | Fault::Rejected => return,
             Fault::Tls(_) => self.count_refusal("tls"),
             Fault::Late => self.count_refusal("late"),
             _ => metrics::counter!("sluicegate_connections_faulted_total").increment(1),

@@ -45,6 +45,8 @@ enum Fault {
     /// The session has said why, if that is worth saying.
     #[error("the client is sent away")]
     Dismissed,
+    #[error("the client is to try another address")]
+    Rejected,
     /// The network's doing, and as ordinary as a client going away.
     #[error(transparent)]
     Io(#[from] std::io::Error),

@@ -84,6 +84,11 @@ impl Transport {
         self.socket().local_addr()
     }
 
+    /// What has been written and not yet sent is then lost.
+    pub fn reset_when_dropped(&self) -> io::Result<()> {
+        self.socket().set_zero_linger()
+    }
+
     /// The certificate that the other side has shown, and TLS has verified.
     pub fn certificate(&self) -> Option<&[u8]> {
         let Stream::Tls(tls) = &self.0 else { return None };
