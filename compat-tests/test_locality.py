@@ -119,15 +119,20 @@ def test_groups_are_local_through_a_failure_and_a_move(run, new_site, ways):
         wait_for("the site to notice", topic.owners, lambda owners: 2 not in owners)
     for producer in producers.values():
         producer.send(24)
-    for group in groups.values():
+    # KafkaJS cannot subscribe to a topic while one of its partitions has no owner.
+    late = [way for way in ways if way.client is KAFKAJS and way.replicas == 1]
+    early = {way: group for way, group in groups.items() if way not in late}
+    for group in early.values():
         group.wait_until_fair()
         group.join(2)
-    for way, group in groups.items():
+    for way, group in early.items():
         assert count_local(group.wait_until_fair(), group.topic) == 8, way
         if way.replicas > 1:
             read_together(group.everyone, producers[way.replicas].log)
     site.members[2].start()
     site.wait_until_healed()
+    for way in late:
+        groups[way].join(2)
     check_local_and_read()
 
     # No member comes or goes, and every partition gets another owner.
