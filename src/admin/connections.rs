@@ -87,11 +87,12 @@ async fn answer(
     let routes = TowerToHyperService::new(Extension(visitor).layer(routes));
     let mut http = http1::Builder::new();
     http.keep_alive(false).max_buf_size(MAX_HEADER_BYTES);
-    Ok(match tls {
+    match tls {
         Some(tls) => {
             let stream = TlsAcceptor::from(tls.get()).accept(socket).await?;
-            http.serve_connection(TokioIo::new(stream), routes).await?
+            http.serve_connection(TokioIo::new(stream), routes).await?;
         }
         None => http.serve_connection(TokioIo::new(socket), routes).await?,
-    })
+    }
+    Ok(())
 }

@@ -62,6 +62,7 @@ pub enum Policy {
 }
 
 #[derive(Clone, Debug)]
+#[expect(clippy::large_enum_variant, reason = "there is one for each router")]
 pub enum PoolConfig {
     /// This site's instances.
     Site,
