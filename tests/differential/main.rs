@@ -52,7 +52,8 @@ fn sluicegate_authorizes_as_kafka_does() {
     let users = ["admin", "alice", "bob"]
         .map(|name| format!("[[security.user]]\nname = '{name}'\npassword = '{PASSWORD}'\n"));
     let server = Server::start(&format!(
-        "[[listener]]\nsasl = ['PLAIN']\n[[listener]]\nname = 'open'\nbind = '127.0.0.1:0'\n\
+        "[[listener]]\nbind = '127.0.0.1:0'\nsasl = ['PLAIN']\n\
+         [[listener]]\nname = 'open'\nbind = '127.0.0.1:0'\n\
          [security]\nauthorize = true\nsuper_users = ['admin']\n{}",
         users.concat()
     ));

@@ -16,7 +16,7 @@ static UUID: LazyLock<Regex> =
 const NIL: &str = "00000000-0000-0000-0000-000000000000";
 
 /// The fields that name an item of a list; the first that is set counts.
-const IDENTITIES: [&str; 16] = [
+const IDENTITIES: [&str; 17] = [
     "name",
     "topic",
     "topic_id",

@@ -92,9 +92,14 @@ impl Server {
             .current_dir(self.dir.path())
             .args(["-c", &format!(r#"{}exec "$0" "$@""#, limit.unwrap_or_default())])
             .args([env!("CARGO_BIN_EXE_sluicegate"), "serve", "--config", "config.toml"])
-            .args(["--listen", &self.address.to_string(), "--admin", &ANY_PORT.to_string()])
+            .args(["--admin", &ANY_PORT.to_string()])
             .arg("--data-dir")
             .arg(self.data_dir());
+        // The flag is refused beside several listeners, which then need their own `bind`.
+        let config = fs::read_to_string(self.dir.path().join("config.toml")).unwrap();
+        if config.matches("[[listener]]").count() < 2 {
+            command.args(["--listen", &self.address.to_string()]);
+        }
         command
     }
 
