@@ -102,7 +102,7 @@ impl Groups {
         step: &mut Step,
     ) -> Result<Vec<Result<(), GroupError>>, GroupError> {
         let accepted = commit.partitions.iter().filter(|partition| partition.check().is_ok());
-        self.check_room(id, accepted.clone(), transaction.is_none())?;
+        self.check_room(id, accepted.clone(), transaction.is_some())?;
         counter!(OFFSETS_COMMITTED).increment(accepted.clone().count() as u64);
 
         let group = Name::from(id);
@@ -131,17 +131,19 @@ impl Groups {
         &self,
         id: &str,
         partitions: impl Iterator<Item = &'a PartitionCommit<'a>>,
-        replaces: bool,
+        is_pending: bool,
     ) -> Result<(), GroupError> {
         let (mut size, mut growth) = (0, 0);
         for new in partitions {
-            let old = self.offset(id, &new.topic, new.partition).filter(|_| replaces);
+            let old = self.offset(id, &new.topic, new.partition);
             let before = old.map_or(0, |old| weight(id, &new.topic, &old.metadata));
             let after = weight(id, &new.topic, new.metadata);
             size += after;
             growth += after.saturating_sub(before);
         }
-        if size > limits::COMMIT_BYTES || self.room_for(id).is_none_or(|room| growth > room) {
+        // Until its marker, a pending offset is held beside the one that it replaces.
+        let fits = size <= limits::COMMIT_BYTES && (!is_pending || size <= self.room_for_pending());
+        if !fits || self.room_for(id).is_none_or(|room| growth > room) {
             return Err(at_limit("commit", GroupError::CommitTooLarge));
         }
         Ok(())

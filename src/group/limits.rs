@@ -20,6 +20,8 @@ pub const MEMBERSHIP_BYTES: usize = 16 * MIB;
 pub const COMMIT_BYTES: usize = 8 * MIB;
 pub const SHARD_GROUPS: usize = 10_000;
 pub const SHARD_BYTES: usize = 32 * MIB;
+/// What a full shard still takes of pending offsets that will replace others.
+pub const PENDING_HEADROOM: usize = COMMIT_BYTES;
 
 pub const GROUP_COST: usize = 1024;
 pub const MEMBER_COST: usize = 256;

@@ -60,6 +60,11 @@ impl Groups {
         (used.groups < limits::SHARD_GROUPS).then_some(free)
     }
 
+    /// The bytes of pending offsets that may yet be added.
+    pub(super) fn room_for_pending(&self) -> usize {
+        (limits::SHARD_BYTES + limits::PENDING_HEADROOM).saturating_sub(self.tally.total().bytes)
+    }
+
     /// Makes a durable change.
     pub(super) fn write(&mut self, record: Record, step: &mut Step) {
         self.apply(&record);

@@ -7,6 +7,7 @@ use tokio::net::TcpListener;
 use crate::net::{Channel, Credentials, Peer, Purpose, serve_peers};
 use crate::replication::Replication;
 use crate::txn::Transactor;
+use crate::types::Seldom;
 
 pub async fn serve(
     port: TcpListener,
@@ -14,13 +15,18 @@ pub async fn serve(
     replication: Arc<Replication>,
     transactor: Arc<Transactor>,
 ) {
+    let warning = Arc::new(Seldom::default());
     let answer = move |peer: Peer, mut channel: Channel| {
         let (replication, transactor) = (replication.clone(), transactor.clone());
+        let warning = warning.clone();
         async move {
             match channel.purpose().await {
-                Some(Purpose::Replication) => replication.supply(peer, channel).await,
-                Some(Purpose::Transactions) => transactor.serve(peer.id, channel).await,
-                None => {}
+                Ok(Purpose::Replication) => replication.supply(peer, channel).await,
+                Ok(Purpose::Transactions) => transactor.serve(peer.id, channel).await,
+                Err(error) if !error.is_hang_up() && warning.is_due() => {
+                    tracing::warn!("refused instance {} at the peer port: {error}", peer.id);
+                }
+                Err(_) => {}
             }
         }
     };

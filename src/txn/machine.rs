@@ -42,6 +42,16 @@ pub struct Decision {
     pub partitions: Vec<PartitionKey>,
 }
 
+/// The epoch of a decision's markers. A new one fences whatever the producer sent before.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum NextEpoch {
+    Same,
+    /// A new one, which the producer can learn by naming its last.
+    Own,
+    /// A new one, because another producer is taking the id.
+    Rivals,
+}
+
 impl Transactions {
     /// It hands out producer ids from `first_id` on.
     pub fn new(settings: TransactionsConfig, first_id: ProducerId) -> Self {
@@ -88,13 +98,12 @@ impl Transactions {
         self.write(id, Entry { author, phase, next_id: None, partitions, ..*old }, step);
     }
 
-    /// Stores the outcome of the id's transaction. With `bumps` its markers take the next epoch,
-    /// and so fence whatever the producer sent before.
+    /// Stores the outcome of the id's transaction.
     pub(super) fn decide(
         &mut self,
         id: &str,
         marker: Marker,
-        bumps: bool,
+        epoch: NextEpoch,
         cause: &'static str,
         step: &mut Step,
     ) {
@@ -102,9 +111,10 @@ impl Transactions {
         if entry.phase != Phase::Ongoing {
             entry.started_at = step.now.wall;
         }
+        let bumps = epoch != NextEpoch::Same;
         if bumps {
             entry.next_id = (entry.author.epoch >= LAST_EPOCH).then(|| self.fresh_author().id);
-            entry.previous = Some(entry.author);
+            entry.previous = (epoch == NextEpoch::Own).then_some(entry.author);
             entry.author.epoch += 1;
         }
         counter!(DECIDED, "outcome" => cause).increment(1);
@@ -180,7 +190,7 @@ impl Machine for Transactions {
             let entry = &self.entries[&id].entry;
             if entry.phase == Phase::Ongoing {
                 tracing::info!(?id, "a transaction is aborted after {:?}", entry.timeout);
-                self.decide(&id, Marker::Abort, true, "timed_out", step);
+                self.decide(&id, Marker::Abort, NextEpoch::Own, "timed_out", step);
             } else {
                 counter!(IDS_EXPIRED).increment(1);
                 let record = Record { id, entry: None };

@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::entry::{Entry, LAST_EPOCH, Phase};
+use super::machine::NextEpoch;
 use super::metrics::at_limit;
 use super::{Participant, Step, Transactions, TxnError, limits};
 use crate::protocol::Marker;
@@ -43,7 +44,8 @@ impl Transactions {
                 is_retry.then_some(current).ok_or(TxnError::Fenced)?
             }
             Some((Phase::Ongoing, ..)) => {
-                self.decide(id, Marker::Abort, true, "fenced", step);
+                let epoch = if was.is_some() { NextEpoch::Own } else { NextEpoch::Rivals };
+                self.decide(id, Marker::Abort, epoch, "fenced", step);
                 return Err(TxnError::Concurrent);
             }
             Some((_, current, _)) if current.epoch >= LAST_EPOCH => self.fresh_author(),
@@ -140,6 +142,10 @@ impl Transactions {
         self.at_rest(id)?;
         let is_retry = if bumps { entry.bumps && entry.previous == Some(author) } else { true };
         match entry.phase {
+            // It came after the timeout. Streams recovers only if told so this way (KAFKA-20785).
+            Phase::Ended(Marker::Abort) if is_retry && bumps && marker == Marker::Commit => {
+                return Err(TxnError::Fenced);
+            }
             Phase::Ended(ended) if is_retry => {
                 return (ended == marker).then_some(entry.author).ok_or(TxnError::InvalidState);
             }
@@ -150,7 +156,8 @@ impl Transactions {
             return Err(TxnError::InvalidState);
         }
         let cause = if marker == Marker::Commit { "committed" } else { "aborted" };
-        self.decide(id, marker, bumps, cause, step);
+        let epoch = if bumps { NextEpoch::Own } else { NextEpoch::Same };
+        self.decide(id, marker, epoch, cause, step);
         Ok(self.known(id)?.successor())
     }
 

@@ -61,7 +61,9 @@ impl Transactor {
         if self.courier.metadata.image().topic(TRANSACTIONS_TOPIC).is_some() {
             return;
         }
-        let new = internal_topic(TRANSACTIONS_TOPIC, "uncompressed");
+        let mut new = internal_topic(TRANSACTIONS_TOPIC, "uncompressed");
+        // Whatever `storage.sync` says, no power cut may keep a marker and lose its decision.
+        new.overrides.insert("flush.messages".into(), "1".into());
         match self.courier.metadata.create_topic(&new, false).await {
             Ok(_) | Err(MetadataError::Refused(Refused::Exists)) => {}
             Err(error) if self.courier.warning.is_due() => {

@@ -15,15 +15,16 @@ pub struct Intended {
 pub const INTENDED: &[Intended] = &[
     Intended {
         name: "Fewer requests and features",
-        reason: "It advertises only what works. Transactions, share and streams groups, delegation \
-                 tokens, quotas and KRaft's own requests are absent, as is every feature but \
-                 `metadata.version` and `group.version`, which are fixed at 4.1's levels.",
+        reason: "It advertises only what works. Share and streams groups, delegation tokens, setting \
+                 quotas and KRaft's own requests are absent, as is every feature but \
+                 `metadata.version`, `group.version` and `transaction.version`, which are fixed at \
+                 4.1's levels.",
         patterns: &[
             r".* / ApiVersions | api_keys\[\d+\] | .* | absent",
-            r".* / ApiVersions | \w+_features\[(eligible.*|kraft|share|transaction).version\] | .* | absent",
+            r".* / ApiVersions | \w+_features\[(eligible.*|kraft|share).version\] | .* | absent",
             r".* / ApiVersions | supported_features\[metadata.version\].min_version | 7 | 27",
-            r".* / ApiVersions | supported_features\[group.version\].min_version | 0 | 1",
-            r".* / ApiVersions | supported_features\[group.version\] | absent | .*",
+            r".* / ApiVersions | supported_features\[(group|transaction).version\].min_version | 0 | [12]",
+            r".* / ApiVersions | supported_features\[(group|transaction).version\] | absent | .*",
         ],
     },
     Intended {
@@ -45,6 +46,13 @@ pub const INTENDED: &[Intended] = &[
         reason: "Heartbeats are answered with the assignment until the member reports owning it. \
                  Kafka sends it once, and librdkafka does not ask again if that answer is lost.",
         patterns: &[r"consumers::two_members / not yet revoked / .* | assignment | None | .*"],
+    },
+    Intended {
+        name: "A commit that lost to an abort is fenced",
+        reason: "Under KIP-890's second version, a commit of a transaction that has been aborted, as \
+                 by its timeout, gets PRODUCER_FENCED. Kafka 4.1 gives INVALID_TXN_STATE, which \
+                 ends a Streams thread, and later releases mend that (KAFKA-20785).",
+        patterns: &[r"transactions::end / \d: reversed / EndTxn | error_code | 48 | 90"],
     },
     Intended {
         name: "Always a rack",

@@ -5,7 +5,7 @@ use kafka_protocol::messages::{ProduceRequest, ProduceResponse};
 
 use crate::support::requests::{self, LATEST};
 use crate::support::transactions::{
-    EXPLICIT_END, EXPLICIT_PRODUCE, Producer, describe_producers, init,
+    EXPLICIT_END, EXPLICIT_PRODUCE, Producer, describe, describe_producers, init,
 };
 use crate::support::{Batch, Client, Server, Topic, wait_until};
 
@@ -116,6 +116,17 @@ fn a_decision_outlives_a_crash_between_its_markers() {
 }
 
 #[test]
+fn a_decision_is_synced_on_an_instance_that_would_not_wait() {
+    let (server, mut client, topic, producer) =
+        start("[storage]\nsync = 'interval'\nsync_interval = '1h'");
+    write(&mut client, &producer, &topic, "value", 5);
+    let syncs = || server.metric("sluicegate_storage_journal_sync_seconds_count").max(0.0);
+    let before = syncs();
+    assert_eq!(client.ask(&producer.end(true)).error_code, 0);
+    assert!(syncs() > before);
+}
+
+#[test]
 fn a_late_produce_cannot_hang_a_partition() {
     let (_server, mut client, topic, producer) = start("");
     let late = producer.produce(&topic, 0, 0, Batch::of(&["late"]));
@@ -154,7 +165,11 @@ fn a_transaction_that_times_out_is_aborted_and_an_idle_id_forgotten() {
     wait_until("the marker", || client.stable_end(&topic, 0) == 1);
     let late = hasty.produce(&topic, 0, 0, Batch::of(&["late"]));
     assert_eq!(error(client.ask(&late)), Some(InvalidProducerEpoch));
-    wait_until("the ids to go", || server.metric("sluicegate_transactional_ids") == 0.0);
+    wait_until("the ids to go", || {
+        server.metric("sluicegate_transactional_ids_expired_total") == 2.0
+    });
+    let described = client.ask(&describe(&["hasty"])).transaction_states.remove(0);
+    assert_eq!(described.error_code, TransactionalIdNotFound.code());
 }
 
 #[test]
@@ -175,6 +190,7 @@ fn an_operator_aborts_a_transaction_that_its_coordinator_has_lost() {
     for log in std::fs::read_dir(server.data_dir().join("logs")).unwrap().map(Result::unwrap) {
         if log.file_name().to_string_lossy().starts_with("__transaction_state") {
             std::fs::remove_dir_all(log.path()).unwrap();
+            std::fs::create_dir(log.path()).unwrap();
         }
     }
     server.resume();

@@ -35,20 +35,25 @@ fn every_version_of_every_request_is_answered() {
     let server = Server::start("");
     let topic = server.client().create_topic("topic", 1, &[]);
     let refused = refused(&server, &samples::all(&topic, "group"));
-    // These samples come from a stranger to the group, repeat a deletion, need no election or login,
-    // or need `security.authorize`.
+    // These samples come from a stranger to the group or the transaction, repeat a deletion, need no
+    // election or login, or need `security.authorize`.
     let expected = [
+        "AddOffsetsToTxn",
+        "AddPartitionsToTxn",
         "CreateAcls",
         "DeleteAcls",
         "DeleteGroups",
         "DescribeAcls",
+        "DescribeTransactions",
         "ElectLeaders",
+        "EndTxn",
         "Heartbeat",
         "JoinGroup",
         "LeaveGroup",
         "SaslAuthenticate",
         "SaslHandshake",
         "SyncGroup",
+        "TxnOffsetCommit",
     ];
     assert_eq!(Vec::from_iter(refused), expected);
 }
@@ -72,6 +77,7 @@ fn every_version_of_every_request_can_be_refused() {
         "ListConfigResources",
         "ListGroups",
         "ListPartitionReassignments",
+        "ListTransactions",
         "OffsetFetch",
         "UpdateFeatures",
     ];

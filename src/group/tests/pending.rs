@@ -94,3 +94,30 @@ fn the_last_record_that_is_not_aborted_wins_whichever_transaction_ends_first() {
         }
     }
 }
+
+#[test]
+fn a_full_shard_takes_pending_offsets_in_place_of_its_own_within_a_headroom() {
+    let metadata = "x".repeat(limits::OFFSET_METADATA_CHARS);
+    let mut group = Scenario::new();
+    let commit = |group: &mut Scenario, producer, index| {
+        let offset = PartitionCommit { metadata: &metadata, ..partition_commit(TOPIC, index, 1) };
+        let commit = Commit {
+            claim: Claim { member_id: "", instance_id: None },
+            generation: None,
+            knows_member_epochs: true,
+            retention: None,
+            partitions: vec![offset],
+        };
+        group.run(|groups, step| groups.commit_pending(GROUP, &commit, producer, step)).is_ok()
+    };
+    let held = (0..).take_while(|index| commit(&mut group, FIRST, *index)).count() as i32;
+    group.groups.apply_marker(Marker::Commit, FIRST);
+    assert!(!commit(&mut group, FIRST, held), "the shard is full");
+
+    let taken = (0..held).take_while(|index| commit(&mut group, FIRST, *index)).count();
+    let fit = limits::PENDING_HEADROOM / crate::group::offsets::weight(GROUP, TOPIC, &metadata);
+    assert!((fit..=fit + 1).contains(&taken), "{taken} were taken, where {fit} fit");
+    assert!(!commit(&mut group, ProducerId(2), 0));
+    group.groups.apply_marker(Marker::Commit, FIRST);
+    assert!(commit(&mut group, ProducerId(2), 0));
+}

@@ -58,6 +58,8 @@ pub enum ChannelError {
     WrongInstance { wanted: InstanceId, found: InstanceId },
     #[error("site.secret is not the same on both sides, or something between them opens their TLS")]
     WrongSecret,
+    #[error("it asks for a service that this release lacks; upgrade this instance")]
+    UnknownPurpose,
 }
 
 impl ChannelError {
@@ -73,7 +75,7 @@ impl ChannelError {
     }
 
     /// Whether the other side closed the connection, in whichever way.
-    pub(super) fn is_hang_up(&self) -> bool {
+    pub fn is_hang_up(&self) -> bool {
         use io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
         match self {
             Self::Io(error) => matches!(error.kind(), BrokenPipe | ConnectionReset | UnexpectedEof),

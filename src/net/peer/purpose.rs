@@ -22,9 +22,9 @@ impl Channel {
         Ok(channel)
     }
 
-    /// None if the dialler has gone, or names no purpose of this release.
-    pub async fn purpose(&mut self) -> Option<Purpose> {
-        let said = self.receive().await.ok()?;
-        [Purpose::Replication, Purpose::Transactions].into_iter().find(|it| said[..] == [*it as u8])
+    pub async fn purpose(&mut self) -> Result<Purpose, ChannelError> {
+        let said = self.receive().await?;
+        let mut known = [Purpose::Replication, Purpose::Transactions].into_iter();
+        known.find(|it| said[..] == [*it as u8]).ok_or(ChannelError::UnknownPurpose)
     }
 }

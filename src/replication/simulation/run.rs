@@ -46,8 +46,12 @@ impl Simulation {
         let size = rng.usize(3..=5);
         let partitions = if transacts(seed) { 3 } else { rng.usize(1..=3) };
         let (mut faults, respite) = (choose_faults(&mut rng), [400, 900, 1800][rng.usize(..3)]);
-        // A coordinator needs all of its log, and the audit all of a transaction's records.
-        faults.retain(|it| !(transacts(seed) && matches!(it, Fault::DeleteRecords)));
+        if transacts(seed) {
+            // A coordinator needs all of its log, and the audit all of a transaction's records.
+            faults.retain(|it| !matches!(it, Fault::DeleteRecords));
+            // Little else loses a decision.
+            faults.extend([Fault::PowerCut; 6]);
+        }
         let identity = Some((Incarnation(0), false));
         let mut image = Image {
             revision: 0,

@@ -4,6 +4,7 @@
 //! threads' timing is the machine's. `CRASH_SEEDS=200..5000` runs others.
 
 mod clients;
+mod transactions;
 mod wire;
 
 use std::ops::Range;
@@ -14,6 +15,7 @@ use fastrand::Rng;
 use tokio::net::TcpListener;
 
 use self::clients::Clients;
+use self::transactions::Dealer;
 use self::wire::Interrupted;
 use super::instance::Instance;
 use crate::api::ClientSession;
@@ -43,28 +45,57 @@ fn no_crash_loses_or_repeats_an_acknowledged_record_or_commit() {
         let mut disk = SimDisk::with_dir("/data".as_ref());
         let mut clients = Clients::new(&mut rng);
         for _ in 0..CRASHES_PER_SEED {
-            // Starting takes some dozens of changes, so one crash in five falls into recovery.
-            let changes = if rng.u8(..5) == 0 { rng.u64(1..80) } else { rng.u64(80..600) };
-            disk.cut_power_after(changes);
-            live(&disk, async |server| {
+            disk = crash(&disk, CONFIG, &mut rng, async |server| {
                 clients.verify(server).await?;
                 clients.work(server).await
             });
             in_doubt += clients.in_doubt();
-            // A process that is killed leaves unsynced data behind, for a later power cut to take.
-            disk =
-                if rng.u8(..4) == 0 { disk.after_kill() } else { disk.after_power_cut(&mut rng) };
         }
-        live(&disk, async |server| clients.verify(server).await);
+        live(&disk, CONFIG, async |server| clients.verify(server).await);
         acknowledged += clients.acknowledged();
     }
     println!("{acknowledged} writes were acknowledged, and {in_doubt} cut off by a crash");
     assert!(acknowledged > seeds().count() && in_doubt > 0, "the crashes met no load");
 }
 
+/// Each start is a failover of both coordinators: new epochs, and machines loaded from their logs.
+#[test]
+fn no_crash_parts_a_transactions_offsets_from_its_records() {
+    let unhurried = format!("{CONFIG}storage.sync = 'interval'\nstorage.sync_interval = '1h'");
+    let (mut committed, mut in_doubt) = (0, 0);
+    for seed in seeds().step_by(3) {
+        println!("seed {seed}");
+        let (mut rng, config) = (Rng::with_seed(seed), [CONFIG, &unhurried][seed as usize % 2]);
+        let mut disk = SimDisk::with_dir("/data".as_ref());
+        let mut dealer = Dealer::new(rng.fork());
+        for _ in 0..CRASHES_PER_SEED {
+            disk = crash(&disk, config, &mut rng, async |server| dealer.work(server).await);
+            in_doubt += usize::from(dealer.in_doubt.is_some());
+        }
+        live(&disk, config, async |server| dealer.verify(server).await.map(drop));
+        committed += dealer.committed.len();
+    }
+    println!("{committed} transactions were committed, and {in_doubt} commits cut off by a crash");
+    assert!(committed > 0 && in_doubt > 0, "the crashes met no load");
+}
+
+/// Runs `load` until a crash, and gives what that leaves on the disk.
+fn crash(
+    disk: &SimDisk,
+    config: &str,
+    rng: &mut Rng,
+    load: impl AsyncFnOnce(u16) -> Result<(), Interrupted>,
+) -> SimDisk {
+    // Starting takes some dozens of changes, so one crash in five falls into recovery.
+    disk.cut_power_after(if rng.u8(..5) == 0 { rng.u64(1..80) } else { rng.u64(80..600) });
+    live(disk, config, load);
+    // A process that is killed leaves unsynced data behind, for a later power cut to take.
+    if rng.u8(..4) == 0 { disk.after_kill() } else { disk.after_power_cut(rng) }
+}
+
 /// Starts an instance and runs `load` against it, until that ends or the power goes.
-fn live(disk: &SimDisk, load: impl AsyncFnOnce(u16) -> Result<(), Interrupted>) {
-    let config = Arc::new(Config::parse(CONFIG).unwrap());
+fn live(disk: &SimDisk, config: &str, load: impl AsyncFnOnce(u16) -> Result<(), Interrupted>) {
+    let config = Arc::new(Config::parse(config).unwrap());
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     let mut store = None;
     let serve = async {

@@ -28,11 +28,11 @@ pub type Stored = (i64, Vec<u8>, Vec<u8>);
 
 pub struct Wire(Client);
 
-fn check(code: i16) -> Outcome<()> {
+pub fn check(code: i16) -> Outcome<()> {
     ResponseError::try_from_code(code).map_or(Ok(()), |error| Err(error.into()))
 }
 
-fn text(text: &str) -> StrBytes {
+pub fn text(text: &str) -> StrBytes {
     text.to_owned().into()
 }
 
@@ -44,7 +44,7 @@ impl Wire {
         Ok(Self(Client::connect(&Address { host: "127.0.0.1".into(), port }, &settings).await?))
     }
 
-    async fn call<R: Request>(&mut self, request: R, version: i16) -> Outcome<R::Response> {
+    pub async fn call<R: Request>(&mut self, request: R, version: i16) -> Outcome<R::Response> {
         Ok(self.0.call(&request, version..=version, Duration::ZERO).await?)
     }
 
@@ -72,6 +72,15 @@ impl Wire {
     }
 
     pub async fn produce(&mut self, topic: &str, built: &Built) -> Outcome<i64> {
+        self.produce_in(None, topic, built).await
+    }
+
+    pub async fn produce_in(
+        &mut self,
+        transaction: Option<&str>,
+        topic: &str,
+        built: &Built,
+    ) -> Outcome<i64> {
         use produce_request::{PartitionProduceData, TopicProduceData};
         let batch = built.batch();
         let records = Bytes::from([&batch.header.as_bytes()[..], batch.body].concat());
@@ -80,10 +89,11 @@ impl Wire {
             .with_name(text(topic).into())
             .with_partition_data(vec![partition]);
         let request = ProduceRequest::default()
+            .with_transactional_id(transaction.map(|id| text(id).into()))
             .with_acks(-1)
             .with_timeout_ms(60_000)
             .with_topic_data(vec![topic]);
-        let answer = self.call(request, 9).await?;
+        let answer = self.call(request, 12).await?;
         let partition = &answer.responses[0].partition_responses[0];
         check(partition.error_code).map(|()| partition.base_offset)
     }
@@ -98,7 +108,7 @@ impl Wire {
         check(answer.topics[0].partitions[0].error_code)
     }
 
-    /// The topic's start, and every record from there on.
+    /// The topic's start, and every record from there on that is not aborted.
     pub async fn read_all(&mut self, topic: &str) -> Outcome<(i64, Vec<Stored>)> {
         use fetch_request::{FetchPartition, FetchTopic};
         let start = self.start_of(topic).await?;
@@ -109,14 +119,26 @@ impl Wire {
             let topic = FetchTopic::default()
                 .with_topic(text(topic).into())
                 .with_partitions(vec![partition]);
-            let answer = self.call(FetchRequest::default().with_topics(vec![topic]), 12).await?;
+            let request = FetchRequest::default().with_isolation_level(1).with_topics(vec![topic]);
+            let answer = self.call(request, 12).await?;
             let partition = &answer.responses[0].partitions[0];
             check(partition.error_code)?;
+            assert_eq!(partition.last_stable_offset, partition.high_watermark, "one hangs");
             if next == partition.high_watermark {
                 return Ok((start, stored));
             }
+            // A topic has one producer, so a transaction lasts until the next marker.
+            let aborted = partition.aborted_transactions.as_deref().unwrap_or_default();
+            let mut skipping = aborted.iter().any(|it| it.first_offset < next);
             for batch in Batches(partition.records.as_ref().unwrap()).map(Result::unwrap) {
                 batch.verify().unwrap();
+                next = batch.header.end_offset().0;
+                let base = batch.header.base_offset().0;
+                skipping |= aborted.iter().any(|it| it.first_offset == base);
+                if skipping || batch.header.is_control() {
+                    skipping &= !batch.header.is_control();
+                    continue;
+                }
                 for record in
                     batch.records(&mut Vec::new(), MAX_INFLATED).unwrap().map(Result::unwrap)
                 {
@@ -126,7 +148,6 @@ impl Wire {
                         record.value.unwrap().into(),
                     ));
                 }
-                next = batch.header.end_offset().0;
             }
         }
     }
@@ -160,8 +181,11 @@ impl Wire {
             .with_partition_indexes(vec![0]);
         let request = OffsetFetchRequest::default()
             .with_group_id(text(group).into())
+            .with_require_stable(true)
             .with_topics(Some(vec![topic]));
         let answer = self.call(request, 7).await?;
-        check(answer.error_code).map(|()| answer.topics[0].partitions[0].committed_offset)
+        check(answer.error_code)?;
+        let partition = &answer.topics[0].partitions[0];
+        check(partition.error_code).map(|()| partition.committed_offset)
     }
 }

@@ -25,9 +25,11 @@ struct Fight {
 
 impl Fight {
     fn start_producer(&mut self) {
-        if let Ok(author) = self.story.init(None) {
+        let aborts = self.story.machine.get(ID).is_some_and(|it| it.phase == Phase::Ongoing);
+        let given = self.story.init(None);
+        self.producer += usize::from(aborts || given.is_ok());
+        if let Ok(author) = given {
             assert!(self.held.iter().all(|it| it.author != author), "an epoch is given twice");
-            self.producer += 1;
             self.held.push(Held { author, producer: self.producer });
         }
     }

@@ -47,6 +47,21 @@ fn a_new_producer_aborts_the_open_transaction_and_fences_the_old() {
 }
 
 #[test]
+fn a_producer_is_fenced_from_the_abort_on_unless_it_asked_for_that_itself() {
+    let (mut story, old) = Scenario::ongoing();
+    assert_eq!(story.init(None), Err(Concurrent));
+    story.deliver();
+    story.fail_over();
+    assert_eq!(story.init(Some(old)), Err(Fenced));
+    assert_eq!(story.end(old, Abort, Implicit), Err(Fenced));
+
+    let (mut story, own) = Scenario::ongoing();
+    assert_eq!(story.init(Some(own)), Err(Concurrent));
+    story.deliver();
+    assert_eq!(story.init(Some(own)), Ok(next(own)));
+}
+
+#[test]
 fn a_fenced_commit_is_not_taken_for_a_retry_of_its_successors() {
     let mut story = Scenario::new();
     let (old, new) = (story.init(None).unwrap(), story.init(None).unwrap());
@@ -108,7 +123,8 @@ fn a_transaction_times_out_from_its_start_and_its_producer_may_recover() {
     story.advance(SECOND);
     assert_eq!(story.deliver()[0].marker, Abort);
     assert_eq!(story.end(author, Commit, Explicit), Err(Fenced));
-    assert_eq!(story.end(author, Commit, Implicit), Err(InvalidState));
+    assert_eq!(story.end(author, Commit, Implicit), Err(Fenced));
+    assert_eq!(story.end(author, Abort, Implicit), Ok(next(author)));
     assert_eq!(story.init(Some(author)), Ok(next(author)));
 }
 

@@ -190,3 +190,15 @@ async fn idle_connections_make_room_for_an_instance() {
     let oldest = idle.remove(0).into_std().unwrap();
     assert_eq!(oldest.peek(&mut [0]).unwrap(), 0);
 }
+
+#[tokio::test]
+async fn an_unknown_purpose_is_told_from_a_dialler_that_has_gone() {
+    let (mut dialled, mut accepted) = connect(sides(None)).await;
+    for said in [Purpose::Transactions as u8, u8::MAX] {
+        dialled.send(vec![said].into()).await.unwrap();
+    }
+    drop(dialled);
+    assert_eq!(accepted.purpose().await.unwrap(), Purpose::Transactions);
+    check_fails(accepted.purpose().await, "a service that this release lacks");
+    assert!(accepted.purpose().await.unwrap_err().is_hang_up());
+}

@@ -5,7 +5,7 @@ use std::time::Duration;
 use uuid::Uuid;
 
 use super::super::process::Process;
-use super::super::world::{Millis, Plant, World};
+use super::super::world::{Event, Millis, Plant, World};
 use super::{Asks, Content, Guarded, Message, Request, Said, TRANSACTIONS};
 use crate::config::TransactionsConfig;
 use crate::coordinator::{Machine, Now, Step, Stored};
@@ -153,7 +153,10 @@ impl Process {
                 Said::ToProcess(self.id, Message::Decided(epoch, serial)),
                 world,
             );
-            world.tempt(self.here, TRANSACTIONS);
+            // Before any disk has the decision.
+            if world.chance(world.weather.ambush) {
+                world.after(0, Event::Ambush(self.here, TRANSACTIONS));
+            }
         }
     }
 

@@ -8,6 +8,9 @@
 //! | [`coordinator`] | `coordinator::shard`, `txn::{transactor, courier}` |
 //! | [`participant`] | `partition::transact`, `txn::{vouch, marking}`, and `read_committed` consumers |
 //! | [`producer`] | clients, of both of KIP-890's protocols |
+//!
+//! No offsets are committed here, which `server::crashes` does, and a ledger is made anew where the
+//! real one is truncated, which `log::tests::model` checks.
 
 mod coordinator;
 mod outcomes;
@@ -28,6 +31,9 @@ use crate::txn::{Flow, TxnError};
 use crate::types::{Author, InstanceId, LeaderEpoch, Offset};
 
 const TRANSACTIONS: usize = 0;
+
+/// Of a thousand markers and verifications, how many come late or never.
+const STRAGGLERS: u32 = 250;
 
 /// What the world holds of transactions. In a run without them it stays empty.
 #[derive(Default)]
@@ -166,6 +172,15 @@ impl Process {
 
     fn say(&self, said: Said, world: &mut World) {
         match said {
+            // The network alone would seldom let these two be overtaken by what follows them.
+            Said::ToProcess(to, message @ (Message::Mark { .. } | Message::Enlisted(..)))
+                if world.chance(STRAGGLERS) =>
+            {
+                if world.rng.u8(..3) > 0 {
+                    let delay = world.rng.u64(200..900);
+                    world.tell(delay, to, Input::Transaction(message));
+                }
+            }
             Said::ToProcess(to, message) if to == self.id => {
                 world.tell(0, to, Input::Transaction(message))
             }

@@ -80,6 +80,7 @@ impl Producer {
             (Asks::Write(write), None) if world.chance(300) => {
                 (Asks::End(write.author, Marker::Abort), 0)
             }
+            (Asks::End(..), None) if world.chance(300) => (Asks::Init(None), 0),
             (_, None) => return 0,
             (_, Some(Err(TxnError::Concurrent))) => (self.request.asks, 20),
             (_, Some(Err(_))) => (Asks::Init(None), world.rng.u64(1..600)),
@@ -94,7 +95,9 @@ impl Producer {
             Asks::Add(_, partition) => return (self.write(author, partition), 0),
             Asks::Write(write) => self.sequences[write.partition] += 1,
             // Its epoch may have writes of unknown fate, which only a new one is rid of.
-            Asks::End(old, Marker::Abort) if old == author => return (Asks::Init(Some(author)), 0),
+            Asks::End(old, Marker::Abort) if old == author => {
+                return (Asks::Init(Some(author)), world.rng.u64(..400));
+            }
             Asks::End(old, marker) => {
                 world.dealings.outcomes[self.transaction].told_committed = marker == Marker::Commit;
                 world.met.push("ended transactions");
@@ -111,7 +114,7 @@ impl Producer {
                 (Asks::Add(author, partition), pause)
             }
             Some(partition) => (self.write(author, partition), pause),
-            None if world.chance(300) => (Asks::End(author, Marker::Abort), 0),
+            None if world.chance(300) => (Asks::End(author, Marker::Abort), world.rng.u64(..400)),
             None => {
                 world.dealings.outcomes[self.transaction].asked_commit = true;
                 (Asks::End(author, Marker::Commit), 0)
