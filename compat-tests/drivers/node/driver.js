@@ -40,13 +40,13 @@ function emit(event) {
  * @returns {Pick<import("kafkajs").KafkaConfig, "ssl" | "sasl">}
  */
 function security({ ca, mechanism, user, password }) {
+  const account = { username: user, password };
   return {
     ssl: { ca: readFileSync(ca) },
-    sasl: {
-      mechanism: mechanism === "SCRAM-SHA-256" ? "scram-sha-256" : "scram-sha-512",
-      username: user,
-      password,
-    },
+    sasl:
+      mechanism === "SCRAM-SHA-256"
+        ? { mechanism: "scram-sha-256", ...account }
+        : { mechanism: "scram-sha-512", ...account },
   };
 }
 
