@@ -14,7 +14,17 @@ from harness.servers import ApacheKafka
 
 def compare(test, variables):
     result = subprocess.run(
-        ["cargo", "test", "--locked", "--test", "differential", "--", "--ignored", test],
+        [
+            "cargo",
+            "test",
+            "--locked",
+            "--test",
+            "differential",
+            "--",
+            "--ignored",
+            test,
+            "--show-output",
+        ],
         cwd=built.ROOT,
         env=os.environ | variables,
         stdout=subprocess.PIPE,
@@ -25,6 +35,7 @@ def compare(test, variables):
 
     assert result.returncode == 0, result.stdout
     assert re.search(r"test result: ok\. [1-9]", result.stdout), "no test ran"
+    print(*re.findall(r"compared .*", result.stdout))
 
 
 def test_both_servers_answer_alike(apache_kafka):

@@ -10,7 +10,7 @@ from harness.clients import LIBRDKAFKA
 from harness.compaction import COMPACT_AT_ONCE, wait_for_compaction
 from harness.drivers import Consumer, Producer, read_together
 from harness.records import Record, laid_out, numbered
-from harness.topics import Topic, connection, topic_names
+from harness.topics import Topic, topic_names
 from harness.waiting import PATIENCE, wait_for, wait_for_value
 
 RECORDS = [numbered(number, partitions=1) for number in range(60)]
@@ -176,17 +176,6 @@ def test_compacted_topic_of_apache_kafka_keeps_its_gaps(apache_kafka, start_seco
     assert mirror.end_offsets() == topic.end_offsets()
 
 
-def begin_transaction(topic, transactional_id, records):
-    producer = confluent_kafka.Producer(
-        connection(topic.server)
-        | {"transactional.id": transactional_id, "transaction.timeout.ms": 600_000}
-    )
-    producer.init_transactions(PATIENCE)
-    producer.begin_transaction()
-    topic.write_with(producer, records)
-    return producer
-
-
 def assert_both_sides_show(topic, secondary, end, committed, uncommitted):
     # The coordinator writes a transaction's marker after it has answered the producer.
     wait_for_value("the end offset", topic.end_offsets, [end])
@@ -204,11 +193,11 @@ def test_transactions_of_apache_kafka_read_the_same_on_a_mirror(
     committed, aborted, pending, plain = (RECORDS[n : n + 10] for n in range(0, 40, 10))
     everything = RECORDS[:40]
 
-    first = begin_transaction(topic, f"{name}-committed", committed)
-    second = begin_transaction(topic, f"{name}-aborted", aborted)
+    first = topic.begin_transaction(f"{name}-committed", committed)
+    second = topic.begin_transaction(f"{name}-aborted", aborted)
     first.commit_transaction(PATIENCE)
     second.abort_transaction(PATIENCE)
-    still_open = begin_transaction(topic, f"{name}-open", pending)
+    still_open = topic.begin_transaction(f"{name}-open", pending)
     topic.write(plain)
     assert_both_sides_show(topic, secondary, 42, committed, everything)
 

@@ -2,18 +2,20 @@
 
 import json
 import re
+import time
 
 import pytest
-from confluent_kafka import KafkaException
+from confluent_kafka import KafkaException, Producer
 
 from harness import built
 from harness.clients import LIBRDKAFKA
 from harness.drivers import Consumer
 from harness.groups import Group
+from harness.logins import add_listeners
 from harness.records import Record, numbered
-from harness.tools import JVM, table
+from harness.tools import JVM, Tools, table
 from harness.topics import Topic, topic_names
-from harness.waiting import wait_for, wait_for_value
+from harness.waiting import PATIENCE, wait_for, wait_for_value
 
 
 @pytest.fixture
@@ -115,6 +117,7 @@ def test_cluster_and_its_versions(tools, server):
 def test_features(tools):
     levels = re.findall(r"Feature: (\S+).*FinalizedVersionLevel: (\S+)", tools("features describe"))
     assert {("metadata.version", "4.1-IV1"), ("group.version", "1")} <= set(levels)
+    assert ("transaction.version", "2") in levels
     assert "was upgraded to 27" in tools("features upgrade --feature metadata.version=27")
     with pytest.raises(RuntimeError, match=r"Could not downgrade metadata\.version to 21"):
         tools("features downgrade --feature metadata.version=21")
@@ -146,10 +149,111 @@ def test_consumer_groups(run, tools, topic):
     assert name not in tools("consumer-groups --list").split()
 
 
-@pytest.mark.parametrize(("time", "offset"), [("latest", 10), ("1500", 5)])
 @pytest.mark.mostly_single
-def test_get_offsets(tools, topic, time, offset):
-    lines = tools(f"get-offsets --topic {topic.name} --time {time}").split()
+@pytest.mark.usefixtures("jars")
+def test_acls_and_users(new_server):
+    authorizer = "org.apache.kafka.metadata.authorizer.StandardAuthorizer"
+    server = new_server(
+        ours={"security.authorize": True, "security.super_users": ["ANONYMOUS"]},
+        theirs={"authorizer.class.name": authorizer, "super.users": "User:ANONYMOUS"},
+    )
+    login = {
+        "bootstrap.servers": add_listeners(server, None),
+        "security.protocol": "SASL_PLAINTEXT",
+        "sasl.mechanism": "SCRAM-SHA-512",
+        "sasl.username": "ann",
+        "sasl.password": "sesame",
+    }
+    tools = Tools(server.start())
+    tools("configs --user ann --alter --add-config SCRAM-SHA-512=[iterations=4096,password=sesame]")
+    topic = Topic(server, "orders.eu").create()
+    assert "SCRAM-SHA-512=iterations=4096" in tools("configs --user ann --describe")
+
+    def may_write():
+        try:
+            topic.write_with(Producer(login), [numbered(0, partitions=1)])
+        except KafkaException as refusal:
+            assert "TOPIC_AUTHORIZATION_FAILED" in str(refusal)  # noqa: PT017
+            return False
+        return True
+
+    def listed():
+        output = tools("acls --list --topic orders.eu --resource-pattern-type match")
+        return sorted(
+            re.findall(r"User:ann, host=\*, operation=(\w+), permissionType=(\w+)", output)
+        )
+
+    assert not may_write()
+    tree = "--topic orders. --resource-pattern-type prefixed"
+    tools(f"acls --add --allow-principal User:ann --producer {tree}")
+    wait_for("leave to write", may_write)
+    allowed = [("CREATE", "ALLOW"), ("DESCRIBE", "ALLOW"), ("WRITE", "ALLOW")]
+
+    denial = "--deny-principal User:ann --operation Write --topic orders.eu"
+    tools(f"acls --add {denial}")
+    wait_for_value("the ACLs", listed, [*allowed, ("WRITE", "DENY")])
+    wait_for("the denial", lambda: not may_write())
+
+    tools(f"acls --remove --force {denial}")
+    wait_for_value("the ACLs", listed, allowed)
+    wait_for("leave to write", may_write)
+
+
+def test_transactions(tools, topic, name):
+    producer = topic.begin_transaction(name, [Record(0, "key", "wanted")])
+
+    def described():
+        (row,) = table(tools(f"transactions describe --transactional-id {name}"))
+        return row
+
+    coordinator, _, id, epoch, state, timeout, *_, partitions = described()
+    assert (state, timeout, partitions) == ("Ongoing", "600000", f"{name}-0")
+    assert [name, coordinator, id, "Ongoing"] in table(tools("transactions list"))
+    producers = table(tools(f"transactions describe-producers --topic {name} --partition 0"))
+    assert [(row[1], row[-1]) for row in producers if row[0] == id] == [(epoch, "10")]
+
+    producer.commit_transaction(PATIENCE)
+    wait_for_value("its state", lambda: described()[4], "CompleteCommit")
+    assert topic.stable_offsets() == [12, 10]
+
+    producer.begin_transaction()
+    topic.write_with(producer, [Record(0, "key", "unwanted")])
+    tools(f"transactions forceTerminateTransaction --transactionalId {name}")
+    wait_for_value("the stable offsets", topic.stable_offsets, [14, 10])
+    assert (0, 12) not in topic.read("read_committed")
+
+
+@pytest.mark.parametrize("size", [1])
+@pytest.mark.usefixtures("jars")
+def test_a_hanging_transaction_is_found_and_aborted(new_server):
+    server = new_server().start()
+    tools, topic = Tools(server), Topic(server, "held").create()
+    # The tool looks only at producers whose last record is older than any timeout.
+    long_ago = int(time.time() - 3600) * 1000
+    topic.begin_transaction("lost", [Record(0, "key", "lost")], long_ago)
+    server.stop()
+    for file in list(server.directory.glob("data/**/__transaction_state-*/*")):
+        file.unlink()
+    server.start()
+    wait_for("the topic to be served", topic.end_offsets)
+    alive = topic.begin_transaction("alive", [Record(0, "key", "alive")], long_ago)
+
+    (hanging,) = table(tools("transactions find-hanging --broker-id 1"))
+    assert (hanging[:2], hanging[5]) == (["held", "0"], "0")
+    alive.commit_transaction(PATIENCE)
+    wait_for_value("the end offset", topic.end_offsets, [3])
+    assert topic.stable_offsets() == [0]
+
+    tools("transactions abort --topic held --partition 0 --start-offset 0")
+    wait_for_value("the stable offset", topic.stable_offsets, [4])
+    assert list(topic.read("read_committed")) == [(0, 1)]
+    assert table(tools("transactions find-hanging --broker-id 1")) == []
+
+
+@pytest.mark.parametrize(("at", "offset"), [("latest", 10), ("1500", 5)])
+@pytest.mark.mostly_single
+def test_get_offsets(tools, topic, at, offset):
+    lines = tools(f"get-offsets --topic {topic.name} --time {at}").split()
     assert lines == [f"{topic.name}:0:{offset}", f"{topic.name}:1:{offset}"]
 
 

@@ -158,6 +158,17 @@ class Topic:
         for error in filter(None, errors):
             raise KafkaException(error)
 
+    def begin_transaction(
+        self, transactional_id: str, records: Iterable[Record], timestamp_ms: int = 0
+    ) -> rdkafka.Producer:
+        """Writes `records`, and leaves their transaction open."""
+        config = {"transactional.id": transactional_id, "transaction.timeout.ms": 600_000}
+        producer = rdkafka.Producer(connection(self.server) | config)
+        producer.init_transactions(PATIENCE)
+        producer.begin_transaction()
+        self.write_with(producer, records, timestamp_ms)
+        return producer
+
     def read(self, isolation: str = "read_uncommitted") -> Log:
         """Everything that a consumer at this isolation level is shown now."""
         config = connection(self.server) | {
