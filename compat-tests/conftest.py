@@ -29,7 +29,6 @@ KAFKA_SETTINGS = {
     "group.consumer.min.session.timeout.ms": 1000,
     "group.consumer.max.session.timeout.ms": 120_000,
 }
-# Not for the shared broker, where the differential test keeps records with old timestamps.
 KAFKA_RETENTION = {"log.retention.check.interval.ms": 100, "log.initial.task.delay.ms": 0}
 # Both give partitions back at once, and let a consumer read from the replica in its rack.
 SITE_SETTINGS = SLUICEGATE_SETTINGS | {"storage.cleanup_interval": "1s", "site.return_delay": "1s"}

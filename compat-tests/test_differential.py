@@ -38,8 +38,11 @@ def compare(test, variables):
     print(*re.findall(r"compared .*", result.stdout))
 
 
-def test_both_servers_answer_alike(apache_kafka):
-    compare("answers_as_kafka", {"KAFKA_BOOTSTRAP": str(apache_kafka.address)})
+@pytest.mark.waits
+def test_both_servers_answer_alike(run, tmp_path):
+    require(built.JARS)
+    kafka = run(ApacheKafka(tmp_path, {})).start()
+    compare("answers_as_kafka", {"KAFKA_BOOTSTRAP": str(kafka.address)})
 
 
 @pytest.fixture

@@ -55,6 +55,26 @@ pub const INTENDED: &[Intended] = &[
         patterns: &[r"transactions::end / \d: reversed / EndTxn | error_code | 48 | 90"],
     },
     Intended {
+        name: "A new producer waits for the abort",
+        reason: "InitProducerId over an open transaction is answered once that is aborted. Kafka \
+                 answers CONCURRENT_TRANSACTIONS first, which costs the client a retry.",
+        patterns: &[
+            r"transactions::take_id / over an open transaction / .* | error_code | 51 | 0",
+            r"transactions::take_id / over an open transaction / .* | producer_(id|epoch) | -1 | .*",
+        ],
+    },
+    Intended {
+        name: "A producer's time is its own",
+        reason: "DescribeProducers gives the time of a producer's last batch, unless a marker has \
+                 raised its epoch. Kafka gives any later marker's.",
+        patterns: &[r"transactions::operators / aborted / .* | .*\.last_timestamp | <clock> | \d+"],
+    },
+    Intended {
+        name: "Hidden topics stay hidden",
+        reason: "DescribeLogDirs leaves out the topics that the caller may not describe.",
+        patterns: &[r"access::describe_log_dirs / .* | .*\.topics\[(hidden|own)\] | .* | absent"],
+    },
+    Intended {
         name: "Always a rack",
         reason: "An instance's rack defaults to its id, because locality is decided by rack. \
                  Kafka's is null until it is set.",
@@ -73,7 +93,8 @@ pub const INTENDED: &[Intended] = &[
     Intended {
         name: "No UNKNOWN_SERVER_ERROR",
         reason: "Where bad input makes Kafka throw, Sluicegate names the fault: INVALID_RECORD for \
-                 a batch that cannot be read, INVALID_REQUEST for an unknown config operation, \
+                 a batch that cannot be read, INVALID_REQUEST for an unknown config operation or an \
+                 ACL of any operation, \
                  INVALID_CONFIG for appending to a broker's number, and \
                  INVALID_TOPIC_EXCEPTION for a topic with neither name nor id. In a Fetch, a \
                  negative limit counts as 0 and an unknown isolation level as `read_uncommitted`.",
@@ -81,6 +102,7 @@ pub const INTENDED: &[Intended] = &[
             r"produce::broken_batches / .* | .*\.error_code | -1 | 87",
             r"produce::broken_batches / unknown codec / .* | .*\.log_start_offset | -1 | 0",
             r"configs::alter_incrementally / unknown operation / .* | .*\.error_code | -1 | 42",
+            r"access::create_acls / any operation .* | .*\.error_code | -1 | 42",
             r"moves::throttles / append / .* | .*\.error_code | -1 | 40",
             r"cluster::metadata / by neither / .* | topics\[\].error_code | -1 | 17",
             r"cluster::metadata / by neither / .* | (brokers\[\]|\w+_id|error_code) | (absent|None|-1) | .*",
@@ -105,7 +127,7 @@ pub const INTENDED: &[Intended] = &[
         patterns: &[
             r"produce::oddities / offsets that skip \(None\), stored / .* | .*\.offset_delta | 5 | 1",
             r"produce::oddities / offsets that skip \(Lz4\) / .* | .*\.(error_code|base_offset) | -1 | 0",
-            r"produce::oddities / offsets that skip \(Lz4\), stored / .* | \[\] | absent | .*",
+            r"produce::oddities / offsets that skip \(Lz4\), stored / .* | \[-1\] | absent | .*",
         ],
     },
     Intended {
@@ -114,6 +136,7 @@ pub const INTENDED: &[Intended] = &[
                  time. Kafka gives the batch's own timestamp.",
         patterns: &[
             r"produce::idempotence / retry .* | .*\.log_append_time_ms | \d+ | -1",
+            r"transactions::produce / retried / .* | .*\.log_append_time_ms | \d+ | -1",
             // The uncompressed case before it makes this one a duplicate.
             r"produce::oddities / producer without an epoch \(Lz4\) / .* | .*\.log_append_time_ms | \d+ | -1",
         ],
@@ -135,10 +158,11 @@ pub const INTENDED: &[Intended] = &[
     },
     Intended {
         name: "Repeats are answered once",
-        reason: "OffsetFetch and DescribeGroups answer once for a partition or group that is named \
-                 twice, so a small request cannot ask for a huge answer. Kafka repeats itself.",
+        reason: "OffsetFetch, AddPartitionsToTxn and DescribeGroups answer once for a partition or \
+                 group that is named twice, so a small request cannot ask for a huge answer. Kafka repeats itself.",
         patterns: &[
             r"commits::fetch / a partition twice / .* | .*partitions\[0\]' | .* | absent",
+            r"transactions::add_partitions / one partition twice / .* | .*\[0\]' | .* | absent",
             r"groups::one_member / twice / .* | groups\[g\]' | .* | absent",
         ],
     },

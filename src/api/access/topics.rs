@@ -12,7 +12,7 @@ use crate::api::misdirected::Refusable;
 use crate::api::wire::{distinct, topic_name};
 use crate::metadata::Image;
 use crate::security::acl::Operation::*;
-use crate::types::TopicId;
+use crate::types::{TopicId, check_topic_name};
 
 /// For the requests that need one operation on each topic.
 macro_rules! on_each_topic {
@@ -30,7 +30,20 @@ macro_rules! on_each_topic {
     )+};
 }
 
-on_each_topic!(ListOffsetsRequest: Describe, DeleteRecordsRequest: Delete, DescribeProducersRequest: Read);
+on_each_topic!(ListOffsetsRequest: Describe, DeleteRecordsRequest: Delete);
+
+impl Guarded for DescribeProducersRequest {
+    const NEEDS: &[Need] = &[Need::topic(Read, "each topic")];
+
+    fn screen(&mut self, guard: Guard<Self>) -> Verdict<DescribeProducersResponse> {
+        let [topic] = guard.checks();
+        // Kafka looks at a name before it looks at the caller.
+        let is_denied = |name: &str| check_topic_name(name).is_ok() && topic.require(name).is_err();
+        let denied = self.topics.extract_if(.., |it| is_denied(&it.name)).collect();
+        let refusal = Self::default().with_topics(denied).refusal(topic.error(), guard.version);
+        amend(|response: &mut Self::Response| response.topics.extend(refusal.topics))
+    }
+}
 
 impl Guarded for OffsetForLeaderEpochRequest {
     const NEEDS: &[Need] = &[

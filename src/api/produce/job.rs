@@ -191,6 +191,7 @@ impl Job {
             }
             Err(NotStored::Refused(refusal)) => failed((&refusal).into()),
             Err(NotStored::Failed(failure)) => failed(failure),
+            Err(NotStored::Uncleared(failure)) => return Ok(failed(failure)),
         };
         self.blamed += answer.record_errors.len();
         // By the log's start, a producer tells retention from loss.
@@ -279,7 +280,13 @@ fn culprits(refusal: &Refusal) -> Vec<BatchIndexAndErrorMessage> {
 
 fn is_about_contents(code: i16) -> bool {
     use ResponseError as E;
-    [E::InvalidRecord, E::InvalidTimestamp, E::OutOfOrderSequenceNumber, E::InvalidProducerEpoch]
-        .iter()
-        .any(|error| error.code() == code)
+    [
+        E::InvalidRecord,
+        E::InvalidTimestamp,
+        E::OutOfOrderSequenceNumber,
+        E::InvalidProducerEpoch,
+        E::InvalidTxnState,
+    ]
+    .iter()
+    .any(|error| error.code() == code)
 }

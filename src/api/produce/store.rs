@@ -20,6 +20,8 @@ pub struct Terms {
 
 pub enum NotStored {
     Failed(Failure),
+    /// Its transaction is not vouched for.
+    Uncleared(Failure),
     Refused(Refusal),
 }
 
@@ -49,7 +51,13 @@ pub fn store(
     if batch.header.is_transactional() {
         let why = "the batch is transactional, and lacks a producer id or a transactional id";
         let unnamed = || Failure::new(ResponseError::TransactionalIdAuthorizationFailed, why);
-        clearance = Some(clearances.get(&partition.key()).ok_or_else(unnamed)?.clone()?);
+        clearance = Some(
+            clearances
+                .get(&partition.key())
+                .ok_or_else(unnamed)?
+                .clone()
+                .map_err(NotStored::Uncleared)?,
+        );
     }
     let now = Timestamp::now();
     let admitted =

@@ -41,7 +41,9 @@ pub fn fetch(turn: &mut Turn) {
         let first = merged(each, |it| &mut it.topics).with_session_epoch(0);
         let session = turn.check("new session", &first).session_id;
         let next = first.with_topics(Vec::new()).with_session_id(session).with_session_epoch(1);
-        turn.check("session", &next);
+        turn.check_part("session", &next, |answer| {
+            answer.responses.sort_by_key(|it| it.partitions[0].error_code);
+        });
     }
 }
 

@@ -82,7 +82,7 @@ pub fn delete(turn: &mut Turn) {
         let ids = ids.into_iter().chain([crate::support::Topic::missing().id]);
         for id in ids {
             let asked = DeleteTopicState::default().with_name(None).with_topic_id(id);
-            turn.check("by id", &DeleteTopicsRequest::default().with_topics(vec![asked]));
+            turn.check("by id", &requests::delete_topics(&[], version).with_topics(vec![asked]));
         }
     }
 }

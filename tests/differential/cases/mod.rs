@@ -1,6 +1,7 @@
 //! The scenarios. Each runs once for every version of the request that it is about, and says only
 //! what to send: Kafka's answer is the expectation.
 
+mod acls;
 mod cluster;
 mod commits;
 mod configs;
@@ -74,6 +75,7 @@ pub fn all() -> Vec<Scenario> {
         JoinGroupRequest => consumers::{both_protocols},
         SaslAuthenticateRequest => users::{no_login},
         AlterUserScramCredentialsRequest => users::{credentials},
+        CreateAclsRequest => acls::{unused},
         InitProducerIdRequest => transactions::{take_id},
         AddPartitionsToTxnRequest => transactions::{add_partitions},
         EndTxnRequest => transactions::{end},

@@ -1,6 +1,7 @@
 //! Transactions: their coordinator, their writes and offsets, and what operators ask about them.
 
 use kafka_protocol::messages::*;
+use parking_lot::Mutex;
 
 use super::groups::found;
 use crate::side::Side;
@@ -9,6 +10,10 @@ use crate::support::transactions::{
     EXPLICIT_END, Producer, describe, describe_producers, find_coordinator, init,
 };
 use crate::support::{Topic, text, wait_until};
+
+/// Kafka's owner batches its questions to the coordinator. It words all their answers for the first
+/// one's version, and drops a question when a second comes for the same id, such as the empty one.
+static ASKING: Mutex<()> = Mutex::new(());
 
 fn begin(side: &mut Side) -> (Topic, Producer) {
     let name = side.name("x");
@@ -119,6 +124,7 @@ pub fn end(side: &mut Side) {
 }
 
 pub fn produce(side: &mut Side) {
+    let _alone = ASKING.lock();
     let (topic, producer) = begin(side);
     let batch = side.batch(&["a"]);
     let write = |producer: &Producer, partition, sequence| {
@@ -149,6 +155,7 @@ pub fn produce(side: &mut Side) {
 }
 
 pub fn offsets(side: &mut Side) {
+    let _alone = ASKING.lock();
     let ((topic, producer), group) = (begin(side), side.name("g"));
     let commit = |producer: &Producer, partition, offset| {
         producer.commit_offset(&group, &topic.name, partition, offset)
@@ -194,6 +201,7 @@ pub fn offsets(side: &mut Side) {
 }
 
 pub fn offsets_of_members(side: &mut Side) {
+    let _alone = ASKING.lock();
     let ((topic, producer), group) = (begin(side), side.name("g"));
     let commit = |member: &str, generation| {
         let request = producer.commit_offset(&group, &topic.name, 0, 1);
@@ -220,6 +228,7 @@ pub fn offsets_of_members(side: &mut Side) {
 }
 
 pub fn operators(side: &mut Side) {
+    let _alone = ASKING.lock();
     let (topic, _) = begin(side);
     let producer = side.client.take_id(&init(&side.name("x")));
     let producers =
