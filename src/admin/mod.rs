@@ -4,10 +4,12 @@
 mod access;
 mod catalogue;
 mod connections;
+mod links;
 mod locality;
 mod order;
 mod ready;
 mod recorder;
+mod reload;
 mod route;
 mod site;
 
@@ -22,18 +24,30 @@ use axum::{Router, middleware};
 use tokio::net::TcpListener;
 
 pub use access::Access;
+use links::Linking;
 pub use ready::Vitals;
 pub use recorder::{Metrics, install_metrics};
-pub use route::Routers;
-pub use site::Joined;
+use reload::Reloading;
+pub use reload::{Changes, ReloadError, ReloadOrder, Reloaded};
+use route::Routers;
+use site::Joined;
 
 use crate::coordinator::Coordinator;
 use crate::group::Groups;
 use crate::security::tls::Acceptor;
 use crate::types::blocking;
 
-/// Empty until the instance has joined its site.
-pub type Coordinating = Arc<OnceLock<Arc<Coordinator<Groups>>>>;
+/// What the routes ask. Each is empty until the instance has joined its site.
+#[derive(Clone, Default)]
+pub struct Parts {
+    pub site: Joined,
+    pub groups: Coordinating,
+    pub routers: Routers,
+    pub reloading: Reloading,
+    pub links: Linking,
+}
+
+type Coordinating = Arc<OnceLock<Arc<Coordinator<Groups>>>>;
 
 pub struct Port {
     pub socket: TcpListener,
@@ -46,9 +60,7 @@ pub async fn serve(
     Port { socket, tls, access }: Port,
     metrics: Metrics,
     vitals: Arc<Vitals>,
-    site: Joined,
-    groups: Coordinating,
-    routers: Routers,
+    Parts { site, groups, routers, reloading, links }: Parts,
 ) {
     let access = Arc::new(access);
     let routes = Router::new()
@@ -57,6 +69,8 @@ pub async fn serve(
             get(scrape).with_state((metrics.clone(), site.clone(), groups, routers.clone())),
         )
         .merge(route::routes(routers))
+        .merge(reload::routes(reloading))
+        .merge(links::routes(links))
         .merge(site::routes(site))
         .layer(middleware::from_fn_with_state(access.clone(), access::guard))
         // What follows is open to all.
@@ -79,7 +93,7 @@ async fn scrape(
     if let Some(operations) = site.get() {
         operations.measure();
     }
-    routers.get().into_iter().flatten().for_each(|router| router.measure());
+    routers.get().into_iter().flat_map(|it| it.all()).for_each(|router| router.measure());
     let locality = blocking(move || groups.get().map(|groups| locality::render(groups))).await;
     let page = metrics.render() + &locality.unwrap_or_default();
     ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], page)

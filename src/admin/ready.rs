@@ -13,7 +13,7 @@ use super::Access;
 use super::connections::Visitor;
 use super::order::ApiError;
 use crate::log::LogStore;
-use crate::metadata::{Image, Metadata};
+use crate::metadata::{Custody, Image, Metadata};
 use crate::site::status::Concerns;
 use crate::types::check_topic_name;
 
@@ -75,7 +75,8 @@ fn topic_reasons(image: &Image, name: &str) -> Vec<String> {
     let all = topic.partitions.len();
     let reasons = [
         (topic.is_internal(), "is internal".into()),
-        (topic.mirror.is_some(), "is a read-only mirror".into()),
+        (topic.mirror().is_some(), "is a read-only mirror".into()),
+        (matches!(topic.custody, Custody::Sealed(_)), "is written on another site now".into()),
         (ownerless > 0, format!("has no owner for {ownerless} of {all} partitions")),
         (
             below_min_in_sync > 0,

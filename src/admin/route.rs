@@ -8,11 +8,10 @@ use axum::http::StatusCode;
 use axum::routing::get;
 
 use super::order::ApiError;
-use crate::router::Router;
 use crate::router::explain::Explanation;
 
 /// Empty until the instance has started.
-pub type Routers = Arc<OnceLock<Vec<Arc<Router>>>>;
+pub type Routers = Arc<OnceLock<Arc<crate::router::Routers>>>;
 
 pub fn routes(routers: Routers) -> axum::Router {
     axum::Router::new()
@@ -28,5 +27,5 @@ async fn explain(
     let why = "this instance has not started its routers yet; see its log";
     let routers = routers.get().ok_or(ApiError(StatusCode::SERVICE_UNAVAILABLE, why.into()))?;
     let key = key.map(|Path(key)| key).unwrap_or_default();
-    Ok(Json(routers.iter().map(|router| router.explain(&key)).collect()))
+    Ok(Json(routers.all().iter().map(|router| router.explain(&key)).collect()))
 }

@@ -7,24 +7,16 @@ use axum::http::StatusCode;
 use axum::routing::{get, post};
 use axum::{Json, Router};
 
-use super::order::{ApiError, Order};
+use super::order::{Answer, ApiError, MAX_BODY_BYTES, Order, once_joined, wrong_method};
 use crate::site::operations::{
     DrainOrder, OperationError, Operations, RebalanceOrder, Rebalanced, RemoveOrder, Removed,
 };
 use crate::site::status::Status;
 
-const MAX_BODY_BYTES: usize = 256 << 10;
-
 /// Empty until the instance has joined its site.
 pub type Joined = Arc<OnceLock<Operations>>;
 
-type Answer<T> = Result<Json<T>, ApiError>;
-
 pub fn routes(site: Joined) -> Router {
-    let wrong_method = async || {
-        let why = "status is read with GET, and a change is a POST of JSON";
-        ApiError(StatusCode::METHOD_NOT_ALLOWED, why.into())
-    };
     Router::new()
         .route("/api/v1/site", get(status))
         .route("/api/v1/site/drain", post(drain))
@@ -36,27 +28,22 @@ pub fn routes(site: Joined) -> Router {
 }
 
 async fn status(State(site): State<Joined>) -> Answer<Status> {
-    Ok(Json(operations(&site)?.status().await))
+    Ok(Json(once_joined(&site)?.status().await))
 }
 
 async fn drain(State(site): State<Joined>, Order(order): Order<DrainOrder>) -> Answer<Status> {
-    Ok(Json(operations(&site)?.drain(order).await?))
+    Ok(Json(once_joined(&site)?.drain(order).await?))
 }
 
 async fn rebalance(
     State(site): State<Joined>,
     Order(order): Order<RebalanceOrder>,
 ) -> Answer<Rebalanced> {
-    Ok(Json(operations(&site)?.rebalance(order).await?))
+    Ok(Json(once_joined(&site)?.rebalance(order).await?))
 }
 
 async fn remove(State(site): State<Joined>, Order(order): Order<RemoveOrder>) -> Answer<Removed> {
-    Ok(Json(operations(&site)?.remove(order).await?))
-}
-
-fn operations(site: &Joined) -> Result<&Operations, ApiError> {
-    let why = "this instance has not joined its site yet; see its log, or ask another with --admin";
-    site.get().ok_or_else(|| ApiError(StatusCode::SERVICE_UNAVAILABLE, why.into()))
+    Ok(Json(once_joined(&site)?.remove(order).await?))
 }
 
 impl From<OperationError> for ApiError {

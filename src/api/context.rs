@@ -15,6 +15,7 @@ use super::meters::Meters;
 use super::produce::Inflater;
 use crate::config::{Config, ListenerConfig};
 use crate::coordinator::Coordinator;
+use crate::fanout::Fanouts;
 use crate::group::Groups;
 use crate::metadata::{Image, Metadata, Topic, Whereabouts};
 use crate::net::Step;
@@ -30,6 +31,7 @@ pub struct Services {
     pub(super) groups: Arc<Coordinator<Groups>>,
     pub(super) realm: Arc<Realm>,
     pub(super) transactor: Arc<Transactor>,
+    pub(super) fanouts: Arc<Fanouts>,
     pub(super) fetch_sessions: Sessions,
     pub(super) waiting_room: WaitingRoom,
     pub(super) producer_ids: ProducerIds,
@@ -45,6 +47,7 @@ impl Services {
         groups: Arc<Coordinator<Groups>>,
         realm: Arc<Realm>,
         transactor: Arc<Transactor>,
+        fanouts: Arc<Fanouts>,
     ) -> Self {
         Self {
             config,
@@ -53,6 +56,7 @@ impl Services {
             groups,
             realm,
             transactor,
+            fanouts,
             fetch_sessions: Sessions::default(),
             waiting_room: WaitingRoom::default(),
             producer_ids: ProducerIds::default(),

@@ -8,6 +8,7 @@ use kafka_protocol::messages::{CreatePartitionsRequest, CreatePartitionsResponse
 use super::failure::{Failure, report};
 use super::wire::{distinct, instance_ids};
 use super::{Context, Handler};
+use crate::metadata::Custody;
 
 impl Handler for CreatePartitionsRequest {
     async fn handle(self, context: &Context) -> CreatePartitionsResponse {
@@ -31,8 +32,8 @@ async fn grow(
     dry_run: bool,
 ) -> Result<(), Failure> {
     let topic = context.topic(&asked.name)?;
-    if topic.mirror.is_some() {
-        let why = "the topic is a mirror, whose partitions follow its primary's";
+    if topic.custody != Custody::Writable {
+        let why = "another site takes the topic's records, and partitions are added there";
         return Err(Failure::new(ResponseError::PolicyViolation, why));
     }
     let explicit: Option<Vec<_>> = asked

@@ -39,10 +39,9 @@ impl Handler for DescribeConfigsRequest {
 
 fn settings(context: &Context, asked: &DescribeConfigsResource) -> Result<Vec<Setting>, Failure> {
     let resource = Resource::find(context, asked.resource_type, &asked.resource_name)?;
-    let mut settings = resource.settings(context)?;
-    if let Some(keys) = asked.configuration_keys.as_ref().filter(|keys| !keys.is_empty()) {
-        settings.retain(|setting| keys.iter().any(|key| key == setting.name));
-    }
+    let keys = asked.configuration_keys.as_deref().unwrap_or_default();
+    let mut settings = resource.settings(context, keys)?;
+    settings.retain(|setting| keys.is_empty() || keys.iter().any(|key| key == setting.name));
     Ok(settings)
 }
 

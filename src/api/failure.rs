@@ -77,7 +77,7 @@ impl From<PartitionError> for Failure {
             P::NotOwner | P::Log(LogError::Closed) => E::NotLeaderOrFollower,
             P::StaleEpoch => E::FencedLeaderEpoch,
             P::UnknownEpoch => E::UnknownLeaderEpoch,
-            P::ReadOnly { .. } | P::KeepsRecords => E::PolicyViolation,
+            P::Mirror { .. } | P::Sealed(_) | P::KeepsRecords => E::PolicyViolation,
             P::TooFewReplicas => E::NotEnoughReplicas,
             P::TooFewToCommit => E::NotEnoughReplicasAfterAppend,
             P::EndUnknown => E::OffsetNotAvailable,
@@ -136,7 +136,7 @@ impl From<MetadataError> for Failure {
             Refused::Replicas(_) => E::InvalidReplicationFactor,
             Refused::Assignment(_) => E::InvalidReplicaAssignment,
             Refused::Config(_) | Refused::GroupConfig(_) => E::InvalidConfig,
-            Refused::Limit(_) => E::PolicyViolation,
+            Refused::Limit(_) | Refused::Custody(_) => E::PolicyViolation,
             Refused::NoInstance(_) => E::BrokerIdNotRegistered,
             Refused::Fenced => E::RequestTimedOut,
         };

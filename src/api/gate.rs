@@ -4,6 +4,7 @@
 //! again. Only a request that belongs here reaches a handler that stores or reads anything.
 
 use std::ops::RangeInclusive;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use kafka_protocol::ResponseError;
@@ -18,7 +19,7 @@ use super::misdirected::Refusable;
 use super::session::Arrival;
 use super::table::Redirected;
 use super::{Handler, api_versions};
-use crate::net::{Budget, Step, Tags};
+use crate::net::{Budget, Dismissal, Step, Tags};
 use crate::router::{Destination, Introduction, Origin, Relay, Route, Router};
 use crate::types::{Address, InstanceId};
 
@@ -26,10 +27,12 @@ pub struct Gate {
     router: Arc<Router>,
     budget: Arc<Budget>,
     has_begun: bool,
-    /// Set if the connection says that another router has made it.
+    /// Set if the connection says that another router, or a link, has made it.
     introduction: Option<Introduction>,
     /// Filled by the request that has it decided, before which no later one starts.
     passage: Arc<OnceLock<Arc<Passage>>>,
+    /// Whether `local_target_filter` keeps it here, whatever becomes of a link.
+    is_local: Arc<AtomicBool>,
 }
 
 /// The way that a connection's requests take while its client id stays the same.
@@ -47,7 +50,16 @@ struct Passage {
 
 impl Gate {
     pub fn new(router: Arc<Router>, budget: Arc<Budget>) -> Self {
-        Self { router, budget, has_begun: false, introduction: None, passage: Arc::default() }
+        let (passage, is_local) = Default::default();
+        Self { router, budget, has_begun: false, introduction: None, passage, is_local }
+    }
+
+    /// Ends when the link that the connection follows leads elsewhere.
+    pub fn dismissal(&self) -> Option<Dismissal> {
+        let (mut turns, is_local) = (self.router.turns()?, self.is_local.clone());
+        Some(Box::pin(
+            async move { while turns.changed().await.is_ok() && is_local.load(Relaxed) {} },
+        ))
     }
 
     pub fn home(&self) -> Option<InstanceId> {
@@ -70,18 +82,27 @@ impl Gate {
         if let Some(passage) = self.passage.get().filter(holds) {
             return passage.pass(request);
         }
+        if self.router.is_retired() {
+            return Step::Dismiss;
+        }
         let claimed = match &self.introduction {
             Some(Introduction::Check) => return answer_check(request),
             Some(Introduction::Relay(origin)) => Some(origin.clone()),
-            None => None,
+            Some(Introduction::Link) if self.router.turns().is_some() => {
+                self.is_local.store(true, Relaxed);
+                return request.serve();
+            }
+            Some(Introduction::Link) | None => None,
         };
         self.passage = Arc::default();
         let (router, budget, decided) =
             (self.router.clone(), self.budget.clone(), self.passage.clone());
+        let is_local = self.is_local.clone();
         Step::Working(Box::pin(async move {
             let Some(passage) = Passage::find(router, budget, &caller, claimed).await else {
                 return Step::Reject;
             };
+            is_local.store(passage.route.is_local, Relaxed);
             decided.get_or_init(|| Arc::new(passage)).pass(request)
         }))
     }

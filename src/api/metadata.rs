@@ -111,6 +111,8 @@ async fn by_name(
     let mut creations = if creates { MAX_CREATED } else { 0 };
     let [_, create, create_any, _] = Guard::<MetadataRequest>::of(context).checks();
     let is_denied = |name: &str| !create_any.allows_cluster() && create.require(name).is_err();
+    let may_ask = |name: &str| create_any.allows_cluster() || create.allows(name);
+    let is_the_primarys = |name: &str| may_ask(name) && context.fanouts.claim(name);
     // The client's other topics must not wait for etcd once for each that is to be created.
     let mut store_is_away = context.metadata.image().out_of_touch;
     let (mut seen, mut answers) = (HashSet::new(), Vec::new());
@@ -124,7 +126,9 @@ async fn by_name(
             error = create.error();
         } else if check_topic_name(&name).is_err() {
             error = ResponseError::InvalidTopicException;
-        } else if creations > 0 && find().is_none() && !is_reserved(context, &name) {
+        } else if may_create && find().is_none() && is_the_primarys(&name) {
+            // A local topic would keep the link from mirroring the one that the primary may create.
+        } else if creations > 0 && find().is_none() && !is_internal_topic(&name) {
             creations -= 1;
             error = ResponseError::LeaderNotAvailable;
             if !store_is_away {
@@ -144,12 +148,6 @@ async fn by_name(
         }));
     }
     answers
-}
-
-/// A local topic would keep a link from mirroring the primary's of that name.
-fn is_reserved(context: &Context, name: &str) -> bool {
-    let mut links = context.config.fanouts.iter().flat_map(|fanout| &fanout.links);
-    is_internal_topic(name) || links.any(|link| link.selector.selects(name))
 }
 
 fn failed(error: ResponseError) -> MetadataResponseTopic {

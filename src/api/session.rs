@@ -13,7 +13,7 @@ use super::gate::Gate;
 use super::login::Login;
 use super::table::{Row, Start, TABLE};
 use crate::config::ListenerConfig;
-use crate::net::{Accepted, Session, Step};
+use crate::net::{Accepted, Dismissal, Session, Step};
 use crate::protocol::{DecodeError, decode};
 use crate::security::Principal;
 
@@ -154,5 +154,9 @@ impl Session for ClientSession {
 
     fn start(&mut self, frame: Bytes) -> Step {
         self.dispatch(frame).unwrap_or_else(Step::Close)
+    }
+
+    fn dismissal(&self) -> Option<Dismissal> {
+        self.gate.as_ref()?.dismissal()
     }
 }

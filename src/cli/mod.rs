@@ -4,7 +4,9 @@ mod client;
 mod credentials;
 mod group;
 mod kafka;
+mod link;
 mod output;
+mod reload;
 mod route;
 mod serve;
 mod site;
@@ -28,10 +30,14 @@ enum Command {
     Config(ConfigCommand),
     /// Show consumer groups
     Group(group::Flags),
+    /// Show, verify, promote or reverse a site's links
+    Link(link::Flags),
     /// Show or change a running site
     Site(site::Flags),
     /// Show where a running instance's routers would send a key, and change nothing
     Route(route::Flags),
+    /// Have a running instance read its config file again, and apply its fan-outs and routers
+    Reload(reload::Flags),
 }
 
 #[derive(Subcommand)]
@@ -45,8 +51,10 @@ pub fn main() -> ExitCode {
         Command::Serve(flags) => serve::run(flags),
         Command::Config(ConfigCommand::Check { file }) => check(&file),
         Command::Group(flags) => group::run(flags),
+        Command::Link(flags) => link::run(flags),
         Command::Site(flags) => site::run(flags),
         Command::Route(flags) => route::run(flags),
+        Command::Reload(flags) => reload::run(flags),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
@@ -61,6 +69,7 @@ pub fn main() -> ExitCode {
 fn check(file: &Path) -> anyhow::Result<()> {
     let config = Config::load(Some(file), &[])?;
     check_files(&config)?;
+    config.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
     let mut out = io::stdout().lock();
     writeln!(out, "The file is valid.")?;
     writeln!(out, "instance {}, data in {:?}", config.instance.id, config.instance.data_dir)?;

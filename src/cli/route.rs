@@ -68,6 +68,9 @@ pub fn summary(router: &RouterConfig) -> String {
         Some(PoolConfig::Remote(RemotePool { targets: Targets::Dns(host), .. })) => {
             format!("go to the addresses of {host}")
         }
+        Some(PoolConfig::Remote(RemotePool { targets: Targets::Link(link), .. })) => {
+            format!("go to the site that takes the writes of link {link}")
+        }
         Some(PoolConfig::Remote(RemotePool { targets: Targets::Static(targets), .. })) => {
             let addresses: Vec<_> = targets.iter().map(|it| it.address.to_string()).collect();
             format!("go to {}", addresses.join(","))

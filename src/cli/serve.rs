@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::{env, io};
 
-use crate::config::{Config, LogFormat, Override};
+use crate::config::{LogFormat, Override, Source};
 use crate::server;
 
 const DEFAULT_FILE: &str = "./sluicegate.toml";
@@ -31,12 +31,14 @@ pub fn run(mut flags: Flags) -> anyhow::Result<()> {
     let file = flags.config.take().or_else(default_file);
     let mut overrides = Override::from_environment(env::vars_os())?;
     overrides.extend(flags.into_overrides());
-    let config = Config::load(file.as_deref(), &overrides)?;
+    let source = Source { file, overrides };
+    let config = source.load()?;
     start_logging(config.log.format);
-    if let Some(file) = file {
+    if let Some(file) = &source.file {
         tracing::info!(?file, "read the config file");
     }
-    Ok(server::run(config)?)
+    config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    Ok(server::run(config, source)?)
 }
 
 /// A dangling link counts: starting without the settings that it stood for would be a surprise.

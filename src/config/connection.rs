@@ -3,18 +3,32 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::secret::either_form;
 use super::{ClientTls, Mechanism, Secret};
 
-#[derive(Clone, Debug, PartialEq)]
+/// The longest `connection_timeout` and `write_timeout`.
+const MAX_TIMEOUT: Duration = Duration::from_hours(1);
+
+/// Serde's form of it is the site's, which has no login and no TLS.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ConnectionConfig {
     pub client_id: String,
     /// None is anonymous.
+    #[serde(skip)]
     pub login: Option<LoginConfig>,
+    #[serde(skip)]
     pub tls: Option<ClientTls>,
     pub retry_delay: Duration,
     pub connection_timeout: Duration,
+    pub write_timeout: Duration,
     pub idle_timeout: Duration,
+    /// None leaves it to the system.
+    pub input_buffer_size: Option<u32>,
+    pub output_buffer_size: Option<u32>,
+    /// In bytes a second.
+    pub max_rate: Option<usize>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -51,6 +65,20 @@ impl LoginConfig {
 }
 
 impl ConnectionConfig {
+    /// Shortens the timeouts that are above an hour, and gives their keys.
+    pub(super) fn cap_timeouts(&mut self) -> impl Iterator<Item = &'static str> {
+        [
+            ("connection_timeout", &mut self.connection_timeout),
+            ("write_timeout", &mut self.write_timeout),
+        ]
+        .into_iter()
+        .filter(|(_, timeout)| **timeout > MAX_TIMEOUT)
+        .map(|(key, timeout)| {
+            *timeout = MAX_TIMEOUT;
+            key
+        })
+    }
+
     /// Whether the other side gives these connections rights of their own.
     pub fn has_credentials(&self) -> bool {
         self.login.is_some() || self.tls.as_ref().is_some_and(|tls| tls.cert.is_some())
@@ -65,7 +93,11 @@ impl Default for ConnectionConfig {
             tls: None,
             retry_delay: Duration::from_secs(1),
             connection_timeout: Duration::from_secs(2),
+            write_timeout: Duration::from_secs(2),
             idle_timeout: Duration::from_secs(30),
+            input_buffer_size: None,
+            output_buffer_size: None,
+            max_rate: None,
         }
     }
 }
@@ -90,7 +122,15 @@ macro_rules! with_connection_keys {
             #[serde(default, deserialize_with = "value::optional_period")]
             connection_timeout: Option<Duration>,
             #[serde(default, deserialize_with = "value::optional_period")]
+            write_timeout: Option<Duration>,
+            #[serde(default, deserialize_with = "value::optional_period")]
             idle_timeout: Option<Duration>,
+            #[serde(default, deserialize_with = "value::socket_buffer")]
+            input_buffer_size: Option<u32>,
+            #[serde(default, deserialize_with = "value::socket_buffer")]
+            output_buffer_size: Option<u32>,
+            #[serde(default, deserialize_with = "value::optional_size")]
+            max_rate: Option<usize>,
         }
 
         impl $name {
@@ -107,7 +147,11 @@ macro_rules! with_connection_keys {
                     client_id: self.client_id.take().unwrap_or(or.client_id),
                     retry_delay: self.retry_delay.take().unwrap_or(or.retry_delay),
                     connection_timeout: self.connection_timeout.take().unwrap_or(or.connection_timeout),
+                    write_timeout: self.write_timeout.take().unwrap_or(or.write_timeout),
                     idle_timeout: self.idle_timeout.take().unwrap_or(or.idle_timeout),
+                    input_buffer_size: self.input_buffer_size.take(),
+                    output_buffer_size: self.output_buffer_size.take(),
+                    max_rate: self.max_rate.take(),
                 })
             }
         }

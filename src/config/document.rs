@@ -1,6 +1,7 @@
 //! The settings as written, before they have types: the file's tree with the overrides laid over
 //! it. Every entry remembers where it came from, so that an error can say so.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use toml::Spanned;
@@ -52,6 +53,15 @@ impl<'a> Document<'a> {
         let source = Deserializer::from(Spanned::new(0..0, self.root.clone()));
         serde_path_to_error::deserialize(source)
             .map_err(|error| (error.path().to_string(), error.inner().message().to_owned()))
+    }
+
+    /// Every value, by its path.
+    pub fn texts(&self) -> BTreeMap<String, String> {
+        let mut texts = BTreeMap::new();
+        for (key, value) in &self.root {
+            collect(key.get_ref().to_string(), value.get_ref(), &mut texts);
+        }
+        texts
     }
 
     /// An error at `path`, such as `listener[0].bind`, or at the last part of it that was written.
@@ -208,6 +218,24 @@ fn set<'a>(
         }
         DeValue::Table(inner) => set(inner, rest, text, span),
         _ => Err(format!("`{name}` is not a section")),
+    }
+}
+
+/// The items of a list of single values are joined under one path.
+fn collect(path: String, value: &DeValue<'_>, texts: &mut BTreeMap<String, String>) {
+    match value {
+        DeValue::Table(table) => {
+            for (key, value) in table {
+                collect(format!("{path}.{}", key.get_ref()), value.get_ref(), texts);
+            }
+        }
+        DeValue::Array(items) => {
+            for (index, item) in items.iter().map(Spanned::get_ref).enumerate() {
+                let path = if item.is_table() { format!("{path}[{index}]") } else { path.clone() };
+                collect(path, item, texts);
+            }
+        }
+        single => *texts.entry(path).or_default() += &format!("{:?}", single.as_str()),
     }
 }
 

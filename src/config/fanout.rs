@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde::de::Error;
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::connection::with_connection_keys;
 use super::{ConnectionConfig, Pattern, TopicOverrides, value};
@@ -13,8 +13,8 @@ use crate::types::{Address, Selector, check_topic_name};
 const MAX_NOTICES: i64 = 1_000_000;
 const MAX_PREFIX: usize = 200;
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(try_from = "Written")]
+/// Serde's form of it is the one that the site stores. A file's is read by [`sections`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FanoutConfig {
     pub name: String,
     /// Never empty.
@@ -51,9 +51,15 @@ with_connection_keys! {
         delete_when_lost: bool,
         #[serde(default, deserialize_with = "value::optional_period")]
         poll_interval: Option<Duration>,
-        #[serde(default)]
+        #[serde(default, deserialize_with = "value::sections::<_, WrittenLink, _>")]
         link: Vec<LinkConfig>,
     }
+}
+
+pub(super) fn sections<'de, D: Deserializer<'de>>(
+    source: D,
+) -> Result<Vec<FanoutConfig>, D::Error> {
+    value::sections::<_, Written, _>(source)
 }
 
 impl TryFrom<Written> for FanoutConfig {
@@ -80,8 +86,7 @@ impl TryFrom<Written> for FanoutConfig {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(try_from = "WrittenLink")]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct LinkConfig {
     pub name: String,
     pub selector: Selector,

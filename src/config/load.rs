@@ -3,10 +3,11 @@
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::document::Document;
-use super::{Config, ConfigError, validate};
+use super::reload::Texts;
+use super::{Config, ConfigError, PoolConfig, validate};
 
 const VARIABLE_PREFIX: &str = "SLUICEGATE_";
 /// The largest config, secret or certificate file, in bytes.
@@ -20,6 +21,18 @@ pub struct Override {
     /// Such as `instance.data_dir`.
     pub key: String,
     pub value: String,
+}
+
+/// Where an instance's settings come from.
+pub struct Source {
+    pub file: Option<PathBuf>,
+    pub overrides: Vec<Override>,
+}
+
+impl Source {
+    pub fn load(&self) -> Result<Config, ConfigError> {
+        Config::load(self.file.as_deref(), &self.overrides)
+    }
 }
 
 impl Override {
@@ -67,7 +80,28 @@ impl Config {
         let mut config = document.typed()?;
         let checked = config.site.read_secret_files().and_then(|()| validate::check(&config));
         checked.map_err(|fault| document.error(&fault.path, &fault.problem))?;
+        let warn =
+            |path: String| document.error(&path, "it is above 1h, so 1h is used").to_string();
+        config.warnings = config.cap_timeouts().into_iter().map(warn).collect();
+        config.texts = Texts(document.texts());
         Ok(config)
+    }
+
+    /// Gives the paths of those that were too long.
+    fn cap_timeouts(&mut self) -> Vec<String> {
+        let mut paths = Vec::new();
+        for (index, router) in self.routers.iter_mut().enumerate() {
+            if let Some(PoolConfig::Remote(pool)) = &mut router.pool {
+                paths.extend(
+                    pool.connection.cap_timeouts().map(|it| format!("router[{index}].{it}")),
+                );
+            }
+        }
+        for (index, fanout) in self.fanouts.iter_mut().enumerate() {
+            paths
+                .extend(fanout.connection.cap_timeouts().map(|it| format!("fanout[{index}].{it}")));
+        }
+        paths
     }
 }
 

@@ -11,9 +11,11 @@ mod load;
 mod pattern;
 #[cfg(test)]
 mod reference;
+mod reload;
 mod router;
 #[cfg(test)]
 mod router_tests;
+mod rules;
 mod secret;
 mod security;
 #[cfg(test)]
@@ -34,12 +36,13 @@ pub use admin::AdminConfig;
 pub use connection::{ConnectionConfig, LoginConfig};
 pub use error::ConfigError;
 pub use fanout::{FanoutConfig, LinkConfig};
-pub use load::{Override, read_text};
+pub use load::{Override, Source, read_text};
 pub use pattern::Pattern;
 pub use router::{
     CacheConfig, KeyType, MAX_TARGETS, Policy, PoolConfig, Relayer, RemotePool, RouterConfig,
     Targets,
 };
+pub use rules::{Lack, Rules};
 pub use secret::Secret;
 pub use security::{KeySource, Mechanism, OAuthConfig, SecurityConfig};
 pub use settings::{
@@ -48,7 +51,5 @@ pub use settings::{
 };
 pub use site::{EtcdUrl, PeerConfig, SiteConfig};
 pub use tls::{ClientTls, PeerTls, ServerTls};
-pub use topic::{
-    Kind, Support, TOPIC_KEYS, TopicConfig, TopicConfigError, TopicKey, TopicOverrides,
-};
+pub use topic::{Kind, TOPIC_KEYS, TopicConfig, TopicConfigError, TopicKey, TopicOverrides};
 pub use transactions::TransactionsConfig;

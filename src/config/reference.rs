@@ -6,7 +6,8 @@ use std::fmt::Write;
 use std::{env, fs};
 
 use super::document::Document;
-use super::{Config, Override, Support, TOPIC_KEYS};
+use super::topic::Support;
+use super::{Config, Override, TOPIC_KEYS};
 use Absent::{Means, Required, Value};
 
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/configuration.md");
@@ -147,11 +148,12 @@ const SECTIONS: &[(&str, &[Key])] = &[
         ("key_filter", Means("the whole value"), "A regular expression. Its first match in the value is the key; with none, the key is `NULL`."),
         ("local_target_filter", Means("none"), "A regular expression. A key that it matches whole belongs here."),
         ("pool", Means("a key that is not local is refused"), "`static`, `dns` or `site`."),
+        ("follow_link", Means("none"), "In place of a pool: the name of a link, whose primary [gets the clients until promotion](routers.md#following-a-link)."),
         ("host", Means("none"), "For `dns`: a `HOST:PORT`, each of whose addresses is a target."),
         ("policy", Value("consistent_hash"), "Or `first_element`, `round_robin`, `least_connections`, `consistent_hash_modulo`."),
         ("modulo", Means("none"), "For `consistent_hash_modulo`: the key becomes a number below this."),
         ("trusted_relays", Means("none"), "A gateway's IP address or `User:NAME`, for each whose [word is taken](routers.md#gateways-that-name-each-other) for its clients' keys."),
-        ("check_period", Value("5s"), "How often each target is checked, and `host` looked up. From here on, the keys are for `static` and `dns`."),
+        ("check_period", Value("5s"), "How often each target is checked, and `host` looked up. From here on, the keys are for `static` and `dns`, and most of them for `follow_link` too."),
         ("quorum_size", Value("1"), "The policy picks only while this many targets are healthy."),
         ("quorum_timeout", Value("3s"), "How long a connection waits for that, or for the target that its key is pinned to."),
         ("local_target_enabled", Value("false"), "Whether this site is a target too, and the first."),
@@ -161,8 +163,12 @@ const SECTIONS: &[(&str, &[Key])] = &[
         ("password_file", Means("none"), "A file that holds it instead, and is read again when it changes."),
         ("sasl", Value("SCRAM-SHA-512"), "The mechanism, if there is a principal."),
         ("retry_delay", Value("1s"), "How soon a target that is down is checked again, if that is sooner than `check_period`."),
-        ("connection_timeout", Value("2s"), "The longest wait for a TCP connection."),
+        ("connection_timeout", Value("2s"), "The longest wait for a TCP connection and its TLS handshake; at most `1h`."),
+        ("write_timeout", Value("2s"), "The longest wait to write a connection's first request; at most `1h`."),
         ("idle_timeout", Value("30s"), "A target that owes an answer and is silent for this long has failed."),
+        ("input_buffer_size", Means("the system tunes it"), "The socket's receive buffer, from `1KiB` to `1GiB`."),
+        ("output_buffer_size", Means("the system tunes it"), "Its send buffer, likewise."),
+        ("max_rate", Means("no limit"), "The most bytes a second, sent and received together, over [all its connections](#connections-to-other-sites) from one instance."),
     ]),
     ("[router.tls]", DIALLING),
     ("[[router.targets]]", &[
@@ -189,8 +195,12 @@ const SECTIONS: &[(&str, &[Key])] = &[
         ("password_file", Means("none"), "A file that holds it instead, and is read again when it changes."),
         ("sasl", Value("SCRAM-SHA-512"), "The mechanism, if there is a principal."),
         ("retry_delay", Value("1s"), "The pause after a failure."),
-        ("connection_timeout", Value("2s"), "The longest wait for a TCP connection."),
+        ("connection_timeout", Value("2s"), "The longest wait for a TCP connection and its TLS handshake; at most `1h`."),
+        ("write_timeout", Value("2s"), "The longest wait to write a connection's first request; at most `1h`."),
         ("idle_timeout", Value("30s"), "A connection that owes an answer and is silent for this long is replaced."),
+        ("input_buffer_size", Means("the system tunes it"), "The socket's receive buffer, from `1KiB` to `1GiB`."),
+        ("output_buffer_size", Means("the system tunes it"), "Its send buffer, likewise."),
+        ("max_rate", Means("no limit"), "The most bytes a second, sent and received together, over [all its connections](#connections-to-other-sites) from one instance."),
     ]),
     ("[fanout.tls]", DIALLING),
     ("[[fanout.link]]", &[

@@ -16,7 +16,7 @@ use crate::types::Address;
 /// The most addresses in a static or DNS pool.
 pub const MAX_TARGETS: usize = 256;
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "Written")]
 pub struct RouterConfig {
     pub name: String,
@@ -32,7 +32,7 @@ pub struct RouterConfig {
 }
 
 /// Another gateway, whose word is taken for who its clients are.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
 pub enum Relayer {
     Address(IpAddr),
@@ -61,7 +61,7 @@ pub enum Policy {
     ConsistentHashModulo,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 #[expect(clippy::large_enum_variant, reason = "there is one for each router")]
 pub enum PoolConfig {
     /// This site's instances.
@@ -70,7 +70,7 @@ pub enum PoolConfig {
 }
 
 /// Other sites, or Apache Kafka.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct RemotePool {
     pub targets: Targets,
     pub check_period: Duration,
@@ -80,14 +80,16 @@ pub struct RemotePool {
     pub connection: ConnectionConfig,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Targets {
     /// Never empty, and with no address twice.
     Static(Vec<TargetConfig>),
     Dns(Address),
+    /// The primary of the link with this name, for as long as that takes the writes.
+    Link(String),
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, expecting = r#"a table such as { address = "127.0.0.1:9192" }"#)]
 pub struct TargetConfig {
     #[serde(deserialize_with = "reachable")]
@@ -95,7 +97,7 @@ pub struct TargetConfig {
     pub filter: Option<Pattern>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a table such as { persisted = true }")]
 pub struct CacheConfig {
     #[serde(deserialize_with = "value::boolean")]
@@ -113,6 +115,9 @@ enum PoolKind {
     Static,
     Dns,
     Site,
+    /// It is written as `follow_link`.
+    #[serde(skip)]
+    Link,
 }
 
 with_connection_keys! {
@@ -127,6 +132,8 @@ with_connection_keys! {
         local_target_filter: Option<Pattern>,
         #[serde(default, deserialize_with = "value::optional_word")]
         pool: Option<PoolKind>,
+        #[serde(default, deserialize_with = "value::optional_name")]
+        follow_link: Option<String>,
         targets: Option<Vec<TargetConfig>>,
         #[serde(default, deserialize_with = "host")]
         host: Option<Address>,
@@ -152,6 +159,13 @@ impl RouterConfig {
     pub fn remote_pool(&self) -> Option<&RemotePool> {
         match &self.pool {
             Some(PoolConfig::Remote(pool)) => Some(pool),
+            _ => None,
+        }
+    }
+
+    pub fn followed_link(&self) -> Option<&str> {
+        match &self.remote_pool()?.targets {
+            Targets::Link(link) => Some(link),
             _ => None,
         }
     }
@@ -184,6 +198,10 @@ impl TryFrom<Written> for RouterConfig {
     type Error = String;
 
     fn try_from(mut written: Written) -> Result<Self, String> {
+        if written.follow_link.is_some() {
+            written.refuse_picking()?;
+            written.pool = Some(PoolKind::Link);
+        }
         let policy = written.policy.unwrap_or_default();
         if (policy == Policy::ConsistentHashModulo) != written.modulo.is_some() {
             return Err(r#"`modulo` and policy = "consistent_hash_modulo" go together"#.into());
@@ -221,6 +239,7 @@ impl Written {
         let targets = match kind {
             PoolKind::Site => return Ok(PoolConfig::Site),
             PoolKind::Static => Targets::Static(self.targets.take().unwrap_or_default()),
+            PoolKind::Link => Targets::Link(self.follow_link.take().unwrap_or_default()),
             PoolKind::Dns => Targets::Dns(
                 self.host.take().ok_or(r#"a dns pool needs host = "gw.example.com:9092""#)?,
             ),
@@ -244,6 +263,23 @@ impl Written {
         Ok(PoolConfig::Remote(pool))
     }
 
+    fn refuse_picking(&self) -> Result<(), String> {
+        let keys = [
+            ("pool", self.pool.is_some()),
+            ("policy", self.policy.is_some()),
+            ("modulo", self.modulo.is_some()),
+            ("quorum_size", self.quorum_size.is_some()),
+            ("local_target_enabled", self.local_target_enabled.is_some()),
+            ("cache", self.cache.is_some()),
+        ];
+        match keys.into_iter().find(|(_, is_written)| *is_written) {
+            Some((key, _)) => {
+                Err(format!("`follow_link` alone decides where clients go; remove `{key}`"))
+            }
+            None => Ok(()),
+        }
+    }
+
     fn refuse_leftovers(&self) -> Result<(), String> {
         const REMOTE: &str = r#""static" or "dns""#;
         let keys = [
@@ -261,7 +297,11 @@ impl Written {
             ("tls", self.tls.is_some(), REMOTE),
             ("retry_delay", self.retry_delay.is_some(), REMOTE),
             ("connection_timeout", self.connection_timeout.is_some(), REMOTE),
+            ("write_timeout", self.write_timeout.is_some(), REMOTE),
             ("idle_timeout", self.idle_timeout.is_some(), REMOTE),
+            ("input_buffer_size", self.input_buffer_size.is_some(), REMOTE),
+            ("output_buffer_size", self.output_buffer_size.is_some(), REMOTE),
+            ("max_rate", self.max_rate.is_some(), REMOTE),
         ];
         match keys.into_iter().find(|(_, is_left, _)| *is_left) {
             Some((key, _, pools)) => Err(format!("`{key}` has a use only with pool = {pools}")),

@@ -124,3 +124,42 @@ fn a_trusted_relay_is_an_address_or_a_user() {
     );
     check("pool = 'site'\ntrusted_relays = ['::1']", "3: router[0]: `trusted_relays` has no use");
 }
+
+#[test]
+fn a_followed_link_must_exist_and_leaves_nothing_to_pick() {
+    let file = |keys: &str| {
+        let fanout = "[[fanout]]\nname = 'f'\nurl = 'a:1'\nlink = [{ name = 'l', filter = 'a' }]";
+        Config::parse(&format!(
+            "[[listener]]\nrouter = 'r'\n[[router]]\nname = 'r'\n{keys}\n{fanout}"
+        ))
+    };
+    let config = file("follow_link = 'l'\nlocal_target_filter = 'a'\nmax_rate = '1MB'").unwrap();
+    assert_eq!(config.routers[0].followed_link(), Some("l"));
+    for (keys, refusal) in [
+        ("follow_link = 'f'", r#"line 5: router[0].follow_link: no [[fanout.link]] is named "f""#),
+        ("follow_link = 'l'\npool = 'site'", "alone decides where clients go; remove `pool`"),
+        ("follow_link = 'l'\nquorum_size = 1", "remove `quorum_size`"),
+        ("follow_link = 'l'\nhost = 'a:1'", "`host` has a use only with"),
+        ("pool = 'link'", "unknown value `link`"),
+        ("pool = 'site'\nmax_rate = '1MB'", "`max_rate` has a use only with"),
+        ("follow_link = 'l'\ninput_buffer_size = 1023", "is not a size from 1KiB to 1GiB"),
+    ] {
+        let error = file(keys).unwrap_err().to_string();
+        assert!(error.contains(refusal), "{error}");
+    }
+}
+
+#[test]
+fn a_timeout_above_an_hour_becomes_one_with_a_warning() {
+    let config = Config::parse(
+        "[[listener]]\nrouter = 'r'\n[[router]]\nname = 'r'\nfollow_link = 'l'\nwrite_timeout = '61m'\n\
+         [[fanout]]\nname = 'f'\nurl = 'a:1'\nconnection_timeout = '2d'\nwrite_timeout = '1h'\n\
+         link = [{ name = 'l', filter = 'a' }]",
+    );
+    let Config { routers, fanouts, warnings, .. } = config.unwrap();
+    let relays = &routers[0].remote_pool().unwrap().connection;
+    let timeouts = [relays.write_timeout, fanouts[0].connection.connection_timeout];
+    assert_eq!(timeouts.map(|it| it.as_secs()), [3600; 2]);
+    let places = ["line 6: router[0].write_timeout", "line 10: fanout[0].connection_timeout"];
+    assert_eq!(warnings, places.map(|it| format!("config, {it}: it is above 1h, so 1h is used")));
+}

@@ -120,6 +120,12 @@ impl FromStr for Mechanism {
     }
 }
 
+impl serde::Serialize for Mechanism {
+    fn serialize<S: serde::Serializer>(&self, target: S) -> Result<S::Ok, S::Error> {
+        target.collect_str(self)
+    }
+}
+
 impl<'de> Deserialize<'de> for Mechanism {
     fn deserialize<D: Deserializer<'de>>(source: D) -> Result<Self, D::Error> {
         String::deserialize(source)?.parse().map_err(D::Error::custom)

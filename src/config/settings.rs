@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
+use super::reload::Texts;
 use super::transactions::TransactionsConfig;
 use super::{
     AdminConfig, FanoutConfig, Mechanism, PeerConfig, RouterConfig, SecurityConfig, ServerTls,
@@ -34,9 +35,14 @@ pub struct Config {
     pub flow: FlowConfig,
     #[serde(rename = "router")]
     pub routers: Vec<RouterConfig>,
-    #[serde(rename = "fanout")]
+    #[serde(rename = "fanout", deserialize_with = "super::fanout::sections")]
     pub fanouts: Vec<FanoutConfig>,
     pub log: LogConfig,
+    /// Where a value was not taken as it was written.
+    #[serde(skip)]
+    pub warnings: Vec<String>,
+    #[serde(skip)]
+    pub(super) texts: Texts,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -194,6 +200,8 @@ impl Default for Config {
             routers: Vec::new(),
             fanouts: Vec::new(),
             log: LogConfig::default(),
+            warnings: Vec::new(),
+            texts: Texts::default(),
         }
     }
 }

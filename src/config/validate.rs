@@ -43,8 +43,8 @@ pub fn check(config: &Config) -> Result<(), Fault> {
     peer(config)?;
     security(config)?;
     topic_configs("topics.config", &config.topics.config)?;
-    routers(config)?;
-    fanouts(config)
+    fanouts(config)?;
+    routers(config)
 }
 
 fn etcd(site: &SiteConfig) -> Result<(), Fault> {
@@ -188,7 +188,7 @@ fn topic_configs(path: &str, configs: &TopicOverrides) -> Result<(), Fault> {
     }
 }
 
-fn routers(config: &Config) -> Result<(), Fault> {
+pub fn routers(config: &Config) -> Result<(), Fault> {
     for (index, listener) in config.listeners.iter().enumerate() {
         let Some(name) = &listener.router else { continue };
         let problem = match config.routers.iter().find(|it| it.name == *name).map(|it| it.key_type)
@@ -210,6 +210,11 @@ fn routers(config: &Config) -> Result<(), Fault> {
             let problem =
                 "each instance of the site would give a key another target; use consistent_hash";
             return fault(format!("router[{index}].policy"), problem);
+        }
+        let mut links = config.fanouts.iter().flat_map(|fanout| &fanout.links);
+        if let Some(link) = router.followed_link().filter(|link| links.all(|it| it.name != *link)) {
+            let problem = format!("no [[fanout.link]] is named {link:?}");
+            return fault(format!("router[{index}].follow_link"), problem);
         }
         let path = format!("router[{index}].name");
         if !names.insert(name) {

@@ -2,6 +2,7 @@
 //! are read by the same rules.
 
 use std::fmt::Display;
+use std::marker::PhantomData;
 use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
@@ -96,6 +97,34 @@ pub fn size<'de, D: Deserializer<'de>>(source: D) -> Result<usize, D::Error> {
         let bytes = bytesize::ByteSize::from_str(text).ok()?.as_u64();
         (bytesize::KIB..=bytesize::TIB).contains(&bytes).then_some(bytes.try_into().ok()?)
     })
+}
+
+pub fn optional_size<'de, D: Deserializer<'de>>(source: D) -> Result<Option<usize>, D::Error> {
+    size(source).map(Some)
+}
+
+pub fn socket_buffer<'de, D: Deserializer<'de>>(source: D) -> Result<Option<u32>, D::Error> {
+    read(source, r#"a size from 1KiB to 1GiB, such as "8MiB""#, |text| {
+        let bytes = bytesize::ByteSize::from_str(text).ok()?.as_u64();
+        (bytesize::KIB..=bytesize::GIB).contains(&bytes).then_some(Some(bytes as u32))
+    })
+}
+
+/// Reads each of a list of sections as it is written, `W`, and makes a `T` of it. That leaves
+/// `T`'s own `Deserialize` for the form in which it is stored.
+pub fn sections<'de, D, W, T>(source: D) -> Result<Vec<T>, D::Error>
+where
+    D: Deserializer<'de>,
+    W: Deserialize<'de> + TryInto<T, Error: Display>,
+{
+    struct Section<W, T>(T, PhantomData<W>);
+
+    impl<'de, W: Deserialize<'de> + TryInto<T, Error: Display>, T> Deserialize<'de> for Section<W, T> {
+        fn deserialize<D: Deserializer<'de>>(source: D) -> Result<Self, D::Error> {
+            Ok(Self(W::deserialize(source)?.try_into().map_err(D::Error::custom)?, PhantomData))
+        }
+    }
+    Ok(Vec::<Section<W, T>>::deserialize(source)?.into_iter().map(|section| section.0).collect())
 }
 
 /// A name that can stand in a log line, a metric label and a command as it is.

@@ -146,6 +146,19 @@ impl<M: Machine> Coordinator<M> {
         results.filter(|result| !matches!(result, Err(CoordinatorError::NotOwner))).collect()
     }
 
+    /// Runs an operation on every shard that this instance owns. Gives those on which it held.
+    pub async fn run_all(
+        &self,
+        operation: impl Fn(&mut M, &mut Step<M>),
+    ) -> impl Iterator<Item = PartitionIndex> {
+        let (deadline, mut held) = (Instant::now() + LOAD_PATIENCE, Vec::new());
+        for shard in &self.shards {
+            held.push(shard.run(deadline, &operation).await);
+        }
+        let results = release_all(held).await.into_iter().zip(0..);
+        results.filter_map(|(result, index)| result.ok().map(|()| PartitionIndex(index)))
+    }
+
     /// Reads the shards that are loaded, without waiting. It may show what is not yet committed.
     pub fn glance_at_all<T>(&self, mut read: impl FnMut(&M, &Image) -> T) -> Vec<T> {
         self.shards.iter().filter_map(|shard| shard.glance(&mut read)).collect()

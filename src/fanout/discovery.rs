@@ -1,103 +1,78 @@
-//! Polls the primary for its topics, keeps a mirror of each selected one, and tells the fetchers
-//! which partitions are theirs.
+//! Keeps in touch with the primary, and polls it for the topics of the fan-out's links.
 
-use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
+use std::time::Instant;
 
-use tokio::sync::watch;
-use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use super::cursor::MOVE_PAUSE;
-use super::fetcher::{self, Assignment};
-use super::primary::{LEFT_OUT, Primary, PrimaryError, Source, Survey};
-use super::report::{FanoutState, LinkReport};
-use super::topic::SelectedTopic;
-use super::{Fanout, plan};
+use super::primary::{Primary, PrimaryError, Survey};
+use super::report::Report;
+use super::running::{Fanout, Link, Sighting};
+use super::selection::Selection;
+use super::status::{FanoutState, FanoutStatus};
+use crate::metadata::{Phase, Topic};
 use crate::types::{Address, ClusterId};
-
-/// The most topics whose configs one poll asks for. New ones come first, then the stalest.
-const DESCRIBED_PER_POLL: usize = 500;
 
 pub struct Discovery {
     fanout: Arc<Fanout>,
-    /// In the order of the config's links.
-    links: Vec<Arc<LinkReport>>,
-    state: FanoutState,
-    /// Whether the log's last word on the primary is a failure.
-    failing: bool,
-    connection: Option<Primary>,
-    /// The primary and its instances, as last seen.
-    known: Option<(ClusterId, Vec<Address>)>,
-    polls: u64,
-    topics: BTreeMap<String, SelectedTopic>,
-    fetchers: HashMap<Address, watch::Sender<Vec<Assignment>>>,
-    tasks: JoinSet<()>,
+    selections: Vec<Selection>,
+    connection: Option<(Address, Primary)>,
+    /// Set while the site that answers is not one to stay with: where in `url` to look next.
+    looking_at: Option<usize>,
 }
 
 impl Discovery {
     pub fn new(fanout: Arc<Fanout>) -> Self {
-        let links = fanout.config.links.iter().map(|link| Arc::new(LinkReport::new(&link.name)));
-        Self {
-            links: links.collect(),
-            fanout,
-            state: FanoutState::Connecting,
-            failing: false,
-            connection: None,
-            known: None,
-            polls: 0,
-            topics: BTreeMap::new(),
-            fetchers: HashMap::new(),
-            tasks: JoinSet::new(),
-        }
+        let selection = |link: &Arc<Link>| Selection::new(fanout.clone(), link.clone());
+        let selections = fanout.links.iter().map(selection).collect();
+        Self { fanout, selections, connection: None, looking_at: None }
     }
 
     pub async fn run(mut self) {
-        self.take_in(self.earlier_mirrors());
-        self.report();
+        let fanout = self.fanout.clone();
+        fanout.site.metadata.wait_for(|image| (!fanout.is_standing_by(image)).then_some(())).await;
         loop {
             let outcome = self.poll().await;
-            self.note(&outcome);
-            self.report();
-            if outcome.is_err() {
-                sleep(self.fanout.config.connection.retry_delay).await;
-            } else if self.topics.values().all(|it| it.described_in.is_some() || !it.is_listed()) {
+            let failed = outcome.is_err();
+            self.note(outcome);
+            self.selections.iter_mut().for_each(Selection::review);
+            if failed {
+                self.delete_if_lost().await;
+                sleep(fanout.config.connection.retry_delay).await;
+            } else if !self.selections.iter().any(Selection::has_undescribed) {
                 self.wait_for_next_poll().await;
             }
         }
     }
 
-    /// The sources of the mirrors that are here already, so that one that is gone is noticed.
-    fn earlier_mirrors(&self) -> Vec<Source> {
-        let image = self.fanout.metadata.image();
-        let sources = image.topics().filter_map(|topic| {
-            let mirror = topic.mirror.as_ref()?;
-            let link = self.fanout.config.links.iter().find(|link| link.name == mirror.link)?;
-            let (name, id) = (topic.name.to_string(), mirror.origin.topic);
-            link.selector.selects(&name).then_some(Source { name, id, owners: Vec::new() })
-        });
-        sources.collect()
-    }
-
-    async fn wait_for_next_poll(&self) {
-        let interval = self.fanout.config.poll_interval;
-        sleep(interval.min(MOVE_PAUSE)).await;
-        let rest = interval.saturating_sub(MOVE_PAUSE);
-        let _early_or_on_time = timeout(rest, self.fanout.stale.notified()).await;
+    /// What changes on this site meanwhile, such as an owner, needs no poll.
+    async fn wait_for_next_poll(&mut self) {
+        let (fanout, interval) = (self.fanout.clone(), self.fanout.config.poll_interval);
+        let mut changes = fanout.site.metadata.changes();
+        let follow = async {
+            loop {
+                sleep(MOVE_PAUSE).await;
+                tokio::select! {
+                    () = fanout.stale.notified() => return,
+                    _ = changes.changed() => self.selections.iter_mut().for_each(Selection::review),
+                }
+            }
+        };
+        let _early_or_on_time = timeout(interval, follow).await;
     }
 
     /// Fails, with each address's reason, only if no instance of the primary answers.
     async fn poll(&mut self) -> Result<(), String> {
-        self.polls += 1;
-        if let Some(primary) = self.connection.take()
-            && self.poll_over(primary, None).await.is_ok()
+        if let Some((address, primary)) = self.connection.take()
+            && self.poll_over(address, primary, None).await.is_ok()
         {
             return Ok(());
         }
         let mut failures = Vec::new();
         for (address, expected) in self.candidates() {
-            let outcome = match Primary::connect(&address, &self.fanout.client).await {
-                Ok(primary) => self.poll_over(primary, expected.as_ref()).await,
+            let outcome = match self.fanout.connect(&address).await {
+                Ok(primary) => self.poll_over(address.clone(), primary, expected).await,
                 Err(error) => Err(error),
             };
             match outcome {
@@ -111,123 +86,94 @@ impl Discovery {
     /// The `url` is taken at its word. An address that was only learnt may since have passed to
     /// another site, so it comes with the cluster id to expect.
     fn candidates(&self) -> Vec<(Address, Option<ClusterId>)> {
-        let url = &self.fanout.config.url;
-        let learnt = self.known.iter().flat_map(|(cluster, instances)| {
-            let others = instances.iter().filter(|address| !url.contains(address));
-            others.map(|address| (address.clone(), Some(cluster.clone())))
-        });
-        url.iter().map(|address| (address.clone(), None)).chain(learnt).collect()
+        let mut url = self.fanout.config.url.clone();
+        let first = self.looking_at.unwrap_or(0) % url.len();
+        url.rotate_left(first);
+        let mut candidates: Vec<_> = url.iter().map(|address| (address.clone(), None)).collect();
+        if let Some(Sighting { cluster, instances, .. }) = &*self.fanout.sighting.lock() {
+            let learnt = instances.iter().filter(|address| !url.contains(address));
+            candidates.extend(learnt.map(|address| (address.clone(), Some(cluster.clone()))));
+            if self.looking_at.is_none() {
+                // The `url` may name a second site too, which is only for when this one has gone.
+                candidates.sort_by_key(|(address, _)| !instances.contains(address));
+            }
+        }
+        candidates
     }
 
     async fn poll_over(
         &mut self,
+        address: Address,
         mut primary: Primary,
-        expected: Option<&ClusterId>,
+        expected: Option<ClusterId>,
     ) -> Result<(), PrimaryError> {
-        let links = &self.fanout.config.links;
+        self.selections.iter_mut().for_each(Selection::before_poll);
+        let links = &self.fanout.links;
         let Survey { cluster, instances, topics } =
-            primary.survey(|name| links.iter().any(|link| link.selector.selects(name))).await?;
-        if expected.is_some_and(|expected| *expected != cluster) {
+            primary.survey(|name| links.iter().any(|it| it.config.selector.selects(name))).await?;
+        if expected.is_some_and(|expected| expected != cluster) {
             return Err(PrimaryError::OtherSite);
+        } else if cluster == *self.fanout.site.metadata.image().cluster_id() {
+            return Err(PrimaryError::ThisSite);
         }
-        for link in links.iter().filter(|_| self.known.is_none()) {
-            if !topics.iter().any(|topic| link.selector.selects(&topic.name)) {
-                tracing::warn!("link {} selects none of the primary's topics so far", link.name);
-            }
+        for selection in &mut self.selections {
+            selection.poll(&mut primary, &cluster, &topics).await?;
         }
-        self.take_in(topics);
-        self.describe(&mut primary, &cluster).await?;
-        for topic in self.topics.values_mut() {
-            topic.keep_up(&self.fanout).await;
-        }
-        self.assign();
-        (self.connection, self.known) = (Some(primary), Some((cluster, instances)));
+        let url = &self.fanout.config.url;
+        let stays = url.len() == 1 || self.selections.iter().all(Selection::suits);
+        let next = url.iter().position(|it| *it == address).map_or(0, |place| place + 1);
+        self.looking_at = (!stays).then_some(next);
+        self.connection = stays.then_some((address.clone(), primary));
+        *self.fanout.sighting.lock() = Some(Sighting { address, cluster, instances });
         Ok(())
-    }
-
-    /// A topic that the primary no longer lists is remembered for as long as its mirror is here.
-    fn take_in(&mut self, sources: Vec<Source>) {
-        let mut sources: HashMap<_, _> =
-            sources.into_iter().map(|it| (it.name.clone(), it)).collect();
-        let image = self.fanout.metadata.image();
-        self.topics.retain(|name, topic| {
-            topic.on_survey(sources.remove(name));
-            let mirror = image.topic(name).and_then(|local| local.mirror.as_ref());
-            topic.is_listed() || mirror.is_some_and(|mirror| mirror.link == topic.link.name)
-        });
-        drop(image);
-        for (name, source) in sources {
-            let links = self.fanout.config.links.iter().zip(&self.links);
-            let mut selecting = links.filter(|(config, _)| config.selector.selects(&name));
-            let (_, link) = selecting.next().expect("only selected topics are taken in");
-            let rival = selecting.next().map(|(config, _)| config.name.clone());
-            self.topics.insert(name, SelectedTopic::new(source, link.clone(), rival));
-        }
-    }
-
-    async fn describe(
-        &mut self,
-        primary: &mut Primary,
-        on: &ClusterId,
-    ) -> Result<(), PrimaryError> {
-        let mut due: Vec<_> = self.topics.iter_mut().filter(|(_, it)| it.is_listed()).collect();
-        due.sort_by_key(|(_, topic)| topic.described_in);
-        due.truncate(DESCRIBED_PER_POLL);
-        if due.is_empty() {
-            return Ok(());
-        }
-        let names: Vec<_> = due.iter().map(|(name, _)| (*name).clone()).collect();
-        let mut answers = primary.describe(&names, &plan::described_keys()).await?;
-        for (name, topic) in due {
-            topic.described_in = Some(self.polls);
-            topic.on_described(on, answers.remove(name).unwrap_or(Err(LEFT_OUT)));
-        }
-        Ok(())
-    }
-
-    /// A fetcher that is left with nothing ends, as its channel closes.
-    fn assign(&mut self) {
-        let mut by_owner: HashMap<&Address, Vec<Assignment>> = HashMap::new();
-        for (owner, assignment) in self.topics.values().flat_map(SelectedTopic::assignments) {
-            by_owner.entry(owner).or_default().push(assignment);
-        }
-        self.fetchers.retain(|owner, _| by_owner.contains_key(owner));
-        while self.tasks.try_join_next().is_some() {}
-        for (owner, assignments) in by_owner {
-            let fetcher = self.fetchers.entry(owner.clone()).or_insert_with(|| {
-                let (sender, assigned) = watch::channel(Vec::new());
-                self.tasks.spawn(fetcher::run(self.fanout.clone(), owner.clone(), assigned));
-                sender
-            });
-            if *fetcher.borrow() != assignments {
-                fetcher.send_replace(assignments);
-            }
-        }
     }
 
     /// Logs only a change, however long it lasts.
-    fn note(&mut self, outcome: &Result<(), String>) {
-        let name = &self.fanout.config.name;
+    fn note(&self, outcome: Result<(), String>) {
+        let (name, mut contact) = (&self.fanout.config.name, self.fanout.contact.lock());
         match outcome {
-            Ok(()) if self.state != FanoutState::Live => tracing::info!("fan-out {name} is live"),
-            Err(why) if !self.failing => {
+            Ok(()) if contact.on_answer() => tracing::info!("fan-out {name} is live"),
+            Err(why) if contact.on_failure(why.clone(), Instant::now()) => {
                 tracing::warn!("fan-out {name} cannot reach its primary, and keeps trying: {why}");
             }
             _ => {}
         }
-        self.failing = outcome.is_err();
-        self.state = match (outcome, self.state) {
-            (Ok(()), _) => FanoutState::Live,
-            (Err(_), FanoutState::Connecting) => FanoutState::Connecting,
-            (Err(_), _) => FanoutState::Lost,
-        };
     }
 
-    fn report(&mut self) {
-        for link in &self.links {
-            let own = self.topics.values_mut().filter(|topic| Arc::ptr_eq(&topic.link, link));
-            link.publish(&own.filter_map(SelectedTopic::report).collect::<Vec<_>>());
+    /// One instance that is cut off deletes nothing: every other has to have lost the primary too.
+    async fn delete_if_lost(&self) {
+        let Fanout { site, config, links, .. } = &*self.fanout;
+        let mirrors = |link: &Arc<Link>| {
+            let diverged = link.diverged();
+            let image = site.metadata.image();
+            let is_paused = image.link_orders(link.name()).paused;
+            // One that has diverged may be the only copy of its records.
+            let is_copy = |it: &Arc<Topic>| {
+                !diverged.contains(&*it.name)
+                    && it.mirror().is_some_and(|it| it.diverged.is_empty())
+            };
+            link.mirrors(&image)
+                .into_iter()
+                .filter(|it| !is_paused && is_copy(it))
+                .collect::<Vec<_>>()
+        };
+        if !config.delete_when_lost || self.fanout.state(Instant::now()) != FanoutState::Lost {
+            return;
         }
-        self.state.publish(&self.fanout.config.name);
+        let doomed: Vec<_> = links.iter().flat_map(mirrors).collect();
+        let is_lost = |it: &FanoutStatus| it.name != config.name || it.state >= FanoutState::Lost;
+        let agrees = |(_, report): &(_, Option<Vec<_>>)| {
+            report.as_ref().is_some_and(|report| report.iter().all(is_lost))
+        };
+        if doomed.is_empty() || !site.ask_others(Report).await.iter().all(agrees) {
+            return;
+        }
+        for topic in doomed {
+            let why = format!("fan-out {} is lost, and has delete_when_lost", config.name);
+            let is_copy = |topic: &Topic| topic.phase() == Some(&Phase::Copying);
+            if let Err(error) = site.metadata.delete_if(topic.id, &why, is_copy).await {
+                return tracing::warn!("cannot delete the mirror {}: {error}", topic.name);
+            }
+        }
     }
 }

@@ -1,22 +1,35 @@
-//! Fetches from one instance of the primary, for every selected partition that it owns.
+//! Fetches from one instance of the primary, for every partition of one link's that it owns.
 //!
 //! An answer has limited room and is filled in the order asked, so a partition that was served
 //! goes to the back of the queue: a backlog on one cannot starve the others.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
-use super::Fanout;
-use super::cursor::{Extent, MOVE_PAUSE, Position};
-use super::feed::Feed;
-use super::primary::{Fetched, Primary, PrimaryError, SourcePartition};
+use super::cursor::{Doubt, Extent, MOVE_PAUSE, Position};
+use super::feed::{Feed, epoch_needed};
+use super::primary::{Edge, Fetched, Primary, PrimaryError, SourcePartition};
+use super::running::{Fanout, Link};
+use super::status::LinkState;
 use super::trouble::Trouble;
+use crate::config::FanoutConfig;
+use crate::metadata::Mirror;
 use crate::types::{Address, PartitionIndex, TopicId, blocking};
+
+/// The least and the most that one answer is asked to hold.
+const PORTIONS: (usize, usize) = (64 << 10, 16 << 20);
+/// On a slow line, portions are sized to take between these. Nothing is stored until one is whole.
+const PORTION_TIMES: (Duration, Duration) = (Duration::from_secs(2), Duration::from_secs(8));
+
+/// How long the primary may hold a fetch, and so the longest that a new partition waits its turn.
+pub fn long_poll(config: &FanoutConfig) -> Duration {
+    (config.poll_interval / 2).clamp(Duration::from_millis(100), Duration::from_secs(10))
+}
 
 /// A partition of the primary, and the mirror's partition that it feeds.
 #[derive(Clone)]
@@ -25,11 +38,16 @@ pub struct Assignment {
     pub feed: Arc<Feed>,
 }
 
+/// How much to ask for at once.
+pub struct Portion(usize);
+
 struct Fetcher {
     fanout: Arc<Fanout>,
+    link: Arc<Link>,
     address: Address,
     assigned: watch::Receiver<Vec<Assignment>>,
     queue: Vec<Assignment>,
+    portion: Portion,
     /// Whether the log's last word on this instance is a failure.
     failing: bool,
 }
@@ -37,11 +55,13 @@ struct Fetcher {
 /// Runs until the sender of `assigned` is dropped.
 pub async fn run(
     fanout: Arc<Fanout>,
+    link: Arc<Link>,
     address: Address,
     mut assigned: watch::Receiver<Vec<Assignment>>,
 ) {
     assigned.mark_changed();
-    let mut fetcher = Fetcher { fanout, address, assigned, queue: Vec::new(), failing: false };
+    let (queue, portion) = Default::default();
+    let mut fetcher = Fetcher { fanout, link, address, assigned, queue, portion, failing: false };
     while fetcher.refresh_queue() {
         if let Err(error) = fetcher.fetch_until_failure().await {
             fetcher.on_failure(&error);
@@ -81,7 +101,7 @@ impl Fetcher {
             let now = Instant::now();
             let due = self.queue.iter().filter_map(|it| Some((it, it.feed.next(now)?)));
             let due: Vec<_> = due.collect();
-            if due.is_empty() {
+            if due.is_empty() || self.is_paused() {
                 if timeout(MOVE_PAUSE, self.assigned.changed()).await.is_ok() {
                     self.assigned.mark_changed();
                 }
@@ -89,10 +109,11 @@ impl Fetcher {
             }
             let primary = match &mut primary {
                 Some(primary) => primary,
-                None => primary.insert(Primary::connect(&self.address, &self.fanout.client).await?),
+                None => primary.insert(self.fanout.connect(&self.address).await?),
             };
             let served = self.fetch(primary, &due).await?;
-            self.queue.sort_by_key(|assignment| served.contains(&assignment.key()));
+            self.portion.adapt(served.values().sum(), now.elapsed());
+            self.queue.sort_by_key(|assignment| served.contains_key(&assignment.key()));
             if std::mem::take(&mut self.failing) {
                 let (fanout, address) = (&self.fanout.config.name, self.address.to_string());
                 tracing::info!("fan-out {fanout}: fetching from {address:?} again");
@@ -101,77 +122,111 @@ impl Fetcher {
         Ok(())
     }
 
-    /// One fetch and all that follows from it. Returns the partitions that got batches.
+    /// One fetch and all that follows from it. Returns the bytes of the partitions that got any.
     async fn fetch(
         &self,
         primary: &mut Primary,
         due: &[(&Assignment, Position)],
-    ) -> Result<HashSet<(TopicId, PartitionIndex)>, PrimaryError> {
+    ) -> Result<HashMap<(TopicId, PartitionIndex), usize>, PrimaryError> {
         let wanted: Vec<_> = due.iter().map(|(it, position)| (&it.source, *position)).collect();
-        let (mut served, mut received, mut out_of_range) = (HashSet::new(), Vec::new(), Vec::new());
-        for (&(assignment, asked), fetched) in due.iter().zip(primary.fetch(&wanted).await?) {
+        let (mut served, mut received, mut out_of_range) = (HashMap::new(), Vec::new(), Vec::new());
+        let answers =
+            primary.fetch(&wanted, self.portion.bytes(), long_poll(&self.fanout.config)).await?;
+        if self.is_paused() {
+            return Ok(served);
+        }
+        for (&(assignment, asked), fetched) in due.iter().zip(answers) {
             let feed = &assignment.feed;
             match fetched {
                 Fetched::Batches(batches, extent) => {
-                    served.extend((!batches.is_empty()).then(|| assignment.key()));
-                    received.push((feed.clone(), batches, extent));
+                    served.extend((!batches.is_empty()).then(|| (assignment.key(), batches.len())));
+                    received.push((feed.clone(), asked, batches, extent));
                 }
                 Fetched::OutOfRange => out_of_range.push((assignment, asked)),
-                Fetched::Diverging => {
-                    feed.on_trouble(&Trouble::Truncated { mirror_end: asked.offset });
-                }
+                Fetched::Diverging { end } if end <= asked.offset => feed.on_doubt(Doubt::Shorter),
+                Fetched::Diverging { .. } => feed.on_doubt(Doubt::Different),
                 Fetched::Failed(error) => feed.on_error("Fetch", error),
             }
         }
         self.raise_epochs(&received).await;
         blocking(move || {
-            received.iter().for_each(|(feed, batches, extent)| feed.on_batches(batches, *extent));
+            for (feed, asked, batches, extent) in received {
+                feed.on_batches(asked, &batches, extent);
+            }
         })
         .await;
         let found = find_starts(primary, &out_of_range).await;
-        self.record_divergence(due).await;
+        self.record_gaps(due).await;
         found.map(|()| served)
     }
 
-    /// The primary may grow past a mirror's end again, and a restart would then not notice.
-    async fn record_divergence(&self, fetched: &[(&Assignment, Position)]) {
-        let mut diverged: HashMap<TopicId, Vec<&Feed>> = HashMap::new();
-        for feed in fetched.iter().map(|(it, _)| &it.feed).filter(|feed| feed.has_diverged()) {
-            diverged.entry(feed.partition.topic().id).or_default().push(feed);
-        }
-        for (topic, feeds) in diverged {
-            let indexes: Vec<_> = feeds.iter().map(|feed| feed.partition.index()).collect();
-            if let Err(error) = self.fanout.metadata.mark_diverged(topic, &indexes).await {
-                tracing::warn!("cannot record that topic {topic} has diverged: {error}");
+    /// A gap that cannot be stored now is tried again after the next fetch.
+    async fn record_gaps(&self, fetched: &[(&Assignment, Position)]) {
+        for feed in fetched.iter().map(|(it, _)| &it.feed).filter(|it| !it.gaps.lock().is_empty()) {
+            let (gaps, topic) = (feed.gaps.lock().clone(), feed.partition.topic());
+            let note = |mirror: &mut Mirror| gaps.iter().for_each(|gap| mirror.note_gap(gap));
+            if self.fanout.site.metadata.amend_mirror(topic.id, note).await.is_err() {
+                continue;
             }
-            feeds.iter().for_each(|feed| feed.announce_divergence());
+            feed.gaps.lock().retain(|gap| !gaps.contains(gap));
+            for gap in gaps {
+                tracing::warn!("link {}: {:?}: {gap}", self.link.name(), topic.name);
+            }
         }
     }
 
+    fn is_paused(&self) -> bool {
+        self.link.state(&self.fanout.site.metadata.image()) == LinkState::Paused
+    }
+
     /// One change to the metadata for each topic, however many of its partitions need it.
-    async fn raise_epochs(&self, received: &[(Arc<Feed>, Bytes, Extent)]) {
+    async fn raise_epochs(&self, received: &[(Arc<Feed>, Position, Bytes, Extent)]) {
         let mut floors: HashMap<TopicId, Vec<_>> = HashMap::new();
-        for (feed, batches, _) in received {
-            if let Some(epoch) = feed.epoch_needed(batches) {
+        for (feed, _, batches, _) in received {
+            if let Some(epoch) = epoch_needed(&feed.partition, batches) {
                 let (topic, index) = (feed.partition.topic().id, feed.partition.index());
                 floors.entry(topic).or_default().push((index, epoch));
             }
         }
         for (topic, floors) in floors {
             // If this fails, so does the append, and that is reported against the topic.
-            if let Err(error) = self.fanout.metadata.raise_epochs(topic, &floors).await {
+            if let Err(error) = self.fanout.site.metadata.raise_epochs(topic, &floors).await {
                 tracing::debug!("cannot raise the owner epochs of topic {topic}: {error}");
             }
         }
     }
 
     fn on_failure(&mut self, error: &PrimaryError) {
-        self.queue.iter().for_each(|it| it.feed.on_trouble(&Trouble::Unreachable));
+        let trouble =
+            Trouble::Unreachable { address: self.address.clone(), why: error.to_string() };
+        self.queue.iter().for_each(|it| it.feed.on_trouble(&trouble));
+        self.portion = Portion::default();
         self.fanout.stale.notify_one();
         if !std::mem::replace(&mut self.failing, true) {
             let (fanout, address) = (&self.fanout.config.name, self.address.to_string());
             tracing::warn!("fan-out {fanout}: cannot fetch from {address:?}: {error}");
         }
+    }
+}
+
+impl Default for Portion {
+    fn default() -> Self {
+        Self(PORTIONS.0)
+    }
+}
+
+impl Portion {
+    pub fn bytes(&self) -> usize {
+        self.0
+    }
+
+    pub fn adapt(&mut self, got: usize, took: Duration) {
+        let next = match took {
+            _ if took < PORTION_TIMES.0 && got >= self.0 / 2 => 4 * self.0,
+            _ if took > PORTION_TIMES.1 && got > 0 => self.0.min(got) / 2,
+            _ => self.0,
+        };
+        self.0 = next.clamp(PORTIONS.0, PORTIONS.1);
     }
 }
 
@@ -184,7 +239,8 @@ async fn find_starts(
         return Ok(());
     }
     let partitions: Vec<_> = out_of_range.iter().map(|(it, _)| &it.source).collect();
-    for ((assignment, asked), start) in out_of_range.iter().zip(primary.starts(&partitions).await?)
+    for ((assignment, asked), start) in
+        out_of_range.iter().zip(primary.edges(&partitions, Edge::Start).await?)
     {
         match start {
             Ok(start) => assignment.feed.on_out_of_range(*asked, start),

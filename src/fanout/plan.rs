@@ -1,129 +1,157 @@
 //! Decides what a link does about one topic of its primary. Pure.
 
+use super::description::{Description, Held};
 use super::trouble::Trouble;
-use crate::config::{Support, TOPIC_KEYS, TopicConfig, TopicConfigError, TopicOverrides};
-use crate::metadata::{Mirror, Origin};
+use crate::metadata::{Custody, Kinship, Phase, Topic};
 use crate::types::ClusterId;
 
-/// What a topic's configs on the primary say about its mirror.
-#[derive(Debug, PartialEq)]
-pub struct Description {
-    pub origin: Origin,
-    pub configs: TopicOverrides,
-    /// Values that this site does not accept. They are left out, and the mirror goes on.
-    pub refused: Vec<TopicConfigError>,
-}
-
-/// The topic of the same name on this site.
-#[derive(Clone, Copy)]
-pub struct Local<'a> {
-    pub mirror: Option<&'a Mirror>,
-    pub partitions: usize,
-    pub configs: &'a TopicOverrides,
-}
-
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Step {
-    /// Its origin is this site: the links form a cycle.
-    Skip,
+    /// This site writes it, or it is passing from one site to another.
+    Leave,
     Create,
-    Follow {
-        grow: bool,
-        configure: bool,
-    },
+    Follow,
+    /// Another site has been promoted since: drop what that lacks, and follow it.
+    Rewind,
+    /// This site has been promoted, and the primary still takes records.
+    SealPrimary,
+    /// The other way round.
+    SealHere,
 }
 
-/// How many replicas are enough is each site's own affair.
-fn copied_keys() -> impl Iterator<Item = &'static str> {
-    let honoured = TOPIC_KEYS.iter().filter(|key| key.support == Support::Honoured);
-    honoured.map(|key| key.name).filter(|name| *name != "min.insync.replicas")
+/// The link that decides.
+#[derive(Clone, Copy)]
+pub struct Planner<'a> {
+    pub here: &'a ClusterId,
+    pub link: &'a str,
+    pub takes_new_topics: bool,
 }
 
-/// The configs that a [`Description`] is made from.
-pub fn described_keys() -> Vec<&'static str> {
-    copied_keys().chain([Origin::CLUSTER_CONFIG, Origin::TOPIC_CONFIG]).collect()
-}
-
-impl Description {
-    /// `own` is the topic's origin unless it is a mirror itself.
-    pub fn new(own: Origin, described: &TopicOverrides) -> Self {
-        let origin = Origin::from_configs(described).unwrap_or(own);
-        let mut description = Self { origin, configs: TopicOverrides::new(), refused: Vec::new() };
-        for (name, value) in copied_keys().filter_map(|name| described.get_key_value(name)) {
-            let mut entry = TopicOverrides::from([(name.clone(), value.clone())]);
-            match TopicConfig::resolve(&[&entry]) {
-                Ok(_) => description.configs.append(&mut entry),
-                Err(error) => description.refused.push(error),
+impl Planner<'_> {
+    /// `local` is the topic that has the mirror's name here.
+    pub fn step(&self, theirs: &Description, local: Option<&Topic>) -> Result<Step, Trouble> {
+        // Where links form a cycle, a site meets copies of its own topics.
+        let is_foreign = theirs.lineage.writer() != self.here;
+        let Some(local) = local else {
+            return Ok(if is_foreign && self.takes_new_topics {
+                Step::Create
+            } else {
+                Step::Leave
+            });
+        };
+        let own = local.lineage_at(self.here);
+        let kinship = own.compare(&theirs.lineage);
+        let takes_records = theirs.held == Held::Writable;
+        match (&local.custody, kinship) {
+            (Custody::Mirror(it), _) if it.phase != Phase::Copying => Ok(Step::Leave),
+            (Custody::Mirror(it), _) if it.link != self.link => {
+                Err(Trouble::OtherLink(it.link.clone()))
             }
+            (Custody::Mirror(_), Kinship::Same) => Ok(Step::Follow),
+            (Custody::Mirror(_), Kinship::Behind(_)) => Ok(Step::Rewind),
+            (Custody::Mirror(_), Kinship::Ahead) => Err(Trouble::StalePrimary),
+            (Custody::Mirror(_), Kinship::Unrelated) => Err(Trouble::OtherOrigin),
+            (Custody::Mirror(_) | Custody::Sealed(_), Kinship::Apart) => Err(Trouble::OtherHistory),
+            (_, Kinship::Unrelated) if is_foreign => Err(Trouble::LocalTopic),
+            (_, Kinship::Ahead) if takes_records => Ok(Step::SealPrimary),
+            (Custody::Writable, Kinship::Behind(_)) => Ok(Step::SealHere),
+            (Custody::Writable, Kinship::Apart) if takes_records => Ok(Step::SealHere),
+            // The other may have been lost since, so it is not for this site to stop.
+            (Custody::Writable, Kinship::Apart) => {
+                Err(Trouble::Rival(theirs.lineage.writer().clone()))
+            }
+            (Custody::Writable, Kinship::Ahead) => match &theirs.held {
+                Held::Sealed(by) if by != self.here => Err(Trouble::Rival(by.clone())),
+                _ => Ok(Step::Leave),
+            },
+            // It was handed over whole, so following the other site sets nothing aside.
+            (Custody::Sealed(_), Kinship::Behind(news)) if news.iter().all(|it| it.drained) => {
+                Ok(Step::Rewind)
+            }
+            (Custody::Sealed(_), Kinship::Behind(_)) => Err(Trouble::Superseded),
+            _ => Ok(Step::Leave),
         }
-        description
-    }
-
-    /// `partitions` is how many the primary has.
-    pub fn step(
-        &self,
-        here: &ClusterId,
-        link: &str,
-        partitions: usize,
-        local: Option<Local>,
-    ) -> Result<Step, Trouble> {
-        if self.origin.cluster == *here {
-            return Ok(Step::Skip);
-        }
-        let Some(local) = local else { return Ok(Step::Create) };
-        let mirror = local.mirror.ok_or(Trouble::LocalTopic)?;
-        if mirror.link != link {
-            return Err(Trouble::OtherLink(mirror.link.clone()));
-        }
-        if mirror.origin != self.origin {
-            return Err(Trouble::OtherOrigin);
-        }
-        let differs = |(name, value)| local.configs.get::<String>(name) != Some(value);
-        let configure = self.configs.iter().any(differs);
-        Ok(Step::Follow { grow: local.partitions < partitions, configure })
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Arc;
+
     use super::*;
-    use crate::types::TopicId;
+    use crate::metadata::{Image, Lineage, Mirror, Primary};
+    use crate::types::{LeaderEpoch, TopicId};
 
-    fn origin() -> Origin {
-        Origin { cluster: ClusterId::random(), topic: TopicId::random() }
+    fn site(name: &str) -> ClusterId {
+        ClusterId(name.into())
     }
 
-    fn configs(entries: &[(&str, &str)]) -> TopicOverrides {
-        entries.iter().map(|&(name, value)| (name.into(), value.into())).collect()
+    fn promoted(lineage: &Lineage, at: &str, drained: bool) -> Lineage {
+        lineage.promoted(site(at), LeaderEpoch(0), drained, Vec::new())
+    }
+
+    fn mirror() -> Custody {
+        let primary = Primary { cluster: site("there"), url: String::new() };
+        Custody::Mirror(Box::new(Mirror::new("l", primary, Phase::Copying)))
+    }
+
+    fn step(
+        local: Option<(Custody, &Lineage)>,
+        held: Held,
+        theirs: &Lineage,
+    ) -> Result<Step, Trouble> {
+        let mut image = Image::with_racks(&["a"]);
+        image.put_topic("t", &[1]);
+        let local = local.map(|(custody, lineage)| {
+            let mut topic = Topic::clone(image.topic("t").unwrap());
+            (topic.custody, topic.lineage) = (custody, Some(Arc::new(lineage.clone())));
+            topic
+        });
+        let (configs, warnings) = Default::default();
+        let theirs = Description { lineage: Arc::new(theirs.clone()), held, configs, warnings };
+        let planner = Planner { here: &site("here"), link: "l", takes_new_topics: true };
+        planner.step(&theirs, local.as_ref())
     }
 
     #[test]
-    fn replication_settings_and_refused_values_are_not_copied() {
-        let described = configs(&[
-            ("retention.ms", "5"),
-            ("min.insync.replicas", "2"),
-            ("segment.bytes", "14"),
-        ]);
-        let description = Description::new(origin(), &described);
-        assert_eq!(description.configs, configs(&[("retention.ms", "5")]));
-        assert_eq!(description.refused.len(), 1);
+    fn a_topic_is_copied_unless_this_site_was_the_last_to_write_it() {
+        let ours = Lineage::new(site("here"), TopicId::random());
+        assert_eq!(step(None, Held::Mirror, &ours), Ok(Step::Leave));
+        assert_eq!(step(None, Held::Writable, &promoted(&ours, "there", false)), Ok(Step::Create));
     }
 
     #[test]
-    fn a_mirror_is_changed_only_where_it_differs() {
-        let description = Description::new(origin(), &configs(&[("retention.ms", "5")]));
-        let mirror = Mirror {
-            diverged: Default::default(),
-            link: "l".into(),
-            origin: description.origin.clone(),
+    fn a_mirror_follows_a_promotion_and_never_goes_back_behind_it() {
+        let old = Lineage::new(site("first"), TopicId::random());
+        let (new, rival) = (promoted(&old, "there", false), promoted(&old, "other", false));
+        let step = |own, theirs| step(Some((mirror(), own)), Held::Writable, theirs);
+        assert_eq!(step(&old, &new), Ok(Step::Rewind));
+        assert_eq!(step(&new, &new), Ok(Step::Follow));
+        assert_eq!(step(&new, &old), Err(Trouble::StalePrimary));
+        assert_eq!(step(&new, &rival), Err(Trouble::OtherHistory));
+    }
+
+    #[test]
+    fn of_two_sites_that_take_records_one_is_sealed() {
+        let old = Lineage::new(site("first"), TopicId::random());
+        let (ours, theirs) = (promoted(&old, "here", false), promoted(&old, "there", false));
+        let step = |own, held, theirs| step(Some((Custody::Writable, own)), held, theirs);
+        assert_eq!(step(&ours, Held::Writable, &old), Ok(Step::SealPrimary));
+        assert_eq!(step(&ours, Held::Sealed(site("here")), &old), Ok(Step::Leave));
+        assert_eq!(step(&old, Held::Writable, &theirs), Ok(Step::SealHere));
+        assert_eq!(step(&ours, Held::Writable, &theirs), Ok(Step::SealHere));
+        let rival = Err(Trouble::Rival(site("there")));
+        assert_eq!(step(&ours, Held::Mirror, &theirs), rival);
+        assert_eq!(step(&ours, Held::Sealed(site("there")), &old), rival);
+    }
+
+    #[test]
+    fn a_sealed_topic_becomes_a_mirror_unasked_only_if_it_was_drained() {
+        let ours = Lineage::new(site("here"), TopicId::random());
+        let step = |drained| {
+            let sealed = Some((Custody::Sealed(site("there")), &ours));
+            step(sealed, Held::Writable, &promoted(&ours, "there", drained))
         };
-        let step = |partitions, entries: &[_]| {
-            let local = Local { mirror: Some(&mirror), partitions, configs: &configs(entries) };
-            description.step(&ClusterId::random(), "l", 2, Some(local)).unwrap()
-        };
-        let same = [("retention.ms", "5"), ("min.insync.replicas", "2")];
-        assert_eq!(step(2, &same), Step::Follow { grow: false, configure: false });
-        assert_eq!(step(1, &same), Step::Follow { grow: true, configure: false });
-        assert_eq!(step(3, &[]), Step::Follow { grow: false, configure: true });
+        assert_eq!((step(true), step(false)), (Ok(Step::Rewind), Err(Trouble::Superseded)));
     }
 }

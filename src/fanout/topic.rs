@@ -2,232 +2,316 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Instant;
 
 use kafka_protocol::ResponseError;
+use uuid::Uuid;
 
-use super::Fanout;
+use super::cursor::Doubt;
+use super::description::{Description, Held};
+use super::failover::rewind;
 use super::feed::Feed;
 use super::fetcher::Assignment;
-use super::plan::{Description, Local, Step};
-use super::primary::{Source, SourcePartition};
-use super::report::LinkReport;
-use super::trouble::{TopicState, Trouble};
-use crate::config::TopicOverrides;
-use crate::metadata::{Layout, MetadataError, Mirror, NewTopic, Origin, Refused, Topic};
-use crate::types::{Address, ClusterId, LeaderEpoch, PartitionIndex, TopicId};
+use super::plan::Step;
+use super::primary::Source;
+use super::running::{Fanout, Link, Posted};
+use super::trouble::Trouble;
+use crate::metadata::{
+    Custody, Layout, Lineage, MetadataError, Mirror, NewTopic, Phase, Refused, Topic,
+};
+use crate::types::{Address, ClusterId, PartitionIndex, TopicId};
+
+/// A mirror is deleted with its source once this many polls in a row have been told that it is gone.
+const DELETION_POLLS: u32 = 2;
 
 pub struct SelectedTopic {
-    pub link: Arc<LinkReport>,
-    /// A second link that selects it.
-    rival: Option<String>,
-    source: Source,
+    fanout: Arc<Fanout>,
+    link: Arc<Link>,
+    /// Its name here.
+    pub name: String,
+    pub source: Source,
     /// Whether the last survey had it.
     listed: bool,
+    /// A second link that would write it.
+    rival: Option<String>,
     description: Option<Description>,
     describe_error: Option<ResponseError>,
     /// The poll that last asked for its configs.
     pub described_in: Option<u64>,
-    /// The mirror that `feeds` belong to.
-    mirror: Option<TopicId>,
+    unknown_for: u32,
+    /// The mirror that `feeds` belong to, and its latest promotion then.
+    attached: Option<(TopicId, Option<Uuid>)>,
     /// One for each partition that this instance owns. Another's owner copies that.
     feeds: BTreeMap<PartitionIndex, Arc<Feed>>,
-    /// What the last upkeep came to.
+    /// The feeds that the primary disagreed with before this poll began, so that its answers can
+    /// show a promotion as the cause.
+    suspects: Vec<(Arc<Feed>, Doubt)>,
+    /// Why the last upkeep could not change the metadata.
+    failure: Option<Trouble>,
     standing: Result<Step, Trouble>,
     logged: Option<Trouble>,
 }
 
 impl SelectedTopic {
-    pub fn new(source: Source, link: Arc<LinkReport>, rival: Option<String>) -> Self {
+    pub fn new(fanout: Arc<Fanout>, link: Arc<Link>, source: &str) -> Self {
         Self {
+            name: link.local_name(source),
+            fanout,
             link,
-            rival,
-            source,
-            listed: true,
+            source: Source { name: source.into(), id: TopicId(Uuid::nil()), owners: Vec::new() },
+            listed: false,
+            rival: None,
             description: None,
             describe_error: None,
             described_in: None,
-            mirror: None,
+            unknown_for: 0,
+            attached: None,
             feeds: BTreeMap::new(),
-            standing: Ok(Step::Skip),
+            suspects: Vec::new(),
+            failure: None,
+            standing: Ok(Step::Leave),
             logged: None,
         }
     }
 
-    pub fn is_listed(&self) -> bool {
-        self.listed
+    pub fn before_poll(&mut self) {
+        self.suspects =
+            self.feeds.values().filter_map(|it| Some((it.clone(), it.doubt()?))).collect();
     }
 
     /// Takes what a survey says of it, which may be nothing.
-    pub fn on_survey(&mut self, source: Option<Source>) {
-        self.listed = source.is_some();
+    pub fn on_survey(&mut self, source: Option<&Source>, rival: Option<String>) {
+        (self.listed, self.rival) = (source.is_some(), rival);
         let Some(source) = source else { return };
         if source.id != self.source.id {
             (self.description, self.describe_error, self.described_in) = (None, None, None);
+            self.feeds.clear();
+            self.suspects.clear();
         }
-        self.source = source;
+        self.source.clone_from(source);
+    }
+
+    /// A list leaves out what may not be described, so only asking shows that a topic is deleted.
+    pub fn needs_describing(&self) -> bool {
+        self.listed || self.link.config.delete_with_source
+    }
+
+    pub fn lineage(&self) -> Option<Arc<Lineage>> {
+        self.description.as_ref().map(|it| it.lineage.clone())
     }
 
     /// After an error the last description stands, and the mirror goes on under it.
-    pub fn on_described(&mut self, on: &ClusterId, answer: Result<TopicOverrides, ResponseError>) {
-        self.describe_error = answer.as_ref().err().copied();
-        let Ok(configs) = answer else { return };
-        let new = Description::new(Origin { cluster: on.clone(), topic: self.source.id }, &configs);
-        let known = self.description.as_ref().map_or(&[][..], |old| &old.refused);
-        for error in new.refused.iter().filter(|error| !known.contains(error)) {
-            let (link, name) = (&self.link.name, &self.source.name);
-            tracing::warn!("link {link}: a config of {name:?} is not copied: {error}");
+    pub fn on_described(&mut self, poll: u64, answer: Result<Description, ResponseError>) {
+        (self.described_in, self.describe_error) = (Some(poll), answer.as_ref().err().copied());
+        let is_unknown = self.describe_error == Some(ResponseError::UnknownTopicOrPartition);
+        self.unknown_for =
+            if is_unknown && !self.listed { self.unknown_for.saturating_add(1) } else { 0 };
+        let Some(new) = answer.ok().filter(|_| self.listed) else { return };
+        let known = self.description.as_ref().map_or(&[][..], |old| &old.warnings);
+        for warning in new.warnings.iter().filter(|it| !known.contains(it)) {
+            tracing::warn!("link {}: {:?}: {warning}", self.link.name(), self.name);
         }
         self.description = Some(new);
     }
 
-    /// Makes or changes the mirror, so that it has the primary's partitions and configs.
-    pub async fn keep_up(&mut self, fanout: &Arc<Fanout>) {
-        let local = fanout.metadata.image().topic(&self.source.name).cloned();
-        self.standing = self.step(fanout, local.as_deref());
-        let (Ok(step), Some(description)) = (&self.standing, &self.description) else { return };
-        let outcome = match (step, &local) {
-            (Step::Create, _) => self.create(fanout, description).await,
-            (&Step::Follow { grow, configure }, Some(local)) => {
-                let configs = configure.then_some(&description.configs);
-                self.follow(fanout, local.id, grow, configs).await.map(|()| local.id)
-            }
-            _ => return,
-        };
-        match outcome {
-            Ok(id) => self.attach(fanout, id),
-            // Another instance has made the same change.
-            Err(MetadataError::Refused(Refused::Exists | Refused::Partitions(_))) => {}
-            Err(error) => self.standing = Err(Trouble::storage(error)),
-        }
+    fn local(&self) -> Option<Arc<Topic>> {
+        self.fanout.site.metadata.image().topic(&self.name).cloned()
     }
 
-    fn step(&self, fanout: &Fanout, local: Option<&Topic>) -> Result<Step, Trouble> {
+    fn step(&self, local: Option<&Topic>) -> Result<Step, Trouble> {
         if !self.listed {
             return Err(Trouble::Gone);
-        }
-        if let Some(rival) = &self.rival {
+        } else if let Some(rival) = &self.rival {
             return Err(Trouble::TwoLinks(rival.clone()));
         }
         let Some(description) = &self.description else {
-            return self.describe_trouble().map_or(Ok(Step::Skip), Err);
+            return self.describe_trouble().map_or(Ok(Step::Leave), Err);
         };
         if self.source.owners.is_empty() {
             return Err(Trouble::NoOwner);
         }
-        let local = local.map(|topic| Local {
-            mirror: topic.mirror.as_ref(),
-            partitions: topic.partitions.len(),
-            configs: &topic.overrides,
-        });
-        let image = fanout.metadata.image();
-        description.step(image.cluster_id(), &self.link.name, self.source.owners.len(), local)
+        let image = self.fanout.site.metadata.image();
+        self.link.planner(&image).step(description, local)
     }
 
-    async fn create(&self, fanout: &Fanout, from: &Description) -> Result<TopicId, MetadataError> {
+    /// Acts on what the site `primary` has just said. Says whether that has to be sealed.
+    pub async fn keep_up(&mut self, primary: &ClusterId, is_paused: bool) -> bool {
+        let local = self.local();
+        let (step, metadata) = (self.step(local.as_deref()), &self.fanout.site.metadata);
+        let fresh = self.description.as_ref().filter(|_| self.describe_error.is_none());
+        let outcome = match (step, fresh, local) {
+            (Ok(Step::SealPrimary), Some(_), _) => return true,
+            (Ok(Step::SealHere), Some(theirs), Some(local)) => {
+                metadata.seal(local.id, Some(theirs.lineage.writer().clone()), false).await
+            }
+            _ if is_paused => Ok(()),
+            (Ok(Step::Create), Some(theirs), _) => self.create(primary, theirs).await,
+            (Ok(Step::Follow), Some(theirs), Some(local)) => {
+                self.follow(primary, theirs, &local).await
+            }
+            (Ok(Step::Rewind), Some(theirs), Some(local)) => {
+                let (primary, to) = (self.fanout.primary(primary), Some(theirs.lineage.clone()));
+                rewind::begin(metadata, &self.link, &local, primary, to).await
+            }
+            (Err(Trouble::Gone), _, Some(local)) if self.unknown_for >= DELETION_POLLS => {
+                // Another site at the `url`, or the same one with an empty disk, has deleted nothing.
+                let is_its =
+                    |it: &Mirror| it.primary.cluster == *primary && it.phase == Phase::Copying;
+                let due = |topic: &Topic| self.link.mirror(topic).is_some_and(is_its);
+                metadata.delete_if(local.id, "its primary has deleted it", due).await
+            }
+            _ => Ok(()),
+        };
+        self.failure = match outcome {
+            // Another instance has made the same change.
+            Err(MetadataError::Refused(Refused::Exists | Refused::Partitions(_))) => None,
+            outcome => outcome.err().map(Trouble::storage),
+        };
+        false
+    }
+
+    async fn create(&self, primary: &ClusterId, from: &Description) -> Result<(), MetadataError> {
+        let mirror = Mirror {
+            own_retention: self.link.keeps_own_retention(),
+            ..Mirror::new(self.link.name(), self.fanout.primary(primary), Phase::Copying)
+        };
         let new = NewTopic {
-            name: self.source.name.clone(),
             layout: Layout::Counts { partitions: Some(self.partition_count()), replicas: None },
             overrides: from.configs.clone(),
-            anchor: None,
-            mirror: Some(Mirror {
-                link: self.link.name.clone(),
-                origin: from.origin.clone(),
-                diverged: Default::default(),
-            }),
+            custody: Custody::Mirror(Box::new(mirror)),
+            lineage: Some(from.lineage.clone()),
+            ..NewTopic::named(&self.name)
         };
-        Ok(fanout.metadata.create_topic(&new, false).await?.id)
+        self.fanout.site.metadata.create_topic(&new, false).await.map(drop)
     }
 
+    /// Gives the mirror the primary's partitions and configs, and settles its feeds' doubts.
     async fn follow(
         &self,
-        fanout: &Fanout,
-        mirror: TopicId,
-        grow: bool,
-        configs: Option<&TopicOverrides>,
+        primary: &ClusterId,
+        theirs: &Description,
+        local: &Topic,
     ) -> Result<(), MetadataError> {
-        if grow {
-            fanout.metadata.add_partitions(mirror, self.partition_count(), None, false).await?;
+        let metadata = &self.fanout.site.metadata;
+        let is_lost = |doubt| doubt == Doubt::Different || theirs.held != Held::Mirror;
+        let (lost, waiting): (Vec<_>, Vec<_>) = self.suspects.iter().partition(|it| is_lost(it.1));
+        waiting.iter().for_each(|(feed, _)| feed.forgive());
+        // Instances may be polling different sites of one `url`.
+        let is_controller = metadata.image().controller() == Some(metadata.here());
+        let amend = |mirror: &mut Mirror| {
+            mirror.own_retention = self.link.keeps_own_retention();
+            if mirror.phase == Phase::Copying {
+                let current =
+                    lost.iter().filter(|_| self.attached == Some((local.id, local.head())));
+                mirror.diverged.extend(current.map(|(feed, _)| feed.partition.index()));
+            }
+            if is_controller {
+                mirror.primary = self.fanout.primary(primary);
+            }
+        };
+        let mut wanted = local.mirror().cloned();
+        wanted.iter_mut().for_each(&amend);
+        if wanted.as_ref() != local.mirror() {
+            metadata.amend_mirror(local.id, amend).await?;
         }
-        let Some(configs) = configs else { return Ok(()) };
-        let merged =
-            |old: &Topic| old.overrides.clone().into_iter().chain(configs.clone()).collect();
-        fanout.metadata.configure(mirror, false, merged).await
+        if local.partitions.len() < self.source.owners.len() {
+            metadata.add_partitions(local.id, self.partition_count(), None, false).await?;
+        }
+        if theirs.configs.iter().any(|(name, value)| local.overrides.get(name) != Some(value)) {
+            let merged =
+                |old: &Topic| old.overrides.clone().into_iter().chain(theirs.configs.clone());
+            metadata.configure(local.id, false, |old| merged(old).collect()).await?;
+        }
+        Ok(())
     }
 
     fn partition_count(&self) -> i32 {
         self.source.owners.len().try_into().unwrap_or(i32::MAX)
     }
 
-    fn attach(&mut self, fanout: &Arc<Fanout>, mirror: TopicId) {
-        if self.mirror.replace(mirror) != Some(mirror) {
+    /// Keeps a feed for each partition that this instance is to copy, and says how the topic stands.
+    pub fn review(&mut self) -> Posted {
+        let local = self.local();
+        self.standing = self.step(local.as_deref());
+        let copied = local.as_deref().filter(|it| it.phase() == Some(&Phase::Copying));
+        let attached = copied.map(|it| (it.id, it.head()));
+        if std::mem::replace(&mut self.attached, attached) != attached {
             self.feeds.clear();
         }
-        let Some(hosted) = fanout.partitions.topic_by_id(mirror) else { return };
-        for partition in &hosted.partitions {
-            let owned = *partition.ownership().borrow();
-            let Some(epoch) = owned else {
-                self.feeds.remove(&partition.index());
+        let is_followed = self.standing == Ok(Step::Follow);
+        if let Some(topic) = copied.filter(|_| is_followed) {
+            self.attach(topic);
+        }
+        let ownerless = is_followed && self.source.owners.iter().any(Option::is_none);
+        let trouble = (self.standing.clone().err().or(self.failure.clone()))
+            .or(self.describe_trouble().filter(|_| is_followed))
+            .or(ownerless.then_some(Trouble::NoOwner));
+        let diverged = copied.and_then(|it| it.mirror()?.diverged.first().copied());
+        self.log(diverged.map(Trouble::Diverged).or(trouble.clone()));
+        let warnings = self.description.as_ref().map_or(Vec::new(), |it| it.warnings.clone());
+        Posted { is_followed, trouble, warnings, feeds: self.feeds.values().cloned().collect() }
+    }
+
+    fn attach(&mut self, topic: &Topic) {
+        let hosted = self.fanout.site.partitions.topic_by_id(topic.id);
+        for partition in hosted.iter().flat_map(|it| &it.partitions) {
+            let index = partition.index();
+            let has_diverged = topic.mirror().is_some_and(|it| it.diverged.contains(&index));
+            if has_diverged || partition.ownership().borrow().is_none() {
+                self.feeds.remove(&index);
                 continue;
-            };
-            // Every restart and election takes a new epoch, so in the first it was just made.
-            let feed = || Feed::new(fanout, &self.link, partition, epoch == LeaderEpoch(0));
-            self.feeds.entry(partition.index()).or_insert_with(feed);
-        }
-    }
-
-    fn is_followed(&self) -> bool {
-        matches!(self.standing, Ok(Step::Create | Step::Follow { .. }))
-    }
-
-    /// What to fetch, and from where.
-    pub fn assignments(&self) -> impl Iterator<Item = (&Address, Assignment)> {
-        self.feeds.iter().filter(|_| self.is_followed()).filter_map(|(&index, feed)| {
-            let owner = self.source.owners.get(index.0 as usize)?.as_ref()?;
-            let source = SourcePartition {
-                name: self.source.name.clone(),
-                topic: self.source.id,
-                index,
-                owner_epoch: owner.epoch,
-            };
-            Some((&owner.address, Assignment { source, feed: feed.clone() }))
-        })
-    }
-
-    /// Logs a change of trouble, and returns the state and the lag. A skipped topic has neither.
-    pub fn report(&mut self) -> Option<(TopicState, f64)> {
-        if self.standing == Ok(Step::Skip) {
-            return None;
-        }
-        let (trouble, lag) = self.status();
-        let state = trouble.as_ref().map_or(TopicState::Mirroring, Trouble::state);
-        // The fetcher speaks once for all that it cannot reach, and a feed for its own partition.
-        let spoken_for = matches!(trouble, Some(Trouble::Unreachable | Trouble::Truncated { .. }));
-        if !spoken_for && trouble != self.logged {
-            let (link, name) = (&self.link.name, &self.source.name);
-            match &trouble {
-                Some(why) => tracing::warn!("link {link}: {name:?} is not being copied: {why}"),
-                None => tracing::info!("link {link}: {name:?} is being copied again"),
             }
-            self.logged = trouble;
+            let feed = || Arc::new(Feed::new(&self.fanout, &self.link, partition, topic.head()));
+            self.feeds.entry(index).or_insert_with(feed);
         }
-        Some((state, lag))
     }
 
-    /// The worst trouble, and the lag.
-    fn status(&self) -> (Option<Trouble>, f64) {
-        if let Err(trouble) = &self.standing {
-            return (Some(trouble.clone()), 0.0);
+    /// Logs a change of trouble. The fetcher speaks once for all that it cannot reach.
+    fn log(&mut self, own: Option<Trouble>) {
+        let now = Instant::now();
+        let trouble = own.or_else(|| self.feeds.values().find_map(|feed| feed.status(now).0));
+        let is_doubt = self.feeds.values().any(|feed| feed.doubt().is_some());
+        if trouble == self.logged
+            || is_doubt
+            || matches!(trouble, Some(Trouble::Unreachable { .. }))
+        {
+            return;
         }
-        let ownerless = self.source.owners.iter().any(Option::is_none).then_some(Trouble::NoOwner);
-        let (mut troubles, mut lag) = (Vec::from_iter(self.describe_trouble().or(ownerless)), 0.0);
-        for (trouble, behind) in self.feeds.values().map(|feed| feed.status()) {
-            troubles.extend(trouble);
-            lag += behind as f64;
+        let (link, name) = (self.link.name(), &self.name);
+        match &trouble {
+            Some(why) => tracing::warn!("link {link}: {name:?} is not being copied: {why}"),
+            None => tracing::info!("link {link}: {name:?} is in order again"),
         }
-        (troubles.into_iter().max_by_key(Trouble::state), lag)
+        self.logged = trouble;
     }
 
     fn describe_trouble(&self) -> Option<Trouble> {
         self.describe_error.map(|error| Trouble::Refused { request: "DescribeConfigs", error })
+    }
+
+    /// What to fetch, and from where.
+    pub fn assignments(&self) -> impl Iterator<Item = (&Address, Assignment)> {
+        let feeds = self.feeds.iter().filter(|_| self.standing == Ok(Step::Follow));
+        feeds.filter_map(|(&index, feed)| {
+            let (owner, source) = self.source.partition(index)?;
+            Some((owner, Assignment { source, feed: feed.clone() }))
+        })
+    }
+
+    /// Whether its mirror can be copied from the site that was polled. None if it has no mirror.
+    pub fn suits(&self) -> Option<bool> {
+        let local = self.local().filter(|it| self.link.mirror(it).is_some())?;
+        Some(!matches!(self.step(Some(&local)), Err(Trouble::Gone | Trouble::OtherOrigin)))
+    }
+
+    /// Whether a third site has taken it over from the one that was polled.
+    pub fn has_moved_on(&self) -> bool {
+        let (local, held) = (self.local(), self.description.as_ref().map(|it| &it.held));
+        match (self.step(local.as_deref()), held) {
+            (Ok(Step::Follow), Some(Held::Sealed(by))) => {
+                by != self.fanout.site.metadata.image().cluster_id()
+            }
+            (step, _) => step == Err(Trouble::StalePrimary),
+        }
     }
 }

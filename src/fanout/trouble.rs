@@ -2,9 +2,10 @@
 
 use kafka_protocol::ResponseError;
 
-use crate::types::Offset;
+use super::status::TopicState;
+use crate::types::{Address, ClusterId, PartitionIndex};
 
-/// Its text goes to the log, once.
+/// Its text goes to the status, and once to the log.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Trouble {
     #[error("a local topic has this name; delete it, or leave it out of the link")]
@@ -14,18 +15,33 @@ pub enum Trouble {
     #[error("it is a mirror of link {0}; leave it out of this one, or delete the mirror")]
     OtherLink(String),
     #[error(
-        "the primary's topic has another origin than the mirror; delete the mirror to copy afresh"
+        "it has been promoted elsewhere, and is read-only here; `link reverse` follows that site"
+    )]
+    Superseded,
+    #[error("the site {:?} has taken it over too, and may take records; link to that site", .0.0)]
+    Rival(ClusterId),
+    #[error(
+        "the primary's topic has another origin than the mirror; `link reset` copies it afresh"
     )]
     OtherOrigin,
-    #[error(
-        "the primary was truncated below the mirror's end, {mirror_end}; delete the mirror to \
-         copy afresh"
-    )]
-    Truncated { mirror_end: Offset },
+    #[error("it and the primary's topic were promoted apart; `link reset` copies it afresh")]
+    OtherHistory,
+    #[error("the primary has lost records of partition {0}; `link reset` copies the topic afresh")]
+    Diverged(PartitionIndex),
     #[error("the primary no longer shows it; the mirror is kept")]
     Gone,
-    #[error("its owner cannot be fetched from")]
-    Unreachable,
+    #[error("the link no longer selects it; the mirror is kept")]
+    Unselected,
+    #[error("the primary's copy is from before a promotion; point `url` at the promoted site")]
+    StalePrimary,
+    #[error("the primary lacks records that the mirror has")]
+    AheadOfPrimary,
+    #[error("no instance of the primary answers")]
+    NoPrimary,
+    #[error("the primary has yet to be asked about it")]
+    NotYet,
+    #[error("its owner cannot be fetched from at {:?}: {why}", address.to_string())]
+    Unreachable { address: Address, why: String },
     #[error("the primary answers {request} with {error:?}")]
     Refused { request: &'static str, error: ResponseError },
     #[error("one of its partitions has no owner on the primary")]
@@ -34,45 +50,21 @@ pub enum Trouble {
     Storage(String),
 }
 
-/// What the metrics count a link's topics by.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum TopicState {
-    Mirroring,
-    /// It resumes by itself when the cause passes.
-    Stalled,
-    Gone,
-    Conflict,
-    Diverged,
-}
-
 impl Trouble {
     pub fn storage(error: impl ToString) -> Self {
         Self::Storage(error.to_string())
     }
 
     pub fn state(&self) -> TopicState {
+        use Trouble::*;
         match self {
-            Self::LocalTopic | Self::TwoLinks(_) | Self::OtherLink(_) => TopicState::Conflict,
-            Self::OtherOrigin | Self::Truncated { .. } => TopicState::Diverged,
-            Self::Gone => TopicState::Gone,
-            Self::Unreachable | Self::Refused { .. } | Self::NoOwner | Self::Storage(_) => {
+            LocalTopic | TwoLinks(_) | OtherLink(_) | Superseded | Rival(_) => TopicState::Conflict,
+            OtherOrigin | OtherHistory | Diverged(_) => TopicState::Diverged,
+            Gone | Unselected => TopicState::Gone,
+            StalePrimary | AheadOfPrimary | NoPrimary | NotYet | NoOwner | Storage(_) => {
                 TopicState::Stalled
             }
-        }
-    }
-}
-
-impl TopicState {
-    pub const ALL: [Self; 5] =
-        [Self::Mirroring, Self::Stalled, Self::Gone, Self::Conflict, Self::Diverged];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Mirroring => "mirroring",
-            Self::Stalled => "stalled",
-            Self::Gone => "gone",
-            Self::Conflict => "conflict",
-            Self::Diverged => "diverged",
+            Unreachable { .. } | Refused { .. } => TopicState::Stalled,
         }
     }
 }

@@ -114,6 +114,7 @@ impl Groups {
                 topic_id: new.topic_id,
                 committed_at: step.now.wall,
                 expires_at: commit.retention.map(|retention| step.now.wall.plus(retention)),
+                copied: false,
             });
             let (group, topic) = (group.clone(), new.topic.clone());
             let record = Record::Offset { group, topic, partition: new.partition, value };

@@ -10,6 +10,7 @@ pub mod assignor;
 mod classic;
 mod commit;
 pub mod consumer;
+mod copies;
 mod entry;
 mod error;
 mod expiry;
@@ -34,6 +35,7 @@ pub use classic::{
 };
 pub use commit::{Commit, PartitionCommit};
 pub use consumer::compile_pattern;
+pub use copies::{Copied, CopyOutcome};
 pub use error::GroupError;
 pub use locality::Resident;
 pub use offsets::Committed;

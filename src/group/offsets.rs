@@ -16,6 +16,8 @@ pub struct Committed {
     pub committed_at: Timestamp,
     /// Set when the client chose its own retention, as OffsetCommit v2 to v4 can.
     pub expires_at: Option<Timestamp>,
+    /// A link brought it from its primary.
+    pub copied: bool,
 }
 
 #[derive(Default)]

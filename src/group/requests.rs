@@ -130,7 +130,13 @@ impl Groups {
             return Ok(());
         }
         if beat.epoch != Epoch::JOIN {
-            return Err(GroupError::GroupNotFound);
+            // A member that comes from a link's primary gives up at the one error, and joins at the other.
+            let has_moved_here = self.offsets(id).any(|(_, _, offset)| offset.copied);
+            return Err(if has_moved_here {
+                GroupError::UnknownMember
+            } else {
+                GroupError::GroupNotFound
+            });
         }
         let live = self.groups.get(id).filter(|group| !group.is_empty()).map(|it| &it.classic);
         let upgrade = live.map(|it| Upgrade::of(it, step.image)).transpose()?.unwrap_or_default();

@@ -68,6 +68,11 @@ impl Log {
         Ok(Appended::of(&batch.header))
     }
 
+    /// Where a producer's batch lies, if it has been appended before.
+    pub fn place_of(&self, header: &Header) -> Option<Appended> {
+        self.state.lock().ledger.producers.check(header).ok()?
+    }
+
     /// Notes that a batch was refused with an error that makes its producer send it again.
     pub fn expect_retry(&self, header: &Header, now: Timestamp) {
         if let Some(producer) = header.producer() {

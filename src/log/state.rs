@@ -115,8 +115,11 @@ impl Log {
 
     /// Notes an election. If a crash loses the note, the epoch had no records and nothing is lost.
     pub fn begin_epoch(&self, epoch: LeaderEpoch) {
-        let ledger = &mut self.state.lock().ledger;
-        ledger.epochs.begin(epoch, ledger.end);
+        self.state.lock().ledger.begin_epoch(epoch);
+    }
+
+    pub fn compacted_to(&self) -> Offset {
+        self.state.lock().ledger.compacted_to
     }
 
     pub fn latest_epoch(&self) -> Option<LeaderEpoch> {

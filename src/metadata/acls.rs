@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::{Fence, Metadata, MetadataError, Refused};
 use crate::security::acl::{Acl, Permission};
 
-const MAX_ACLS: usize = 100_000;
+pub const MAX_ACLS: usize = 100_000;
 
 impl Metadata {
     /// Gives those that the site did not have.
@@ -17,7 +17,7 @@ impl Metadata {
         // Another instance may just have removed one that the image still shows.
         self.catch_up().await?;
         let mut new = Vec::from_iter(BTreeSet::from_iter(acls));
-        new.retain(|acl| !self.image().acls().contains(acl.id()));
+        new.retain(|acl| self.image().acls().get(acl.id()).is_none());
         if !new.is_empty() && self.image().acls().count() + new.len() > MAX_ACLS {
             return Err(Refused::Limit(format!("a site may have {MAX_ACLS} ACLs")).into());
         }

@@ -65,6 +65,9 @@ pub enum Refused {
     GroupConfig(String),
     #[error("{0}")]
     Limit(String),
+    /// The topic is another site's to change.
+    #[error("{0}")]
+    Custody(String),
     #[error("the site has no instance {0}")]
     NoInstance(InstanceId),
     /// An instance cannot be removed.

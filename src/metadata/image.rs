@@ -6,14 +6,16 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::custody::Custody;
 use super::group_configs::{GroupConfig, GroupConfigs};
 use super::instance::{Instance, Presence, Stage};
+use super::lineage::Lineage;
 use super::orders::LinkOrders;
 use super::placement::Placement;
 use super::routes::{Route, Routes};
 use super::store::Revision;
 use super::users::Credentials;
-use crate::config::{TopicConfig, TopicOverrides};
+use crate::config::{Rules, TopicConfig, TopicOverrides};
 use crate::security::acl::{Acl, AclId, Acls};
 use crate::types::{
     ClusterId, Incarnation, InstanceId, PartitionIndex, TopicId, is_internal_topic,
@@ -27,12 +29,16 @@ pub struct Image {
     controller: Option<InstanceId>,
     marks: BTreeMap<InstanceId, Revision>,
     acls: Acls,
+    /// The links that have copied each.
+    pub(super) acl_marks: BTreeMap<(AclId, String), ()>,
     topics: BTreeMap<Arc<str>, Arc<Topic>>,
     by_id: HashMap<TopicId, Arc<Topic>>,
     group_configs: GroupConfigs,
     deleted: BTreeMap<TopicId, Deleted>,
     routes: BTreeMap<String, Routes>,
     users: BTreeMap<String, Credentials>,
+    /// None until the site has had any.
+    pub(super) rules: Option<Arc<Rules>>,
     pub(super) link_orders: BTreeMap<String, LinkOrders>,
     partition_count: usize,
     /// When each key but a topic's was last written.
@@ -65,7 +71,9 @@ pub struct Topic {
     pub overrides: TopicOverrides,
     /// What those two come to.
     pub config: TopicConfig,
-    pub mirror: Option<Mirror>,
+    pub custody: Custody,
+    /// None if it was made here, and no other site has ever taken it over.
+    pub lineage: Option<Arc<Lineage>>,
     /// How many replicas each partition is to gain as instances join. None leaves them as they are.
     pub wanted_replicas: Option<usize>,
     /// The preferred owner of its partitions, if a site router picked one for its creator.
@@ -73,22 +81,6 @@ pub struct Topic {
     pub partitions: Vec<Placement>,
     /// When it last changed in the store; None until it is there.
     pub(super) revision: Option<Revision>,
-}
-
-/// Marks a topic as a link's read-only copy.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Mirror {
-    pub link: String,
-    pub origin: Origin,
-    /// The partitions that hold records which the primary has lost. They take no more.
-    pub diverged: BTreeSet<PartitionIndex>,
-}
-
-/// Where a mirror's records were first written.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Origin {
-    pub cluster: ClusterId,
-    pub topic: TopicId,
 }
 
 /// A topic whose logs are still to be removed. A topic that is merely missing keeps its logs.
@@ -111,26 +103,17 @@ pub(super) struct Update {
     pub controller: Option<Option<InstanceId>>,
     pub marks: Vec<(InstanceId, Option<Revision>)>,
     pub acls: Vec<(AclId, Option<Acl>)>,
+    pub acl_marks: Vec<((AclId, String), Option<()>)>,
     pub is_minor: bool,
     pub turns: Vec<(String, Option<u64>)>,
     pub routes: Vec<(String, u64, Option<Route>)>,
     pub users: Vec<(String, Option<Credentials>)>,
+    pub rules: Option<Arc<Rules>>,
     pub link_orders: Vec<(String, Option<LinkOrders>)>,
     pub topics: Vec<Arc<Topic>>,
     pub group_configs: Vec<(String, Option<GroupConfig>)>,
     pub removed_topics: Vec<Arc<Topic>>,
     pub deleted: Vec<(TopicId, Option<Deleted>)>,
-}
-
-impl Origin {
-    /// The read-only configs that show it, so that a link further down can tell what it copies.
-    pub const CLUSTER_CONFIG: &str = "sluicegate.origin.cluster.id";
-    pub const TOPIC_CONFIG: &str = "sluicegate.origin.topic.id";
-
-    pub fn from_configs(configs: &TopicOverrides) -> Option<Self> {
-        let cluster = ClusterId(configs.get(Self::CLUSTER_CONFIG)?.clone());
-        Some(Self { cluster, topic: TopicId::parse(configs.get(Self::TOPIC_CONFIG)?)? })
-    }
 }
 
 impl Topic {
@@ -247,12 +230,14 @@ impl Image {
         update.acls.into_iter().for_each(|(id, acl)| self.acls.set(id, acl));
         metrics::gauge!("sluicegate_acls").set(self.acls.count() as f64);
         self.site = update.site.or(self.site.take());
+        self.rules = update.rules.or(self.rules.take());
         self.controller = update.controller.unwrap_or(self.controller);
         update_map(&mut self.revisions, update.revisions);
         update_map(&mut self.present, update.present);
         self.group_configs.apply(update.group_configs);
         update_map(&mut self.instances, update.instances);
         update_map(&mut self.deleted, update.deleted);
+        update_map(&mut self.acl_marks, update.acl_marks);
         update_map(&mut self.users, update.users);
         update_map(&mut self.link_orders, update.link_orders);
         for (router, turn) in update.turns {

@@ -2,14 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use crate::config::Rules;
 use crate::types::{Address, Incarnation};
 
 /// It stays while the instance is stopped, until `site remove`.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Instance {
     pub incarnation: Incarnation,
     pub rack: String,
@@ -22,6 +24,8 @@ pub struct Instance {
     pub filters: BTreeMap<String, String>,
     /// Its `security.authorize`.
     pub authorizes: bool,
+    /// The rules in its file when it last read that. None if it never has.
+    pub file: Option<Arc<Rules>>,
     pub release: String,
     /// The newest metadata format that it reads. None writes a format that another cannot read.
     pub format: u32,

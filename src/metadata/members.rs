@@ -52,6 +52,8 @@ impl Metadata {
         })
         .await?;
         self.import_group_configs(from).await?;
+        self.import_acl_marks(from).await?;
+        self.import_rules(from).await?;
         self.import_link_orders(from).await?;
         self.decide_each(&deleted, Fence::None, |image, (id, it), txn| {
             txn.put_deleted(image, *id, it);
@@ -87,15 +89,17 @@ impl Metadata {
         .await
     }
 
-    /// Lets the others elect this instance and reach it. Its standing orders are kept.
+    /// Lets the others elect this instance and reach it. Its standing orders are kept, and
+    /// what is known of its file.
     pub async fn announce(&self, instance: &Instance) -> Result<(), MetadataError> {
         self.decide(|image, txn| {
             self.fence(Fence::Member, image, txn)?;
-            let orders = image.instances().get(&self.here).map(|it| it.orders.clone());
+            let known = image.instances().get(&self.here).cloned().unwrap_or_default();
             let instance = Instance {
                 release: env!("CARGO_PKG_VERSION").into(),
                 format: FORMAT,
-                orders: orders.unwrap_or_default(),
+                orders: known.orders,
+                file: known.file,
                 ..instance.clone()
             };
             txn.put_instance(image, self.here, Some(&instance));

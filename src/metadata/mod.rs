@@ -4,6 +4,8 @@
 //! change, commit it on condition that nothing it read has changed, and wait to see it arrive.
 
 mod acls;
+mod copied_acls;
+mod custody;
 mod decide;
 mod error;
 mod group_configs;
@@ -11,13 +13,16 @@ mod home;
 mod image;
 mod instance;
 pub mod layout;
+mod lineage;
 mod members;
+mod mirrors;
 mod moves;
 mod orders;
 mod placement;
 mod plan;
 mod removal;
 mod routes;
+mod rules;
 mod schema;
 mod store;
 #[cfg(test)]
@@ -33,17 +38,22 @@ use tokio::sync::{Mutex, mpsc, watch};
 use tokio::time::Instant;
 use uuid::Uuid;
 
+pub use self::acls::MAX_ACLS;
+pub use self::copied_acls::AclChange;
+pub use self::custody::{Custody, Gap, Loss, Mirror, Phase, Primary, Rewind};
 pub use self::decide::Fence;
 pub use self::error::{MetadataError, Refused};
 pub use self::group_configs::{GroupConfig, GroupConfigs};
 pub use self::home::{Clue, Whereabouts};
-pub use self::image::{Image, Mirror, Origin, Site, Topic};
+pub use self::image::{Image, Site, Topic};
 pub use self::instance::{Instance, Orders, Stage};
+pub use self::lineage::{Cut, Kinship, Lineage, Promotion};
 pub use self::moves::{Declined, Election, Outcomes};
-pub use self::orders::{Course, LinkOrders};
+pub use self::orders::Course;
 pub use self::placement::{Holdings, Placement};
 pub use self::plan::{Layout, NewTopic};
 pub use self::routes::{Route, Routes};
+pub use self::rules::Reading;
 use self::store::Event;
 pub use self::store::{EmbeddedStore, EtcdStore, Revision, Store};
 pub use self::traffic::{Distance, Traffic};

@@ -1,10 +1,13 @@
 //! What a topic is to become, or why not. Pure.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
+use super::custody::{Custody, Phase};
 use super::error::Refused;
-use super::image::{Image, Mirror, Topic};
+use super::image::{Image, Topic};
 use super::layout;
+use super::lineage::Lineage;
 use super::placement::Placement;
 use crate::config::{MAX_PARTITIONS, TopicConfig, TopicOverrides, TopicsConfig};
 use crate::types::{InstanceId, TopicId, check_topic_name, is_internal_topic};
@@ -20,7 +23,8 @@ pub struct NewTopic {
     pub name: String,
     pub layout: Layout,
     pub overrides: TopicOverrides,
-    pub mirror: Option<Mirror>,
+    pub custody: Custody,
+    pub lineage: Option<Arc<Lineage>>,
     /// The preferred owner of every partition, unless the layout is explicit.
     pub anchor: Option<InstanceId>,
 }
@@ -41,7 +45,8 @@ impl NewTopic {
             name: name.into(),
             layout,
             overrides: TopicOverrides::new(),
-            mirror: None,
+            custody: Custody::Writable,
+            lineage: None,
             anchor: None,
         }
     }
@@ -50,14 +55,15 @@ impl NewTopic {
 pub fn create(image: &Image, site: &TopicsConfig, new: &NewTopic) -> Result<Topic, Refused> {
     check_name(image, new)?;
     // The site's own topics, and another site's, are not the kind that the defaults are meant for.
-    let ordinary = new.mirror.is_none() && !is_internal_topic(&new.name);
+    let ordinary = new.custody == Custody::Writable && !is_internal_topic(&new.name);
     let empty = Topic {
         name: new.name.as_str().into(),
         id: TopicId::random(),
         defaults: if ordinary { site.config.clone() } else { TopicOverrides::new() },
         overrides: TopicOverrides::new(),
         config: TopicConfig::default(),
-        mirror: new.mirror.clone(),
+        custody: new.custody.clone(),
+        lineage: new.lineage.clone(),
         wanted_replicas: None,
         anchor: new.anchor.filter(|_| matches!(new.layout, Layout::Counts { .. })),
         partitions: Vec::new(),
@@ -86,6 +92,8 @@ pub fn grow(
 ) -> Result<Topic, Refused> {
     if topic.is_internal() {
         return Err(Refused::Internal);
+    } else if topic.phase().is_some_and(|phase| *phase != Phase::Copying) {
+        return Err(Refused::Custody("the topic is passing from one site to another".into()));
     }
     let present = topic.partitions.len();
     let added = usize::try_from(total).unwrap_or(0).saturating_sub(present);
@@ -125,7 +133,9 @@ fn check_name(image: &Image, new: &NewTopic) -> Result<(), Refused> {
     }
     // Kafka refuses these because its metric names would clash. A topic made here may move there.
     let fold = |byte| if byte == b'.' { b'_' } else { byte };
-    let Some(first) = name.find(['.', '_']).filter(|_| new.mirror.is_none()) else { return Ok(()) };
+    let Some(first) = name.find(['.', '_']).filter(|_| new.custody == Custody::Writable) else {
+        return Ok(());
+    };
     let prefix = &name[..first];
     let clash = image
         .topics_from(prefix)

@@ -9,10 +9,12 @@
 //! | `marks/ID` | a revision that the instance's data directory has noted |
 //! | `controller` | its id, under its lease |
 //! | `acls/UUID` | [`Acl`], under a digest of itself |
+//! | `acls/UUID/LINK` | null: the link has copied that ACL |
 //! | `topics/NAME` | [`Head`], rewritten with every change to the topic |
 //! | `topics/NAME/N` | the placements of the Nth run of partitions |
 //! | `groups/NAME` | [`GroupConfig`]; the name is in URL-safe base64 |
 //! | `deleted/UUID` | [`Deleted`] |
+//! | `rules` | [`Rules`] |
 //! | `links/NAME` | [`LinkOrders`] |
 //! | `routes/ROUTER` | how many picks its policy has made |
 //! | `routes/ROUTER/SLOT` | [`Route`] |
@@ -26,16 +28,18 @@ use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::custody::Custody;
 use super::error::MetadataError;
 use super::group_configs::GroupConfig;
-use super::image::{Deleted, Image, Mirror, Site, Topic, Update};
+use super::image::{Deleted, Image, Site, Topic, Update};
 use super::instance::{Instance, Presence};
+use super::lineage::Lineage;
 use super::orders::LinkOrders;
 use super::placement::Placement;
 use super::routes::Route;
 use super::store::{Change, Item, Revision, Transaction};
 use super::users::Credentials;
-use crate::config::{TopicConfig, TopicOverrides};
+use crate::config::{Rules, TopicConfig, TopicOverrides};
 use crate::security::acl::{Acl, AclId};
 use crate::types::{InstanceId, TopicId};
 
@@ -55,7 +59,8 @@ struct Head {
     id: TopicId,
     defaults: TopicOverrides,
     overrides: TopicOverrides,
-    mirror: Option<Mirror>,
+    custody: Custody,
+    lineage: Option<Arc<Lineage>>,
     wanted_replicas: Option<usize>,
     anchor: Option<InstanceId>,
 }
@@ -85,6 +90,14 @@ impl Transaction {
 
     pub(super) fn put_acl(&mut self, image: &Image, id: AclId, acl: Option<&Acl>) {
         self.replace(image, format!("acls/{id}"), acl);
+    }
+
+    pub(super) fn put_acl_mark(&mut self, image: &Image, id: AclId, link: &str, is_set: bool) {
+        self.replace(image, format!("acls/{id}/{link}"), is_set.then_some(()));
+    }
+
+    pub(super) fn put_rules(&mut self, image: &Image, rules: &Rules) {
+        self.replace(image, "rules".into(), Some(rules));
     }
 
     pub(super) fn put_link_orders(&mut self, image: &Image, link: &str, orders: LinkOrders) {
@@ -129,7 +142,8 @@ impl Transaction {
             id: topic.id,
             defaults: topic.defaults.clone(),
             overrides: topic.overrides.clone(),
-            mirror: topic.mirror.clone(),
+            custody: topic.custody.clone(),
+            lineage: topic.lineage.clone(),
             wanted_replicas: topic.wanted_replicas,
             anchor: topic.anchor,
         };
@@ -196,7 +210,11 @@ pub(super) fn read(image: &Image, change: &Change) -> Result<Update, MetadataErr
             }
             ["marks", id] => update.marks.push((InstanceId(item.parse(id)?), item.value()?)),
             ["acls", id] => update.acls.push((item.parse(id)?, item.value()?)),
+            ["acls", id, link] => {
+                update.acl_marks.push(((item.parse(id)?, link.into()), item.value()?))
+            }
             ["deleted", id] => update.deleted.push((TopicId(item.parse(id)?), item.value()?)),
+            ["rules"] => update.rules = item.value()?,
             ["links", link] => update.link_orders.push((link.into(), item.value()?)),
             ["routes", router] => update.turns.push((router.into(), item.value()?)),
             ["routes", router, slot] => {
@@ -221,7 +239,9 @@ pub(super) fn read(image: &Image, change: &Change) -> Result<Update, MetadataErr
         // After a time out of touch, one change may both delete a topic and create its namesake.
         let replaced = old.take_if(|old| head.as_ref().is_none_or(|head| head.id != old.id));
         update.removed_topics.extend(replaced.cloned());
-        let Some(Head { id, defaults, overrides, mirror, wanted_replicas, anchor }) = head else {
+        let Some(Head { id, defaults, overrides, custody, lineage, wanted_replicas, anchor }) =
+            head
+        else {
             continue;
         };
         let mut partitions = old.map_or(Vec::new(), |old| old.partitions.clone());
@@ -240,7 +260,8 @@ pub(super) fn read(image: &Image, change: &Change) -> Result<Update, MetadataErr
             defaults,
             overrides,
             config,
-            mirror,
+            custody,
+            lineage,
             wanted_replicas,
             anchor,
             partitions,

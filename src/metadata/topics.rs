@@ -9,7 +9,7 @@ use super::image::{Image, Topic};
 use super::plan::{self, NewTopic};
 use super::store::Transaction;
 use crate::config::TopicOverrides;
-use crate::types::{InstanceId, LeaderEpoch, PartitionIndex, TopicId};
+use crate::types::{InstanceId, TopicId};
 
 /// However a move lengthens them, this many placements fit into one transaction. It is a whole
 /// number of the store's runs.
@@ -93,39 +93,6 @@ impl Metadata {
         change: impl Fn(&Topic) -> TopicOverrides,
     ) -> Result<(), MetadataError> {
         self.edit(id, dry_run, |_, topic| plan::configure(topic, change(topic))).await
-    }
-
-    /// Makes each partition's owner epoch at least the given one. Clients ignore metadata whose
-    /// epoch is older than a record's, so a mirror's must keep up with its primary's.
-    pub async fn raise_epochs(
-        &self,
-        id: TopicId,
-        floors: &[(PartitionIndex, LeaderEpoch)],
-    ) -> Result<(), MetadataError> {
-        self.edit(id, false, |_, topic| {
-            let mut topic = topic.clone();
-            for (index, floor) in floors {
-                let placement =
-                    topic.partitions.get_mut(index.0 as usize).ok_or(Refused::Unknown)?;
-                placement.epoch = placement.epoch.max(*floor);
-            }
-            Ok(topic)
-        })
-        .await
-    }
-
-    /// Notes for good that these partitions of a mirror have parted from their primary.
-    pub async fn mark_diverged(
-        &self,
-        id: TopicId,
-        indexes: &[PartitionIndex],
-    ) -> Result<(), MetadataError> {
-        self.edit(id, false, |_, topic| {
-            let mut topic = topic.clone();
-            topic.mirror.as_mut().ok_or(Refused::Unknown)?.diverged.extend(indexes);
-            Ok(topic)
-        })
-        .await
     }
 
     /// Replaces a topic with what `plan` makes of it, which may be asked more than once.

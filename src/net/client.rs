@@ -6,7 +6,6 @@
 use std::collections::{BTreeMap, HashMap};
 use std::io;
 use std::ops::RangeInclusive;
-use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{Buf, BufMut, Bytes};
@@ -19,12 +18,8 @@ use tokio::time::{Instant, timeout};
 use super::budget::Pace;
 use super::login::log_in;
 use super::outgoing::UNLEASED;
-use super::{Budget, Fault, Outgoing, Transport};
-use crate::config::ConnectionConfig;
+use super::{Budget, ClientSettings, Fault, Outgoing, Transport};
 use crate::protocol::{DecodeError, decode};
-use crate::security::FileError;
-use crate::security::sasl::Login;
-use crate::security::tls::Dialler;
 use crate::types::Address;
 
 /// The largest response. It has room for the largest request that Kafka accepts by default.
@@ -33,43 +28,6 @@ const MAX_RESPONSE: usize = 128 * 1024 * 1024;
 /// How a TLS alert begins, which is what a TLS port answers to anything else.
 const TLS_ALERT: usize = 0x1503;
 
-#[derive(Clone)]
-pub struct ClientSettings {
-    pub client_id: String,
-    /// It covers the TLS handshake too.
-    pub connection_timeout: Duration,
-    /// The longest silence from a server that owes an answer. A slow line is not silence.
-    pub idle_timeout: Duration,
-    tls: Option<Dialler>,
-    login: Option<Arc<Login>>,
-}
-
-impl ClientSettings {
-    /// Reads and watches the files that `config` names. `owner` names them in the log.
-    pub fn new(owner: &str, config: &ConnectionConfig) -> Result<Self, FileError> {
-        let tls = config.tls.as_ref().map(|tls| Dialler::start(&format!("{owner}.tls"), tls));
-        let login = config.login.as_ref().map(|login| Login::start(owner, login).map(Arc::new));
-        Ok(Self {
-            client_id: config.client_id.clone(),
-            connection_timeout: config.connection_timeout,
-            idle_timeout: config.idle_timeout,
-            tls: tls.transpose()?,
-            login: login.transpose()?,
-        })
-    }
-
-    pub fn with_client_id(&self, client_id: String) -> Self {
-        Self { client_id, ..self.clone() }
-    }
-
-    async fn dial(&self, to: &Address) -> Result<Transport, ClientError> {
-        let transport = Transport::connect(to).await?;
-        let Some(tls) = &self.tls else { return Ok(transport) };
-        let name = tls.name_of(&to.host).map_err(io::Error::other)?;
-        transport.connect_tls(tls.config(), name).await.map_err(ClientError::Tls)
-    }
-}
-
 /// Tagged fields for a request's header. A server skips those that it does not know (KIP-482).
 pub type Tags = BTreeMap<i32, Bytes>;
 
@@ -77,6 +35,8 @@ pub type Tags = BTreeMap<i32, Bytes>;
 pub enum ClientError {
     #[error("no connection within {0:?}")]
     ConnectTimeout(Duration),
+    #[error("the first request was not written within {0:?}")]
+    WriteTimeout(Duration),
     #[error("no answer for {0:?}")]
     Silent(Duration),
     #[error("the connection was closed")]
@@ -199,14 +159,39 @@ impl Client {
         versions: RangeInclusive<i16>,
         wait: Duration,
     ) -> Result<R::Response, ClientError> {
-        let served = self.served.get(&R::KEY);
-        match served.and_then(|served| versions.clone().rfind(|v| served.contains(v))) {
-            Some(version) => self.exchange(request, version, Tags::new(), wait).await,
-            None => {
-                let key = ApiKey::try_from(R::KEY).expect("a request has a key");
-                Err(ClientError::Unsupported(key, versions))
-            }
+        let version = self.newest::<R>(versions)?;
+        self.exchange(request, version, Tags::new(), wait).await
+    }
+
+    /// Sends all of `requests` before it reads an answer, and tells `answered` of each in turn.
+    /// They must be few and small enough for the socket's buffer.
+    pub async fn call_each<R: Request>(
+        &mut self,
+        requests: &[R],
+        versions: RangeInclusive<i16>,
+        mut answered: impl FnMut(),
+    ) -> Result<(), ClientError> {
+        self.keep_session().await?;
+        let (version, patience) = (self.newest::<R>(versions)?, self.settings.idle_timeout);
+        let mut frames = Vec::new();
+        for request in requests {
+            self.correlation_id = self.correlation_id.wrapping_add(1);
+            frames.extend(self.frame(request, version, Tags::new())?);
         }
+        self.write(&frames, patience).await?;
+        for _ in requests {
+            let length = self.read_length(patience).await?;
+            self.read(length, patience).await?;
+            answered();
+        }
+        Ok(())
+    }
+
+    fn newest<R: Request>(&self, versions: RangeInclusive<i16>) -> Result<i16, ClientError> {
+        let served = self.served.get(&R::KEY);
+        let newest = served.and_then(|served| versions.clone().rfind(|v| served.contains(v)));
+        let key = || ApiKey::try_from(R::KEY).expect("a request has a key");
+        newest.ok_or_else(|| ClientError::Unsupported(key(), versions))
     }
 
     /// Sends another client's request as it came, and gives the answer likewise, ready to send.
@@ -235,9 +220,10 @@ impl Client {
         let mut answer = Vec::with_capacity(4 + length).limit(4 + length);
         answer.put_u32(length as u32);
         while answer.has_remaining_mut() {
+            let mut portion = (&mut answer).limit(self.settings.portion());
             let read = async {
                 loop {
-                    match pace.watch(budget, self.transport.read(&mut answer)).await {
+                    match pace.watch(budget, self.transport.read(&mut portion)).await {
                         Ok(None) => {}
                         Ok(Some(moved)) => return Ok(moved),
                         Err(Fault::Io(error)) => return Err(error.into()),
@@ -245,7 +231,8 @@ impl Client {
                     }
                 }
             };
-            progress::<ClientError>(patience, read).await?;
+            let moved = progress::<ClientError>(patience, read).await?;
+            self.settings.pay(moved).await;
         }
         match answer.into_inner() {
             answer if answer[4..].starts_with(&correlation_id.to_be_bytes()) => {
@@ -265,7 +252,11 @@ impl Client {
         let patience = self.settings.idle_timeout + wait;
         self.correlation_id = self.correlation_id.wrapping_add(1);
         let frame = self.frame(request, version, tags)?;
-        self.write(&frame, patience).await?;
+        // What it serves is known from the first answer.
+        match self.served.is_empty() {
+            true => self.write_first(&frame).await?,
+            false => self.write(&frame, patience).await?,
+        }
         let length = self.read_length(patience).await?;
         let mut answer = self.read(length, patience).await?;
         let header: ResponseHeader = decode(&mut answer, R::Response::header_version(version))?;
@@ -297,7 +288,23 @@ impl Client {
         Ok(frame)
     }
 
-    async fn write(&mut self, mut bytes: &[u8], patience: Duration) -> Result<(), ClientError> {
+    async fn write_first(&mut self, frame: &[u8]) -> Result<(), ClientError> {
+        let limit = self.settings.write_timeout;
+        let written = timeout(limit, self.write_now(frame, Duration::MAX)).await;
+        written.map_err(|_| ClientError::WriteTimeout(limit))??;
+        self.settings.pay(frame.len()).await;
+        Ok(())
+    }
+
+    async fn write(&mut self, bytes: &[u8], patience: Duration) -> Result<(), ClientError> {
+        for portion in bytes.chunks(self.settings.portion()) {
+            self.write_now(portion, patience).await?;
+            self.settings.pay(portion.len()).await;
+        }
+        Ok(())
+    }
+
+    async fn write_now(&mut self, mut bytes: &[u8], patience: Duration) -> Result<(), ClientError> {
         while !bytes.is_empty() {
             let written = progress(patience, self.transport.write(&[], bytes, false)).await?;
             bytes.advance(written);
@@ -319,7 +326,9 @@ impl Client {
     async fn read(&mut self, length: usize, patience: Duration) -> Result<Bytes, ClientError> {
         let mut bytes = Vec::with_capacity(length).limit(length);
         while bytes.has_remaining_mut() {
-            progress(patience, self.transport.read(&mut bytes)).await?;
+            let mut portion = (&mut bytes).limit(self.settings.portion());
+            let moved = progress(patience, self.transport.read(&mut portion)).await?;
+            self.settings.pay(moved).await;
         }
         Ok(bytes.into_inner().into())
     }

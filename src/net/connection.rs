@@ -37,7 +37,12 @@ pub trait Session: Send + 'static {
     fn may_overlap(&self, frame: &[u8]) -> bool;
 
     fn start(&mut self, frame: Bytes) -> Step;
+
+    /// Ends when the connection is to close, whatever it is doing. It is asked for once, after the login.
+    fn dismissal(&self) -> Option<Dismissal>;
 }
+
+pub type Dismissal = Pin<Box<dyn Future<Output = ()> + Send>>;
 
 type Later = Pin<Box<dyn Future<Output = Step> + Send>>;
 

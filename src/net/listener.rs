@@ -12,7 +12,7 @@ use tokio::time::{MissedTickBehavior, interval, timeout};
 
 use super::Fault;
 use super::budget::Budget;
-use super::connection::{self, Session};
+use super::connection::{self, Dismissal, Session};
 use super::door::Door;
 use super::frames::Frames;
 use super::transport::Transport;
@@ -28,8 +28,8 @@ const EVICTION_PERIOD: Duration = Duration::from_millis(50);
 
 pub struct Listener {
     pub config: Arc<ListenerConfig>,
-    /// The config's, or as many as there are descriptors for.
-    pub max_connections: usize,
+    /// The config's, or as many as there are descriptors for, which a reload may change.
+    pub max_connections: Box<dyn Fn() -> usize + Send + Sync>,
     pub login_timeout: Duration,
     pub tls: Option<Watched<Arc<ServerConfig>>>,
     pub budget: Arc<Budget>,
@@ -55,6 +55,12 @@ struct Warnings {
     client: Seldom,
 }
 
+/// None at once, if there is to be no dismissal.
+async fn dismissed(dismissal: Option<Dismissal>) -> Option<()> {
+    dismissal?.await;
+    Some(())
+}
+
 impl Listener {
     /// Serves for ever.
     pub async fn serve<S: Session>(
@@ -71,7 +77,7 @@ impl Listener {
         evictions.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             open.set(connections.len() as f64);
-            let is_full = connections.len() >= this.max_connections;
+            let is_full = connections.len() >= (this.max_connections)();
             if is_full && warnings.full.is_due() {
                 let why = "listener.max_connections or `ulimit -n` allows no more";
                 tracing::warn!("listener {name:?} has {} connections; {why}", connections.len());
@@ -122,10 +128,13 @@ impl Listener {
                     Err(fault) => return this.report(peer, &fault, &warnings.stranger),
                 };
                 seat.admit();
-                let served =
-                    connection::run(transport, frames, session, &this.budget, this.login_timeout);
-                if let Err(fault) = served.await {
-                    this.report(peer, &fault, &warnings.client);
+                let dismissal = session.dismissal();
+                tokio::select! {
+                    biased;
+                    Some(()) = dismissed(dismissal) => {}
+                    served = connection::run(transport, frames, session, &this.budget, this.login_timeout) => {
+                        served.unwrap_or_else(|fault| this.report(peer, &fault, &warnings.client));
+                    }
                 }
             });
         }

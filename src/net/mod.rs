@@ -5,6 +5,8 @@
 
 mod budget;
 mod client;
+#[cfg(test)]
+mod client_tests;
 mod connection;
 mod door;
 mod frames;
@@ -12,15 +14,21 @@ mod listener;
 mod login;
 mod outgoing;
 mod peer;
+mod settings;
 mod spares;
+mod throttle;
 mod transport;
 
 pub use budget::Budget;
-pub use client::{Client, ClientError, ClientSettings, Tags};
-pub use connection::{Session, Step};
+pub use client::{Client, ClientError, Tags};
+pub use connection::{Dismissal, Session, Step};
 pub use listener::{Accepted, Listener};
 pub use outgoing::Outgoing;
-pub use peer::{Channel, ChannelError, Credentials, Peer, Purpose, serve_peers};
+pub use peer::{
+    Calls, Channel, ChannelError, Credentials, Message, Peer, Purpose, Unanswered, serve_calls,
+    serve_peers,
+};
+pub use settings::ClientSettings;
 pub use transport::Transport;
 
 /// Why the server closes a connection.

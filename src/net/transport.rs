@@ -10,7 +10,7 @@ use rustix::net::{SendAncillaryBuffer, SendFlags};
 use rustls::pki_types::ServerName;
 use rustls::{ClientConfig, ProtocolVersion, ServerConfig};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader, Interest};
-use tokio::net::TcpStream;
+use tokio::net::{TcpSocket, TcpStream, lookup_host};
 use tokio_rustls::{TlsAcceptor, TlsConnector, TlsStream};
 
 use crate::disk::File;
@@ -42,6 +42,40 @@ enum Stream {
     Tls(Box<TlsStream<BufReader<TcpStream>>>),
 }
 
+/// The sizes of a socket's buffers. None leaves one to the system, which then tunes it.
+#[derive(Clone, Copy, Default)]
+pub struct Buffers {
+    pub input: Option<u32>,
+    pub output: Option<u32>,
+}
+
+impl Buffers {
+    /// They are set before it connects, since that is when the window's scale is agreed on.
+    fn socket(self, is_ipv4: bool) -> io::Result<TcpSocket> {
+        let socket = if is_ipv4 { TcpSocket::new_v4()? } else { TcpSocket::new_v6()? };
+        self.input.map(|size| socket.set_recv_buffer_size(size)).transpose()?;
+        self.output.map(|size| socket.set_send_buffer_size(size)).transpose()?;
+        Ok(socket)
+    }
+
+    /// Linux gives a socket less than it asks for without a word, and then tunes it no more.
+    pub fn warn_if_cut(self, owner: &str) {
+        let Ok(socket) = self.socket(true) else { return };
+        for (key, limit, asked, granted) in [
+            ("input_buffer_size", "rmem_max", self.input, socket.recv_buffer_size()),
+            ("output_buffer_size", "wmem_max", self.output, socket.send_buffer_size()),
+        ] {
+            // It reports double, to count its own overhead.
+            let granted =
+                granted.map(|size| if cfg!(target_os = "linux") { size / 2 } else { size });
+            if let Some(granted) = granted.ok().filter(|granted| Some(*granted) < asked) {
+                let cure = format!("raise net.core.{limit}, or remove the key");
+                tracing::warn!("{owner}.{key}: the system grants only {granted} bytes; {cure}");
+            }
+        }
+    }
+}
+
 impl Transport {
     pub fn new(stream: TcpStream) -> io::Result<Self> {
         stream.set_nodelay(true)?;
@@ -49,7 +83,19 @@ impl Transport {
     }
 
     pub async fn connect(address: &Address) -> io::Result<Self> {
-        Self::new(TcpStream::connect((address.host.as_str(), address.port)).await?)
+        Self::connect_with(address, Buffers::default()).await
+    }
+
+    /// Tries each address that the host has.
+    pub(super) async fn connect_with(address: &Address, buffers: Buffers) -> io::Result<Self> {
+        let mut failure = io::ErrorKind::AddrNotAvailable.into();
+        for found in lookup_host((address.host.as_str(), address.port)).await? {
+            match async { buffers.socket(found.is_ipv4())?.connect(found).await }.await {
+                Ok(stream) => return Self::new(stream),
+                Err(error) => failure = error,
+            }
+        }
+        Err(failure)
     }
 
     /// Shakes hands as the client of a server whose certificate must have `name`.
@@ -199,5 +245,23 @@ impl Transport {
             Stream::Plain(_) => Ok(()),
             Stream::Tls(tls) => tls.flush().await,
         }
+    }
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use rustix::net::sockopt::{socket_recv_buffer_size, socket_send_buffer_size};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_socket_gets_the_buffers_that_are_asked_for() {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let address = listener.local_addr().unwrap().to_string().parse().unwrap();
+        let buffers = Buffers { input: Some(20_000), output: Some(30_000) };
+        let transport = Transport::connect_with(&address, buffers).await.unwrap();
+        let sizes =
+            [socket_recv_buffer_size, socket_send_buffer_size].map(|it| it(transport.socket()));
+        assert_eq!(sizes, [Ok(40_000), Ok(60_000)], "Linux doubles them");
     }
 }

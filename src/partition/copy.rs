@@ -21,8 +21,10 @@ pub struct Surgery {
 }
 
 #[derive(Clone, Copy)]
-enum Cut {
+pub(super) enum Cut {
     Repair(Repair),
+    /// An owner drops what the site that took over its topic lacks.
+    Rewind(Offset),
     /// Removes a log of which this instance is no longer a replica.
     Discard,
     SetAside,
@@ -118,7 +120,11 @@ impl Partition {
         worth_a_write_lock.then(|| self.begin(Cut::Discard, surplus)).flatten()
     }
 
-    fn begin(self: &Arc<Self>, cut: Cut, due: impl FnOnce(&Role) -> bool) -> Option<Surgery> {
+    pub(super) fn begin(
+        self: &Arc<Self>,
+        cut: Cut,
+        due: impl FnOnce(&Role) -> bool,
+    ) -> Option<Surgery> {
         let mut begun = false;
         self.change_role(|role| {
             begun = !role.under_repair && due(role);
@@ -138,10 +144,11 @@ impl Surgery {
                 tracing::info!("{partition} parts from its owner's log at {end}, and is cut there");
             }
             Cut::Discard => tracing::info!("{partition} has moved away, and is removed here"),
+            Cut::Rewind(end) => tracing::info!("{partition} is cut back to {end}"),
             Cut::Repair(Repair::Reset(_)) | Cut::SetAside => {}
         }
         let attempt = || match *cut {
-            Cut::Repair(Repair::Truncate(end)) => partition.log.truncate(end),
+            Cut::Repair(Repair::Truncate(end)) | Cut::Rewind(end) => partition.log.truncate(end),
             Cut::Repair(Repair::Reset(start)) => partition.log.reset(start),
             Cut::Discard => partition.log.reset(Offset(0)),
             Cut::SetAside => partition.log.set_aside(),

@@ -1,6 +1,7 @@
 //! Why a partition did not do what it was asked.
 
 use crate::log::LogError;
+use crate::types::ClusterId;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum PartitionError {
@@ -11,8 +12,10 @@ pub enum PartitionError {
     StaleEpoch,
     #[error("this instance has not heard of that owner epoch yet")]
     UnknownEpoch,
-    #[error("the topic is a read-only mirror, kept by the link {link:?}; use its primary")]
-    ReadOnly { link: String },
+    #[error("the topic is a read-only mirror, kept by the link {link}; use its primary at {url}")]
+    Mirror { link: String, url: String },
+    #[error("the topic is read-only, since the site with cluster id {:?} has taken it over", .0.0)]
+    Sealed(ClusterId),
     #[error("fewer replicas are in sync than min.insync.replicas asks for")]
     TooFewReplicas,
     /// The batch is in the log, and may yet be committed.

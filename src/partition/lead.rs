@@ -9,6 +9,7 @@ use super::owner::{Asker, Proposal};
 use super::replica::{Position, Verdict};
 use super::state::{Partition, Source};
 use crate::log::{Slice, Wanted};
+use crate::metadata::Phase;
 use crate::types::{InstanceId, LeaderEpoch, Offset};
 
 /// What an owner makes of a follower's position.
@@ -26,7 +27,8 @@ pub struct Offer {
 
 impl Partition {
     /// Judges a position, and has `news` told when the offer may have changed.
-    pub fn offer(&self, asker: Asker, at: Position, news: &Arc<News>) -> Offer {
+    pub fn offer(&self, asker: Asker, mut at: Position, news: &Arc<News>) -> Offer {
+        let rewinds = matches!(self.role.read().topic.phase(), Some(Phase::Rewinding(_)));
         let mut standing = self.standing.lock();
         let Ok(bounds) = self.log.bounds() else {
             return Offer {
@@ -36,6 +38,10 @@ impl Partition {
                 proposed: false,
             };
         };
+        if rewinds {
+            // This owner lacks committed records on purpose, and is not outdone by them.
+            at.high_watermark = at.high_watermark.min(bounds.end);
+        }
         let (verdict, proposed) = standing.replica.on_position(asker, at, bounds, &*self.log);
         let awaited = standing.replica.owner().is_some_and(|owner| owner.waits_for(asker.id));
         standing.followers.retain(|it| it.strong_count() > 0 && it.as_ptr() != Arc::as_ptr(news));

@@ -7,6 +7,7 @@
 
 mod copy;
 mod error;
+mod handover;
 mod hosted;
 mod lead;
 mod news;

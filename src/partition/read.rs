@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use super::error::PartitionError;
 use super::state::{Marks, Partition};
 use crate::log::{Found, Slice, Wanted};
-use crate::protocol::Batch;
+use crate::protocol::{Batch, Header};
 use crate::types::{LeaderEpoch, Offset, Timestamp};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,6 +61,16 @@ impl Partition {
     /// The offset that the next record gets, and the latest epoch in the history.
     pub fn end(&self) -> Result<(Offset, Option<LeaderEpoch>), PartitionError> {
         Ok((self.log.bounds()?.end, self.log.latest_epoch()))
+    }
+
+    /// Unlike [`Partition::end`]'s, never an epoch in which nothing was written.
+    pub fn epoch_of_last_record(&self) -> Option<LeaderEpoch> {
+        self.log.epoch_of_last_record()
+    }
+
+    /// The header of the first batch that ends after `offset`. Blocks.
+    pub fn header_at(&self, offset: Offset) -> Result<Option<Header>, PartitionError> {
+        Ok(self.log.scan(offset, |batch| Ok(ControlFlow::Break(batch.header)))?)
     }
 
     /// Blocks if the lookup reads the disk.

@@ -164,7 +164,7 @@ impl Partition {
         }
         let epoch = standing.replica.owner().map(|owner| owner.epoch);
         // A mirror's history comes from its primary's batches alone.
-        if let Some(epoch) = epoch.filter(|_| role.topic.mirror.is_none()) {
+        if let Some(epoch) = epoch.filter(|_| role.topic.mirror().is_none()) {
             self.log.begin_epoch(epoch);
         }
         role.epoch = epoch;

@@ -64,7 +64,7 @@ impl Partition {
         epoch: Option<LeaderEpoch>,
     ) -> Result<(Written, bool), PartitionError> {
         let role = self.role.read();
-        role.check_writable()?;
+        role.check_no_mirror()?;
         let owned = role.epoch.filter(|owned| epoch.is_none_or(|epoch| epoch == *owned));
         let (epoch, config) = (owned.ok_or(PartitionError::NotOwner)?, &role.topic.config);
         if !role.placement(self.index()).is_some_and(|it| it.may_commit(config)) {

@@ -8,7 +8,7 @@ use super::hosted::{Partitions, log_names};
 use super::state::Partition;
 use crate::config::TopicConfig;
 use crate::log::LogError;
-use crate::metadata::Metadata;
+use crate::metadata::{Metadata, Mirror, Phase};
 use crate::types::{Timestamp, blocking};
 
 const RETRY_DELAY: Duration = Duration::from_secs(5);
@@ -77,13 +77,18 @@ impl Partition {
         let marks = self.standing.lock().marks;
         // A mirror follows its primary's start instead, and a follower its owner's. Their segments
         // end elsewhere, so the same limits would drop records that the other keeps.
-        let delete = topic.config.delete && topic.mirror.is_none() && self.marks(None).is_ok();
+        let is_own = |it: &Mirror| it.own_retention && it.phase == Phase::Copying;
+        let delete =
+            topic.config.delete && topic.mirror().is_none_or(is_own) && self.marks(None).is_ok();
         let retention = TopicConfig { delete, ..topic.config.clone() };
         let retained = self.log.apply_retention(&retention, marks.high_watermark, now);
         if self.log.bounds()?.start != marks.start {
             self.refresh();
         }
         retained?;
+        if matches!(topic.phase(), Some(Phase::Rewinding(_))) {
+            return Ok(());
+        }
         // A replica that missed a tombstone would keep the key's old value for ever.
         let all_passed =
             topic.placement(self.index()).is_some_and(|it| it.in_sync.len() == it.replicas.len());

@@ -1,10 +1,13 @@
 //! Changing a partition: appends by producers, coordinators and links, and deleting old records.
 
+use uuid::Uuid;
+
 use super::error::PartitionError;
 use super::state::{Partition, Role, Source};
 use super::transact::Clearance;
 use crate::config::SyncMode;
 use crate::log::{Appended, LogError};
+use crate::metadata::{Custody, Mirror, Phase};
 use crate::protocol::{Batch, Batches, Header};
 use crate::types::{LeaderEpoch, Offset, Timestamp};
 
@@ -45,6 +48,13 @@ impl Partition {
         now: Timestamp,
     ) -> Result<Written, PartitionError> {
         let role = self.role.read();
+        // A batch that was stored before the seal has gone to the other site, so it must not fail.
+        if matches!(role.topic.custody, Custody::Sealed(_))
+            && let Some(at) = self.log.place_of(&batch.header)
+        {
+            let epoch = role.epoch.ok_or(PartitionError::NotOwner)?;
+            return Ok(Written { at, epoch, start: self.appended() });
+        }
         role.check_writable()?;
         let config = &role.topic.config;
         let placement = role.placement(self.index()).filter(|it| it.replicas.contains(&self.here));
@@ -100,10 +110,16 @@ impl Partition {
 
     /// Stores a primary's batches as they are. Those already here, and a last one that is cut
     /// short, are skipped. If one has an epoch above the owner's, that must be raised first:
-    /// nothing is stored, and the error is `UnknownEpoch`.
-    pub fn append_mirrored(&self, batches: &[u8]) -> Result<(), PartitionError> {
+    /// nothing is stored, and the error is `UnknownEpoch`. `head` is the latest promotion of the
+    /// copy that they come from.
+    pub fn append_mirrored(
+        &self,
+        batches: &[u8],
+        head: Option<Uuid>,
+    ) -> Result<(), PartitionError> {
         let role = self.role.read();
-        let epoch = role.epoch.filter(|_| role.topic.mirror.is_some());
+        let is_open = matches!(role.topic.phase(), Some(Phase::Copying | Phase::Filling));
+        let epoch = role.epoch.filter(|_| is_open && role.topic.head() == head);
         let epoch = epoch.ok_or(PartitionError::NotOwner)?;
         if Batches(batches).flatten().any(|batch| batch.header.leader_epoch() > Some(epoch)) {
             return Err(PartitionError::UnknownEpoch);
@@ -170,9 +186,14 @@ impl Partition {
 
 impl Role {
     pub(super) fn check_writable(&self) -> Result<(), PartitionError> {
-        match &self.topic.mirror {
-            Some(mirror) => Err(PartitionError::ReadOnly { link: mirror.link.clone() }),
-            None => Ok(()),
+        match &self.topic.custody {
+            Custody::Sealed(by) => Err(PartitionError::Sealed(by.clone())),
+            _ => self.check_no_mirror(),
         }
+    }
+
+    pub(super) fn check_no_mirror(&self) -> Result<(), PartitionError> {
+        let Some(Mirror { link, primary, .. }) = self.topic.mirror() else { return Ok(()) };
+        Err(PartitionError::Mirror { link: link.clone(), url: primary.url.clone() })
     }
 }

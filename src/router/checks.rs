@@ -1,4 +1,4 @@
-//! Keeps a static or DNS pool's targets and their health current.
+//! Keeps the targets of a pool of other sites, and their health, current.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use kafka_protocol::messages::MetadataRequest;
 use kafka_protocol::messages::metadata_response::MetadataResponseBroker;
-use tokio::task::JoinSet;
+use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{sleep, timeout};
 
 use super::rule::{Destination, Health, Name, Target};
-use super::{Introduction, Router};
+use super::{Introduction, Router, link};
 use crate::config::{MAX_TARGETS, RemotePool, Targets};
 use crate::net::{Client, ClientError, ClientSettings};
 use crate::types::Address;
@@ -35,6 +35,7 @@ pub fn first_pool(pool: &RemotePool, own: Name) -> Vec<Target> {
         ),
         // It stands for its addresses until they are known.
         Targets::Dns(host) => targets.push(unchecked(host)),
+        Targets::Link(_) => {}
     }
     targets
 }
@@ -52,31 +53,46 @@ pub async fn run(router: Arc<Router>, pool: RemotePool) {
             JoinSet::from_iter(targets.iter().map(|it| watch(it.address.clone()))).join_all().await;
         }
         Targets::Dns(host) => follow(&router, &pool, host).await,
+        Targets::Link(name) => link::follow(router, &pool, name).await,
+    }
+}
+
+/// Checks a set of addresses that may change.
+#[derive(Default)]
+pub struct Watchers {
+    tasks: JoinSet<()>,
+    watched: HashMap<Address, AbortHandle>,
+}
+
+impl Watchers {
+    pub fn keep(&mut self, router: &Arc<Router>, pool: &RemotePool, addresses: &BTreeSet<Address>) {
+        let gone = self.watched.extract_if(|address, _| !addresses.contains(address));
+        gone.for_each(|(_, task)| task.abort());
+        for address in addresses {
+            let start = || self.tasks.spawn(watch(router.clone(), pool.clone(), address.clone()));
+            self.watched.entry(address.clone()).or_insert_with(start);
+        }
+        while self.tasks.try_join_next().is_some() {}
     }
 }
 
 /// A look-up that fails leaves the addresses as they were.
 async fn follow(router: &Arc<Router>, pool: &RemotePool, host: &Address) {
-    let (mut tasks, mut watched) = (JoinSet::new(), HashMap::new());
+    let mut watchers = Watchers::default();
     loop {
         match look_up(host).await {
             Ok(addresses) => {
                 router.change_pool(|targets| replace_addresses(targets, &addresses));
-                let gone = watched.extract_if(|address, _| !addresses.contains(address));
-                gone.for_each(|(_, task): (_, tokio::task::AbortHandle)| task.abort());
-                for address in addresses {
-                    watched.entry(address).or_insert_with_key(|address| {
-                        tasks.spawn(watch(router.clone(), pool.clone(), address.clone()))
-                    });
-                }
-                while tasks.try_join_next().is_some() {}
+                watchers.keep(router, pool, &addresses);
             }
-            Err(error) if watched.is_empty() => note(router, host, Health::Down(error.to_string())),
+            Err(error) if watchers.watched.is_empty() => {
+                note(router, host, Health::Down(error.to_string()))
+            }
             Err(error) => {
                 tracing::warn!("router {}: cannot look up {host}: {error}", router.config.name);
             }
         }
-        sleep(pause(pool, !watched.is_empty())).await;
+        sleep(pause(pool, !watchers.watched.is_empty())).await;
     }
 }
 

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Router;
 use super::key::Key;
-use super::rule::{Decision, Destination, Health, Stage, Target};
+use super::rule::{Bearing, Decision, Destination, Health, Stage, Target};
 use crate::config::{KeyType, Pattern, RouterConfig};
 
 #[derive(Serialize, Deserialize)]
@@ -66,7 +66,7 @@ impl Router {
         Explanation {
             router: config.name.clone(),
             key_type: config.key_type,
-            steps: steps(config, &key, &decision),
+            steps: steps(config, &key, &decision, state.bearing),
             key: key.text,
             outcome,
             target,
@@ -76,14 +76,21 @@ impl Router {
     }
 }
 
-fn steps(config: &RouterConfig, key: &Key, decision: &Decision) -> Vec<Step> {
+fn steps(
+    config: &RouterConfig,
+    key: &Key,
+    decision: &Decision,
+    bearing: Option<Bearing>,
+) -> Vec<Step> {
     let step = |step: &str, rule, result| Step { step: step.into(), rule, result };
     let mut steps = vec![step("key_filter", text(&config.key_filter), key.filtered.clone())];
     steps.extend(config.modulo.map(|it| step("modulo", Some(it.to_string()), key.text.clone())));
     let (site, quorum) = (config.has_site_pool(), config.remote_pool().map(|it| it.quorum_size));
     let policy = serde_json::to_value(config.policy).ok().and_then(|it| Some(it.as_str()?.into()));
+    let link = config.followed_link().zip(bearing).map(|(link, it)| format!("{link} ({it})"));
     let stages = [
         (Stage::LocalFilter, !site, "local_target_filter", text(&config.local_target_filter)),
+        (Stage::Link, link.is_some(), "follow_link", link),
         (Stage::TargetFilter, true, "target_filter", None),
         (Stage::Quorum, !site, "quorum_size", quorum.map(|it| it.to_string())),
         (Stage::Cache, !site || config.policy.has_history(), "cache", None),
@@ -93,7 +100,9 @@ fn steps(config: &RouterConfig, key: &Key, decision: &Decision) -> Vec<Step> {
         let result = match (&decision.outcome, stage) {
             (Ok(destination), _) if stage == decision.stage => label(destination),
             (Err(_), Stage::Quorum) => "not met".into(),
-            (Err(_), Stage::TargetFilter) if stage == decision.stage => "not available".into(),
+            (Err(_), Stage::Link | Stage::TargetFilter) if stage == decision.stage => {
+                "not available".into()
+            }
             (_, Stage::Quorum) => "met".into(),
             (_, Stage::Cache) => "miss".into(),
             _ => "no match".into(),

@@ -1,4 +1,4 @@
-//! How a router tells a target what its connection is for.
+//! How a router or a link tells the other site what its connection is for.
 //!
 //! It is a tagged field on the first request, so Apache Kafka skips it. Anyone can send one, even
 //! before a login. An origin decides where a connection belongs, and so which topics it is shown:
@@ -35,6 +35,8 @@ pub enum Introduction {
     /// It asks only which site this is, so the target's own router is to leave it alone.
     Check,
     Relay(Origin),
+    /// A link of another site's, which means this site whichever one takes records.
+    Link,
 }
 
 /// Where a connection's requests come from.
@@ -55,7 +57,7 @@ impl Introduction {
     }
 
     /// Fails if a target would refuse it. Leaving a part out could change the client's key.
-    pub(super) fn tags(&self) -> Result<Tags, IntroductionError> {
+    pub fn tags(&self) -> Result<Tags, IntroductionError> {
         let bytes = postcard::to_stdvec(self)?;
         Self::decode(&bytes)?;
         Ok(Tags::from([(TAG, bytes.into())]))

@@ -1,8 +1,9 @@
 //! Routers: where a listener's connections belong.
 //!
 //! [`key`], [`rule`] and [`cache`] decide, and are pure. A [`Router`] holds what they decide on,
-//! and its tasks keep that current: [`checks`] for a pool of other sites, and [`site`] for this
-//! site's instances. What becomes of a connection's requests is the `api` layer's affair.
+//! and its tasks keep that current: [`checks`] for a pool of other sites, [`link`] for a link's
+//! primary, and [`site`] for this site's instances. What becomes of a connection's requests is the
+//! `api` layer's affair.
 
 mod cache;
 mod cache_file;
@@ -10,9 +11,11 @@ mod checks;
 pub mod explain;
 mod introduction;
 mod key;
+mod link;
 mod meters;
 mod remote;
 mod rule;
+mod set;
 mod site;
 #[cfg(test)]
 mod tests;
@@ -20,7 +23,7 @@ mod tests;
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
@@ -33,9 +36,9 @@ use self::key::{Key, Known};
 use self::meters::Meters;
 pub use self::remote::Relay;
 pub use self::rule::Destination;
-use self::rule::{Health, Name, Obstacle, Target};
+use self::rule::{Bearing, Health, Name, Obstacle, Target};
+pub use self::set::Routers;
 use crate::config::{Config, PoolConfig, RouterConfig};
-use crate::disk::Disk;
 use crate::metadata::Metadata;
 use crate::net::ClientSettings;
 use crate::security::FileError;
@@ -58,7 +61,9 @@ pub struct Router {
     id: u64,
     /// This site's cluster id.
     site: Name,
-    /// Where clients reach the listeners that use it.
+    /// The names of the listeners that use it.
+    listeners: Vec<String>,
+    /// Where clients reach those.
     addresses: Vec<Address>,
     /// How it connects to its targets.
     client: ClientSettings,
@@ -69,6 +74,9 @@ pub struct Router {
     changed: watch::Sender<()>,
     /// Rises when the routes given so far are to be decided again.
     generation: AtomicU64,
+    /// Ticks when its link leads elsewhere.
+    turns: watch::Sender<()>,
+    is_retired: AtomicBool,
     /// Has the targets checked early.
     doubts: Notify,
     file: Option<CacheFile>,
@@ -80,6 +88,8 @@ pub struct Router {
 
 struct State {
     pool: Vec<Target>,
+    /// Set if it follows a link.
+    bearing: Option<Bearing>,
     /// In a site pool it only counts the live keys.
     cache: Cache,
     /// Counts the changes to the cache.
@@ -103,6 +113,8 @@ struct Warnings {
 /// Where one connection belongs. Its key counts as live until this is dropped.
 pub struct Route {
     pub destination: Destination,
+    /// Whether `local_target_filter` has its key.
+    pub is_local: bool,
     router: Arc<Router>,
     generation: u64,
     live: Option<u64>,
@@ -116,25 +128,15 @@ pub fn site_filters(config: &Config) -> BTreeMap<String, String> {
     routers.filter_map(filter).collect()
 }
 
-impl Router {
-    /// Starts the instance's routers, which work for as long as `tasks` do.
-    pub fn start_all(
-        config: &Config,
-        metadata: &Arc<Metadata>,
-        disk: &Arc<dyn Disk>,
-        tasks: &mut JoinSet<()>,
-    ) -> Result<Vec<Arc<Self>>, StartError> {
-        let start = |own: &RouterConfig| {
-            let file = || CacheFile::new(disk.clone(), &config.instance.data_dir, &own.name);
-            let router = Self::new(own, config, metadata, own.cache.persisted.then(file))?;
-            Ok(router.spawn(tasks))
-        };
-        config.routers.iter().map(start).collect()
-    }
+fn listeners_of(router: &RouterConfig, all: &Config) -> Vec<String> {
+    let listeners = all.listeners.iter().filter(|it| it.router.as_ref() == Some(&router.name));
+    listeners.map(|it| it.name.clone()).collect()
+}
 
+impl Router {
     fn new(
         config: &RouterConfig,
-        all: &Config,
+        listeners: Vec<String>,
         metadata: &Arc<Metadata>,
         file: Option<CacheFile>,
     ) -> Result<Self, StartError> {
@@ -147,23 +149,31 @@ impl Router {
         )?;
         let image = metadata.image();
         let site = Name::from(image.cluster_id().0.as_str());
-        let pool = match &config.pool {
+        let mut pool = match &config.pool {
             None => Vec::new(),
             Some(PoolConfig::Site) => site::pool(&site::roll(&image, &config.name), &config.name),
             Some(PoolConfig::Remote(pool)) => checks::first_pool(pool, site.clone()),
         };
-        let listeners = all.listeners.iter().filter(|it| it.router.as_ref() == Some(&config.name));
-        let published = |name| image.instances().get(&metadata.here())?.listeners.get(name);
+        let bearing = config.followed_link().map(|name| {
+            let (bearing, primary) = link::bearing(&image, name);
+            checks::replace_addresses(&mut pool, &primary);
+            bearing
+        });
+        let published =
+            |name: &String| image.instances().get(&metadata.here())?.listeners.get(name);
         Ok(Self {
             config: config.clone(),
             id: fastrand::u64(..),
             site,
-            addresses: listeners.filter_map(|it| published(&it.name).cloned()).collect(),
+            addresses: listeners.iter().filter_map(|it| published(it).cloned()).collect(),
+            listeners,
             client,
             metadata: metadata.clone(),
-            state: Mutex::new(State { pool, cache, edits: 0, unsaved: HashMap::new() }),
+            state: Mutex::new(State { pool, bearing, cache, edits: 0, unsaved: HashMap::new() }),
             changed: watch::Sender::new(()),
             generation: AtomicU64::new(0),
+            turns: watch::Sender::new(()),
+            is_retired: AtomicBool::new(false),
             doubts: Notify::new(),
             file,
             storing: Default::default(),
@@ -172,20 +182,21 @@ impl Router {
         })
     }
 
-    fn spawn(self, tasks: &mut JoinSet<()>) -> Arc<Self> {
-        let router = Arc::new(self);
-        if let Some(pool) = router.config.remote_pool() {
-            tasks.spawn(checks::run(router.clone(), pool.clone()));
-        } else if router.config.has_site_pool() {
-            tasks.spawn(site::follow(router.clone()));
-            if let Some(expiry) = router.config.cache.timeout {
-                tasks.spawn(site::renew(router.clone(), expiry));
+    /// It works for as long as the result lives.
+    fn spawn(self: Arc<Self>) -> JoinSet<()> {
+        let mut tasks = JoinSet::new();
+        if let Some(pool) = self.config.remote_pool() {
+            tasks.spawn(checks::run(self.clone(), pool.clone()));
+        } else if self.config.has_site_pool() {
+            tasks.spawn(site::follow(self.clone()));
+            if let Some(expiry) = self.config.cache.timeout {
+                tasks.spawn(site::renew(self.clone(), expiry));
             }
         }
-        if router.file.is_some() {
-            tasks.spawn(remote::keep_saved(router.clone()));
+        if self.file.is_some() {
+            tasks.spawn(remote::keep_saved(self));
         }
-        router
+        tasks
     }
 
     /// None refuses the connection. `trail` has the routers that have relayed it here, and `who`
@@ -213,7 +224,8 @@ impl Router {
             false => self.target(&key).await,
         };
         let (destination, live) = found.map_err(|obstacle| self.refuse(who, &obstacle)).ok()?;
-        let route = Route { destination, router, generation, live };
+        let is_local = rule::is_local(&self.config, &key);
+        let route = Route { destination, is_local, router, generation, live };
         let pick = live.and_then(|key| self.state.lock().unsaved.get(&key).copied());
         if let Some(edit) = pick {
             self.save(edit).await;
@@ -269,7 +281,7 @@ impl Router {
 impl Route {
     /// False once its connection is to be routed again.
     pub fn is_current(&self) -> bool {
-        self.generation == self.router.generation.load(Relaxed)
+        self.is_local || self.generation == self.router.generation.load(Relaxed)
     }
 }
 

@@ -12,7 +12,7 @@ use kafka_protocol::protocol::Request;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::key::Key;
-use super::rule::{Decision, Destination, Health, Obstacle, Stage, decide};
+use super::rule::{Decision, Destination, Health, Obstacle, Stage, decide, follow};
 use super::{Introduction, Origin, Router, State};
 use crate::net::{Budget, Client, ClientError, Outgoing};
 use crate::types::{Address, Timestamp};
@@ -30,7 +30,10 @@ impl Router {
 
     pub(super) fn decide_target(&self, key: &Key, state: &mut State) -> Decision {
         self.trim(state);
-        let mut decision = decide(&self.config, key, &state.pool, &state.cache);
+        let mut decision = match state.bearing {
+            Some(bearing) => follow(&self.config, key, bearing, &state.pool),
+            None => decide(&self.config, key, &state.pool, &state.cache),
+        };
         // A name in DNS, or a list that all gateways share, may well include this site.
         let is_own = |destination: &Destination| {
             let own = Health::Up(self.site.clone());

@@ -1,5 +1,6 @@
 //! The steps from a key to its target. Pure: deciding changes nothing.
 
+use std::fmt;
 use std::sync::Arc;
 
 use super::key::{Key, hash};
@@ -35,6 +36,35 @@ pub struct Target {
     pub health: Health,
 }
 
+/// How the link stands that a router follows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Bearing {
+    Mirroring,
+    Reversed,
+    Promoted,
+    Standby,
+    /// Another instance's file has taken it out of the site's fan-outs.
+    Removed,
+}
+
+impl Bearing {
+    pub fn leads_here(self) -> bool {
+        !matches!(self, Self::Mirroring | Self::Reversed)
+    }
+}
+
+impl fmt::Display for Bearing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Mirroring => "not promoted",
+            Self::Reversed => "reversed",
+            Self::Promoted => "promoted",
+            Self::Standby => "on standby",
+            Self::Removed => "not among the site's links",
+        })
+    }
+}
+
 /// What a router recalls of its earlier picks.
 pub trait History {
     fn target_of(&self, key: &Key) -> Option<Name>;
@@ -48,6 +78,8 @@ pub trait History {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Stage {
     LocalFilter,
+    /// It takes the place of all that follow.
+    Link,
     TargetFilter,
     Quorum,
     Cache,
@@ -60,6 +92,8 @@ pub enum Obstacle {
     NoPool,
     #[error("the key is pinned to a target that is down")]
     PinnedDown,
+    #[error("no address of the link's primary answers")]
+    PrimaryDown,
     #[error("a target has not been checked yet")]
     Unchecked,
     #[error("healthy targets: {healthy}, below the quorum of {quorum}")]
@@ -84,8 +118,7 @@ pub fn decide(
     let settled = |stage, outcome| Decision { stage, outcome, keep: None };
     let matches =
         |filter: &Option<Pattern>| filter.as_ref().is_some_and(|it| it.matches(&key.text));
-    // In a site pool the filter is among the targets', so that all instances see the same order.
-    if !config.has_site_pool() && matches(&config.local_target_filter) {
+    if is_local(config, key) {
         return settled(Stage::LocalFilter, Ok(Destination::Here));
     } else if config.pool.is_none() {
         return settled(Stage::LocalFilter, Err(Obstacle::NoPool));
@@ -107,6 +140,24 @@ pub fn decide(
         None => (Stage::Policy, pick(config.policy, key, healthy, history)),
     };
     Decision { stage, outcome: Ok(destination.clone()), keep: Some(name.clone()) }
+}
+
+/// In a site pool the filter is among the targets', so that all instances see the same order.
+pub fn is_local(config: &RouterConfig, key: &Key) -> bool {
+    !config.has_site_pool()
+        && config.local_target_filter.as_ref().is_some_and(|it| it.matches(&key.text))
+}
+
+/// For a router with `follow_link`. `primary` has the addresses of the link's.
+pub fn follow(config: &RouterConfig, key: &Key, bearing: Bearing, primary: &[Target]) -> Decision {
+    let stage = if is_local(config, key) { Stage::LocalFilter } else { Stage::Link };
+    let outcome = match primary.iter().find(|it| matches!(it.health, Health::Up(_))) {
+        _ if stage == Stage::LocalFilter || bearing.leads_here() => Ok(Destination::Here),
+        Some(target) => Ok(target.destination.clone()),
+        None if primary.iter().any(|it| it.health == Health::Unchecked) => Err(Obstacle::Unchecked),
+        None => Err(Obstacle::PrimaryDown),
+    };
+    Decision { stage, outcome, keep: None }
 }
 
 /// The first that is not down. One that is unchecked may yet turn out to be that.

@@ -351,7 +351,7 @@ async fn only_a_new_key_waits_for_the_cache_to_be_written() {
     metadata.found(site).await.unwrap();
     let (Gateway { config, pool, .. }, file) =
         (Gateway::to("a", ""), CacheFile::new(Arc::new(disk), dir, "r"));
-    let router = Arc::new(Router::new(&config, &all, &metadata, Some(file.clone())).unwrap());
+    let router = Arc::new(Router::new(&config, Vec::new(), &metadata, Some(file.clone())).unwrap());
     router.change_pool(|it| *it = pool);
     let route =
         async |client_id| router.route(&Known { client_id, ..Known::default() }, &[], &"").await;

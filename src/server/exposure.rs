@@ -27,6 +27,13 @@ pub fn warn_of_the_rest(config: &Config, admin: SocketAddr) {
     if is_exposed(admin) && config.admin.tls.is_none() {
         tracing::warn!("the admin port takes its token in the clear; set admin.tls");
     }
+    let links = config.fanouts.iter().flat_map(|fanout| &fanout.links);
+    for link in links.filter(|link| link.acls && !config.security.authorize) {
+        tracing::warn!(
+            "link {} copies ACLs, which bind nobody without security.authorize",
+            link.name
+        );
+    }
     let offered = || config.listeners.iter().flat_map(|listener| &listener.sasl);
     let has_passwords = config.security.users.iter().any(|user| user.password.is_some());
     if has_passwords && offered().all(|it| *it == Mechanism::OAuthBearer) {

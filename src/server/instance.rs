@@ -11,23 +11,25 @@ use tokio::time::{sleep, timeout};
 
 use super::data_dir::DataDir;
 use super::joining::{Joined, join};
+use super::rules::SiteRules;
 use super::{ServerError, peer_port, witness};
 use crate::api::Services;
 use crate::config::Config;
 use crate::coordinator::Coordinator;
 use crate::disk::Disk;
+use crate::fanout::Fanouts;
 use crate::group::Groups;
 use crate::log::LogStore;
 use crate::metadata::{self, Metadata};
-use crate::net::{ClientSettings, Credentials};
+use crate::net::Credentials;
 use crate::partition::{self, Partitions};
 use crate::replication::Replication;
-use crate::router::{self, Router};
+use crate::router::{self, Routers};
 use crate::security::Realm;
+use crate::site;
 use crate::site::operations::Operations;
 use crate::txn::Transactor;
 use crate::types::{Address, Incarnation, OFFSETS_TOPIC, blocking};
-use crate::{fanout, site};
 
 /// How long a stop waits for the handover.
 const HANDOVER_PATIENCE: Duration = Duration::from_secs(15);
@@ -49,7 +51,9 @@ pub struct Ports {
 pub struct Instance {
     pub services: Arc<Services>,
     pub groups: Arc<Coordinator<Groups>>,
-    pub routers: Vec<Arc<Router>>,
+    pub routers: Arc<Routers>,
+    pub rules: Arc<SiteRules>,
+    pub fanouts: Arc<Fanouts>,
     pub storage: Storage,
     config: Arc<Config>,
     metadata: Arc<Metadata>,
@@ -101,13 +105,10 @@ impl Instance {
         tasks.spawn(site::watch_authorization(metadata.clone()));
         tasks.spawn(partition::keep_up(partitions.clone(), config.storage.cleanup_interval));
         tasks.spawn(partition::remove_deleted(partitions.clone(), metadata.clone()));
-        for config in &config.fanouts {
-            let client =
-                ClientSettings::new(&format!("fanout {}", config.name), &config.connection)?;
-            tasks.spawn(fanout::run(config.clone(), client, metadata.clone(), partitions.clone()));
-        }
+        let (rules, fanout_configs) = SiteRules::new(&config, metadata.clone());
+        tasks.spawn(rules.clone().follow());
 
-        let routers = Router::start_all(&config, &metadata, &dir.disk, &mut tasks)?;
+        let routers = Routers::start(&config, metadata.clone(), dir.disk.clone()).await?;
 
         let seed = metadata.image().site().expect("it has joined one").salt_seed;
         let own = config.clone();
@@ -130,6 +131,13 @@ impl Instance {
             me.clone(),
         ));
         tasks.spawn(transactor.clone().take_office());
+        let fanouts = Arc::new(Fanouts::new(
+            metadata.clone(),
+            partitions.clone(),
+            groups.clone(),
+            me.clone(),
+        ));
+        tasks.spawn(fanouts.clone().run(fanout_configs));
         if let Some(((_, port), me)) = ports.peer.zip(me) {
             let replication = Replication::new(
                 config.site.clone(),
@@ -138,7 +146,13 @@ impl Instance {
                 partitions.clone(),
             );
             tasks.spawn(replication.clone().run());
-            tasks.spawn(peer_port::serve(port, me, replication, transactor.clone()));
+            tasks.spawn(peer_port::serve(
+                port,
+                me,
+                replication,
+                transactor.clone(),
+                fanouts.clone(),
+            ));
             tasks.spawn(witness::keep(dir.clone(), metadata.clone()));
         }
 
@@ -149,12 +163,15 @@ impl Instance {
             groups.clone(),
             realm,
             transactor,
+            fanouts.clone(),
         );
         let (services, storage) = (Arc::new(services), Storage { logs: store, dir });
         Ok(Self {
             services,
             routers,
+            rules,
             groups,
+            fanouts,
             storage,
             config,
             metadata,

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use super::ServerError;
 use super::data_dir::{DataDir, DataDirError, Home, Identity, boot_id};
+use super::rules::publish_at_start;
 use crate::config::{Config, SyncMode};
 use crate::coordinator::internal_topic;
 use crate::log::{LogStore, StoreOptions};
@@ -139,6 +140,7 @@ impl Joining<'_> {
                 Err(error) => return Err(error.into()),
             }
         }
+        publish_at_start(config, metadata).await?;
         Ok(store)
     }
 

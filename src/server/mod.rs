@@ -9,6 +9,8 @@ mod instance;
 mod joining;
 mod peer_port;
 mod process;
+mod reload;
+mod rules;
 mod witness;
 
 use std::sync::Arc;
@@ -17,15 +19,17 @@ use std::time::Duration;
 
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::mpsc;
 
 use self::data_dir::DataDirError;
 use self::instance::{Instance, Ports, Storage};
+use self::reload::Reloader;
 use crate::api::{ClientSession, Gate};
-use crate::config::Config;
+use crate::config::{Config, Source};
 use crate::disk::OsDisk;
 use crate::log::StoreError;
 use crate::metadata::MetadataError;
-use crate::router::{self, Router};
+use crate::router;
 use crate::security::{FileError, check_files, tls};
 use crate::site::MembershipError;
 use crate::types::Address;
@@ -63,7 +67,7 @@ pub enum ServerError {
 }
 
 /// Serves until SIGTERM or SIGINT, then hands its partitions over and syncs everything.
-pub fn run(mut config: Config) -> Result<(), ServerError> {
+pub fn run(mut config: Config, source: Source) -> Result<(), ServerError> {
     process::tune_allocator();
     check_files(&config)?;
     config.instance.data_dir = std::path::absolute(&config.instance.data_dir)?;
@@ -73,7 +77,7 @@ pub fn run(mut config: Config) -> Result<(), ServerError> {
         .max_blocking_threads(BLOCKING_THREADS)
         .enable_all()
         .build()?;
-    let served = runtime.block_on(serve(Arc::new(config)));
+    let served = runtime.block_on(serve(Arc::new(config), Arc::new(source)));
     // Nothing may append once the logs have been synced for the last time.
     runtime.shutdown_timeout(STOP_GRACE);
     served?.as_ref().map(Storage::close).transpose()?;
@@ -82,9 +86,10 @@ pub fn run(mut config: Config) -> Result<(), ServerError> {
 }
 
 /// Gives None if it was stopped before it had started.
-async fn serve(config: Arc<Config>) -> Result<Option<Storage>, ServerError> {
+async fn serve(config: Arc<Config>, source: Arc<Source>) -> Result<Option<Storage>, ServerError> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
+    let hangups = signal(SignalKind::hangup())?;
     let mut stop =
         async || tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} };
     // Binding comes first, so that a taken port is reported before anything is changed.
@@ -105,8 +110,7 @@ async fn serve(config: Arc<Config>) -> Result<Option<Storage>, ServerError> {
     ports.hosts = hosts::find(sockets.flat_map(TcpListener::local_addr).map(|bound| bound.ip()));
     let admin_port = bind(&config.admin.bind, "--admin").await?;
     let (admin_address, vitals) = (admin_port.local_addr()?, Arc::new(admin::Vitals::default()));
-    let (joined, coordinating) = (admin::Joined::default(), admin::Coordinating::default());
-    let routers = admin::Routers::default();
+    let parts = admin::Parts::default();
     tokio::spawn(admin::serve(
         admin::Port {
             socket: admin_port,
@@ -115,9 +119,7 @@ async fn serve(config: Arc<Config>) -> Result<Option<Storage>, ServerError> {
         },
         admin::install_metrics(),
         vitals.clone(),
-        joined.clone(),
-        coordinating.clone(),
-        routers.clone(),
+        parts.clone(),
     ));
 
     let files = process::share_out_files();
@@ -125,21 +127,27 @@ async fn serve(config: Arc<Config>) -> Result<Option<Storage>, ServerError> {
         started = Instance::start(config.clone(), Arc::new(OsDisk), ports, files.segments) => started?,
         () = stop() => return Ok(None),
     };
-    joined.get_or_init(|| instance.operations());
+    parts.site.get_or_init(|| instance.operations());
     vitals.stores.get_or_init(|| instance.stores());
-    coordinating.get_or_init(|| instance.groups.clone());
-    routers.get_or_init(|| instance.routers.clone());
+    parts.groups.get_or_init(|| instance.groups.clone());
+    parts.links.get_or_init(|| instance.fanouts.clone());
+    parts.routers.get_or_init(|| instance.routers.clone());
+    let (orders, ordered) = mpsc::channel(1);
+    parts.reloading.get_or_init(|| orders);
+    let (rules, routers) = (instance.rules.clone(), instance.routers.clone());
+    tokio::spawn(Reloader { source, config: config.clone(), rules, routers }.run(hangups, ordered));
     let budget = net::Budget::new(config.flow.memory);
     for (listener, socket) in listeners {
         tracing::info!("{:?} is listening on {}", listener.name, socket.local_addr()?);
         exposure::warn_of_listener(&listener, socket.local_addr()?);
-        let named = |it: &&Arc<Router>| Some(&it.config.name) == listener.router.as_ref();
-        let router = instance.routers.iter().find(named).cloned();
-        // A redirected connection takes a second descriptor, for its relay.
-        let each =
-            1 + usize::from(router.as_ref().is_some_and(|it| it.config.remote_pool().is_some()));
-        let max_connections =
-            listener.max_connections.min(files.connections / config.listeners.len() / each);
+        let (routers, own) = (instance.routers.clone(), listener.clone());
+        let share = files.connections / config.listeners.len();
+        let max_connections = Box::new(move || {
+            // A redirected connection takes a second descriptor, for its relay.
+            let relays =
+                routers.of_listener(&own.name).is_some_and(|it| it.config.remote_pool().is_some());
+            own.max_connections.min(share / (1 + usize::from(relays)))
+        });
         let key = format!("listener {}.tls", listener.name);
         let accepting = net::Listener {
             config: listener.clone(),
@@ -149,8 +157,10 @@ async fn serve(config: Arc<Config>) -> Result<Option<Storage>, ServerError> {
             budget: budget.clone(),
         };
         let (services, budget) = (instance.services.clone(), budget.clone());
+        let routers = instance.routers.clone();
         tokio::spawn(accepting.serve(socket, move |accepted| {
-            let gate = router.clone().map(|router| Gate::new(router, budget.clone()));
+            let gate =
+                routers.of_listener(&listener.name).map(|router| Gate::new(router, budget.clone()));
             ClientSession::new(services.clone(), listener.clone(), accepted).behind(gate)
         }));
     }

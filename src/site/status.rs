@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::config::SiteConfig;
+use crate::config::{Lack, SiteConfig};
 use crate::metadata::{Image, Instance, Placement, Stage, Topic, layout};
 use crate::types::{Address, ClusterId, InstanceId};
 
@@ -39,6 +39,10 @@ pub struct InstanceStatus {
     pub release: String,
     pub state: State,
     pub draining: bool,
+    /// Whether the fan-outs in its file, when it last read that, are not the site's.
+    pub file_differs: bool,
+    /// The site's fan-outs that it cannot run.
+    pub lacks: Vec<Lack>,
     pub owned: usize,
     pub held: usize,
     /// The partitions on which its drain is still at work.
@@ -107,7 +111,7 @@ impl Status {
 
 impl InstanceStatus {
     fn new(image: &Image, id: InstanceId, instance: &Instance) -> Self {
-        let Instance { rack, listeners, peer, release, orders, .. } = instance.clone();
+        let Instance { rack, listeners, peer, release, orders, file, .. } = instance.clone();
         let state = match image.presence(id).map(|presence| presence.stage) {
             Some(Stage::Joining) => State::Joining,
             Some(Stage::Serving) => State::Serving,
@@ -123,6 +127,8 @@ impl InstanceStatus {
             release,
             state,
             draining,
+            file_differs: file.as_ref().is_some_and(|file| *file != image.rules()),
+            lacks: file.map(|file| image.rules().lacks_of(&file)).unwrap_or_default(),
             owned,
             held,
             to_drain,

@@ -125,7 +125,7 @@ impl Courier {
         let is_done = |outcome: &Result<bool, _>| match outcome {
             Ok(committed) => *committed,
             // A mirror has refused the transaction's records too.
-            Err(PartitionError::ReadOnly { .. }) => true,
+            Err(PartitionError::Mirror { .. }) => true,
             Err(PartitionError::Log(LogError::Sequence(
                 fenced @ SequenceError::CoordinatorFenced { .. },
             ))) => {

@@ -9,12 +9,12 @@ use tokio::time::{Instant, timeout_at};
 
 use super::courier::Courier;
 use super::marking::Marking;
-use super::peers::{self, Answer, Call, Enlisted, Enlistment, Peers};
+use super::peers::{Answer, Call, Enlisted, Enlistment, Peers};
 use super::{Step, Transactions, TxnError};
 use crate::config::TransactionsConfig;
 use crate::coordinator::{Coordinator, CoordinatorError, Machine, internal_topic};
 use crate::metadata::{Metadata, MetadataError, Refused};
-use crate::net::{Channel, Credentials};
+use crate::net::{Channel, Credentials, serve_calls};
 use crate::partition::Partitions;
 use crate::types::{
     InstanceId, LeaderEpoch, PartitionIndex, ProducerId, Seldom, TRANSACTIONS_TOPIC,
@@ -111,7 +111,7 @@ impl Transactor {
 
     /// Answers another instance until its connection ends.
     pub async fn serve(self: Arc<Self>, from: InstanceId, channel: Channel) {
-        peers::serve(from, channel, |call| self.clone().answer(call)).await;
+        serve_calls(from, channel, |call| self.clone().answer(call)).await;
     }
 
     async fn answer(self: Arc<Self>, call: Call) -> Answer {

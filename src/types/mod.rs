@@ -31,7 +31,7 @@ pub use seldom::Seldom;
 pub use selector::Selector;
 pub use task::{blocking, finished};
 pub use time::Timestamp;
-pub use topic_name::check_topic_name;
+pub use topic_name::{MAX_LENGTH as MAX_TOPIC_NAME, check_topic_name};
 
 /// The topic that holds consumer groups and their offsets.
 pub const OFFSETS_TOPIC: &str = "__consumer_offsets";

@@ -33,6 +33,9 @@ impl Sub for Offset {
 pub struct LeaderEpoch(pub i32);
 
 impl LeaderEpoch {
+    /// More elections than a site holds while it does not know that another has taken over.
+    const LEAP: i32 = 100_000;
+
     /// Kafka writes an unknown epoch as -1.
     pub fn from_wire(epoch: i32) -> Option<Self> {
         (epoch >= 0).then_some(Self(epoch))
@@ -44,6 +47,11 @@ impl LeaderEpoch {
 
     pub fn next(self) -> Self {
         Self(self.0.saturating_add(1))
+    }
+
+    /// The first epoch of a promoted site. No two sites use one number for different records.
+    pub fn leap(self) -> Self {
+        Self(self.0.saturating_add(Self::LEAP))
     }
 }
 

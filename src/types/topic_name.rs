@@ -1,6 +1,6 @@
 //! Kafka's rules for topic names. A name that passes is safe as part of a file name.
 
-const MAX_LENGTH: usize = 249;
+pub const MAX_LENGTH: usize = 249;
 
 /// Why a name is refused, in the words that Kafka's clients show.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]

@@ -14,6 +14,7 @@ mod locality;
 mod mutation;
 mod produce;
 mod ready;
+mod reload;
 mod restart;
 mod router;
 mod security;

@@ -2,10 +2,26 @@
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
+use std::process::Command;
 
 use super::{PATIENCE, Server};
 
 impl Server {
+    /// Runs a command against its admin port. Gives what it prints, with its complaint if it fails.
+    pub fn run(&self, arguments: &[&str]) -> Result<String, String> {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_sluicegate"));
+        command.args(arguments).env("SLUICEGATE_ADMIN", self.admin().to_string());
+        let output = command.output().unwrap();
+        let [printed, complaint] =
+            [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
+        if output.status.success() { Ok(printed) } else { Err(printed + &complaint) }
+    }
+
+    pub fn reload(&self, config: &str) -> Result<String, String> {
+        self.set_config(config);
+        self.run(&["reload"])
+    }
+
     /// The whole response, from its status line on.
     pub fn http_get(&self, path: &str) -> String {
         self.http(&format!("GET {path} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n"))

@@ -244,13 +244,21 @@ impl Client {
     /// Every batch from the partition's start to its high watermark.
     #[track_caller]
     pub fn read_batches(&mut self, topic: &Topic, partition: i32) -> Vec<Batch> {
-        let mut offset = self.offset_at(topic, partition, requests::EARLIEST);
-        let mut batches = Vec::new();
+        let read = self.try_read_batches(topic, partition);
+        read.unwrap_or_else(|code| panic!("reading {}-{partition} gave error {code}", topic.name))
+    }
+
+    /// Or the error code.
+    pub fn try_read_batches(&mut self, topic: &Topic, partition: i32) -> Result<Vec<Batch>, i16> {
+        let succeeded = |code| if code == 0 { Ok(()) } else { Err(code) };
+        let start = self.ask(&requests::list_offsets(topic, partition, requests::EARLIEST));
+        succeeded(start.topics[0].partitions[0].error_code)?;
+        let (mut offset, mut batches) = (start.topics[0].partitions[0].offset, Vec::new());
         loop {
             let answer = self.fetch(topic, partition, offset);
-            assert_eq!(answer.error_code, 0, "fetching {}-{partition} at {offset}", topic.name);
+            succeeded(answer.error_code)?;
             let fetched = Batch::decode_all(&answer.records.unwrap());
-            let Some(last) = fetched.last() else { return batches };
+            let Some(last) = fetched.last() else { return Ok(batches) };
             offset = last.next_offset();
             batches.extend(fetched);
         }

@@ -123,6 +123,16 @@ impl Server {
         assert!(status.success(), "SIGTERM ended the server with {status}");
     }
 
+    pub fn hang_up(&mut self) {
+        self.signal(Signal::HUP);
+    }
+
+    pub fn restart_with(&mut self, config: &str) {
+        self.terminate();
+        self.set_config(config);
+        self.resume();
+    }
+
     /// SIGSTOP.
     pub fn pause(&mut self) {
         self.signal(Signal::STOP);

@@ -2,7 +2,7 @@
 
 use kafka_protocol::ResponseError;
 
-use super::{Resource, TOPIC, group, invalid, throttles, topic, topic_name};
+use super::{Resource, TOPIC, custody, group, invalid, throttles, topic, topic_name};
 use crate::api::Context;
 use crate::api::failure::Failure;
 use crate::api::wire::repeated;
@@ -90,6 +90,9 @@ async fn alter(context: &Context, asked: &Alteration<'_>, dry_run: bool) -> Resu
         return Err(invalid("the defaults for topics are in the config file"));
     }
     match Resource::find(context, asked.kind, asked.name)? {
+        Resource::Topic(topic) if custody::concerns(asked) => {
+            custody::alter(context, &topic, asked, dry_run).await
+        }
         Resource::Topic(topic) => {
             let change = |topic: &Topic| topic::altered(topic, asked);
             Ok(context.metadata.configure(topic.id, dry_run, change).await?)

@@ -1,6 +1,7 @@
 //! What the config requests share: resources, their settings as Kafka shows them, and changes.
 
 mod alteration;
+mod custody;
 mod group;
 mod instance;
 mod setting;
@@ -10,6 +11,7 @@ mod topic;
 use std::sync::Arc;
 
 use kafka_protocol::ResponseError;
+use kafka_protocol::protocol::StrBytes;
 
 pub use self::alteration::{Alteration, Change, alter_all};
 pub use self::setting::{Setting, Value};
@@ -57,9 +59,13 @@ impl<'a> Resource<'a> {
         }
     }
 
-    pub fn settings(&self, context: &Context) -> Result<Vec<Setting>, Failure> {
+    /// Some are shown only if they are `asked` for by name.
+    pub fn settings(&self, context: &Context, asked: &[StrBytes]) -> Result<Vec<Setting>, Failure> {
         match self {
-            Self::Topic(topic) => Ok(topic::settings(topic)),
+            Self::Topic(topic) => Ok(topic::settings(topic)
+                .into_iter()
+                .chain(custody::settings(topic, asked))
+                .collect()),
             Self::Group(id) => Ok(group::settings(context, id)),
             Self::Instance(id) if *id == context.metadata.here() => Ok(instance::settings(context)),
             Self::Instance(id) => {

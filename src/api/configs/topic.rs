@@ -8,7 +8,7 @@ use kafka_protocol::protocol::StrBytes;
 use super::alteration::{Alteration, Operation};
 use super::setting::{Setting, Source, Value};
 use crate::config::{Kind, TOPIC_KEYS, TopicKey, TopicOverrides};
-use crate::metadata::{Origin, Topic};
+use crate::metadata::Topic;
 
 pub fn settings(topic: &Topic) -> Vec<Setting> {
     let replicas = topic.partitions[0].target().len();
@@ -18,16 +18,7 @@ pub fn settings(topic: &Topic) -> Vec<Setting> {
         let values = own.into_iter().chain(inherited(key, &topic.defaults, replicas)).collect();
         Setting { name: key.name, kind: key.kind, doc: key.doc, read_only: false, values }
     };
-    let mut settings: Vec<_> = TOPIC_KEYS.iter().map(setting).collect();
-    if let Some(Origin { cluster, topic }) = topic.mirror.as_ref().map(|it| &it.origin) {
-        let cluster = Value::new(Origin::CLUSTER_CONFIG, cluster, Source::Topic);
-        let topic = Value::new(Origin::TOPIC_CONFIG, topic, Source::Topic);
-        settings.extend([
-            Setting::fixed(Kind::Text, "The site that first took this mirror's records.", cluster),
-            Setting::fixed(Kind::Text, "The topic's id on that site.", topic),
-        ]);
-    }
-    settings
+    TOPIC_KEYS.iter().map(setting).collect()
 }
 
 /// What a topic has unless it sets the key, under the name that a Kafka broker has for it.

@@ -1,6 +1,6 @@
 //! The `site` commands' answers as text.
 
-use crate::cli::output::{count, table};
+use crate::cli::output::{count, plain, table};
 use crate::site::operations::{Rebalanced, Removed};
 use crate::site::status::{Concerns, Etcd, InstanceStatus, State, Status, TopicStatus};
 
@@ -22,6 +22,7 @@ pub fn status(status: &Status) -> String {
         )
     });
     let lax: String = lax.collect();
+    let files: String = status.instances.iter().filter_map(file_note).collect();
     let topics = match status.topics.is_empty() {
         true if matches!(status.etcd, Etcd::OutOfTouch) => {
             "Failures since then do not show.".into()
@@ -42,8 +43,20 @@ pub fn status(status: &Status) -> String {
     };
     format!(
         "Site        {name}\nCluster id  {cluster_id}\nController  {controller}\netcd        {etcd}\n\n\
-         {instances}\n\n{lax}{topics}"
+         {instances}\n\n{lax}{files}{topics}"
     )
+}
+
+fn file_note(it: &InstanceStatus) -> Option<String> {
+    let id = it.id;
+    let lacks = it.lacks.iter().map(|lack| plain(&format!("Instance {id} {lack}.")) + "\n");
+    let lacks: String = lacks.collect();
+    it.file_differs.then(|| {
+        format!(
+            "The fan-outs in the file of instance {id} differ from the site's; bring it up to date, \
+             and reload.\n{lacks}\n"
+        )
+    })
 }
 
 fn instance_row(it: &InstanceStatus) -> [String; 8] {

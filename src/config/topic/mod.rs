@@ -10,7 +10,9 @@ use std::collections::BTreeMap;
 use std::str::FromStr;
 use std::time::Duration;
 
-pub use keys::{Kind, Support, TOPIC_KEYS, TopicKey};
+#[cfg(test)]
+pub use keys::Support;
+pub use keys::{Kind, TOPIC_KEYS, TopicKey};
 
 use crate::types::{Codec, Levels};
 

@@ -1,12 +1,14 @@
-//! Decides where one partition of a mirror fetches from, and what to do with the answer.
+//! Decides where one partition of a mirror fetches from, and what to do with the answer. Pure.
 //!
-//! The mirror's own log is the only record of progress, so a restart needs nothing else. A mirror
-//! never truncates: when the primary disagrees with what it holds, it stops.
+//! The mirror's own log is the only record of progress, so a restart needs nothing else. When the
+//! primary disagrees with what the mirror holds, it stops until the next poll has found out why.
 
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
+use super::status::Lag;
 use super::trouble::Trouble;
+use crate::protocol::Header;
 use crate::types::{LeaderEpoch, Offset};
 
 /// The pause after the primary says that a partition is elsewhere. That is routine, and short.
@@ -36,48 +38,93 @@ pub struct Extent {
     pub high_watermark: Offset,
 }
 
-#[derive(Debug, Default)]
+/// How the primary disagrees with the mirror.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Doubt {
+    /// It ends before the mirror does. One that is a mirror itself may yet catch up.
+    Shorter,
+    /// It has other records in the place of the mirror's.
+    Different,
+}
+
+#[derive(Debug)]
 pub struct Cursor {
     /// Just made and not yet fetched, so what lies before the start was never owed.
     new: bool,
+    /// Whether the mirror's last batch has been compared with the primary's since the connection
+    /// broke. Epochs alone miss a restored primary that has used one again.
+    vetted: bool,
     /// The primary's start, while it is beyond the mirror's end.
     skip_to: Option<Offset>,
     resting_until: Option<Instant>,
     moves: u32,
     trouble: Option<Trouble>,
-    lag: i64,
+    doubt: Option<Doubt>,
+    /// How many offsets behind the mirror was at its last fetch, and when that was.
+    behind: Option<(i64, Instant)>,
+    /// The mirror has all that the primary had at this time.
+    whole_at: Instant,
+    /// An end that it has yet to reach, and when the primary had that.
+    owed: Option<(Offset, Instant)>,
 }
 
 impl Cursor {
-    pub fn new(just_created: bool) -> Self {
-        Self { new: just_created, ..Self::default() }
+    pub fn new(just_created: bool, now: Instant) -> Self {
+        Self {
+            new: just_created,
+            vetted: false,
+            skip_to: None,
+            resting_until: None,
+            moves: 0,
+            trouble: None,
+            doubt: None,
+            behind: None,
+            whole_at: now,
+            owed: None,
+        }
     }
 
     /// `None` while the partition rests or is stopped.
     pub fn next(&self, held: Held, now: Instant) -> Option<Position> {
         let resting = self.resting_until.is_some_and(|until| now < until);
-        (!resting && !self.has_diverged()).then(|| self.position(held))
+        (!resting && self.doubt.is_none()).then(|| self.position(held))
     }
 
     fn position(&self, held: Held) -> Position {
-        match self.skip_to {
-            Some(offset) if offset > held.end => Position { offset, last_epoch: None },
-            // The epoch of records that both sides have deleted proves nothing.
-            _ if held.start == held.end => Position { offset: held.end, last_epoch: None },
-            _ => Position { offset: held.end, last_epoch: held.last_epoch },
+        let offset = self.reached(held);
+        // The epoch of records that either side has deleted proves nothing.
+        if offset > held.end || held.start == held.end {
+            return Position { offset, last_epoch: None };
         }
+        Position { offset: offset + -i64::from(!self.vetted), last_epoch: held.last_epoch }
     }
 
-    /// A fetch succeeded, and `held` includes its batches. Returns where the mirror now starts, if
-    /// that has moved.
-    pub fn on_fetched(&mut self, held: Held, primary: Extent) -> Option<Offset> {
-        self.new = false;
-        self.moves = 0;
-        self.trouble.take_if(|trouble| !matches!(trouble, Trouble::Truncated { .. }));
-        let offset = self.position(held).offset;
-        self.lag = primary.high_watermark.0.saturating_sub(offset.0).max(0);
+    /// The mirror has, or has missed, all that lies before this.
+    pub fn reached(&self, held: Held) -> Offset {
+        self.skip_to.map_or(held.end, |start| start.max(held.end))
+    }
+
+    /// The primary's batches agree with the mirror's, or it has none to compare. An answer that
+    /// merely had no room for any proves nothing.
+    pub fn on_agreement(&mut self) {
+        self.vetted = true;
+    }
+
+    /// A fetch succeeded, and `held` includes its batches. Returns the primary's start, if the
+    /// mirror could now begin there and does not.
+    pub fn on_fetched(&mut self, held: Held, primary: Extent, now: Instant) -> Option<Offset> {
+        (self.new, self.moves, self.trouble) = (false, 0, None);
+        let (reached, end) = (self.reached(held), primary.high_watermark);
+        self.behind = Some((end.0.saturating_sub(reached.0).max(0), now));
+        if reached >= end {
+            (self.whole_at, self.owed) = (now, None);
+        } else {
+            let paid = self.owed.take_if(|(owed, _)| reached >= *owed);
+            self.whole_at = paid.map_or(self.whole_at, |(_, since)| since);
+            self.owed.get_or_insert((end, now));
+        }
         // A start inside a batch must wait for that batch, which begins before it.
-        let is_empty = primary.start == primary.high_watermark && primary.start == offset;
+        let is_empty = primary.start == end && primary.start == reached;
         (primary.start > held.start && (primary.start <= held.end || is_empty))
             .then_some(primary.start)
     }
@@ -88,25 +135,23 @@ impl Cursor {
         held: Held,
         asked: Position,
         start: Offset,
-    ) -> Result<Option<Range<Offset>>, Trouble> {
+    ) -> Option<Range<Offset>> {
         if asked != self.position(held) {
             // Another owner has served the partition since.
-            return Ok(None);
+            return None;
+        } else if start <= asked.offset {
+            self.on_doubt(Doubt::Shorter);
+            return None;
         }
-        let wanted = asked.offset;
-        if start <= wanted {
-            return Err(Trouble::Truncated { mirror_end: held.end });
-        }
-        self.skip_to = Some(start);
-        Ok((!self.new).then_some(wanted..start))
+        let missed = self.reached(held)..start;
+        (self.skip_to, self.vetted) = (Some(start), true);
+        (!self.new && !missed.is_empty()).then_some(missed)
     }
 
     /// Rests until `retry_at`, so that one partition's error does not cut the others' long polls.
     pub fn on_trouble(&mut self, trouble: &Trouble, retry_at: Instant) {
-        self.resting_until = Some(retry_at);
-        if !self.has_diverged() {
-            self.trouble = Some(trouble.clone());
-        }
+        (self.resting_until, self.vetted) = (Some(retry_at), false);
+        self.trouble = Some(trouble.clone());
     }
 
     /// The instance that was asked is not the owner, or not yet. `trouble` counts only if it lasts.
@@ -118,18 +163,47 @@ impl Cursor {
         }
     }
 
-    pub fn has_diverged(&self) -> bool {
-        matches!(self.trouble, Some(Trouble::Truncated { .. }))
+    pub fn on_doubt(&mut self, doubt: Doubt) {
+        (self.doubt, self.trouble) = (self.doubt.max(Some(doubt)), Some(Trouble::AheadOfPrimary));
+    }
+
+    /// The primary may yet catch up, so it is asked again at `retry_at`.
+    pub fn forgive(&mut self, retry_at: Instant) {
+        self.doubt.take_if(|doubt| *doubt == Doubt::Shorter);
+        self.on_trouble(&Trouble::AheadOfPrimary, retry_at);
+    }
+
+    pub fn doubt(&self) -> Option<Doubt> {
+        self.doubt
     }
 
     pub fn trouble(&self) -> Option<&Trouble> {
         self.trouble.as_ref()
     }
 
-    /// How many offsets behind the mirror was at its last fetch.
-    pub fn lag(&self) -> i64 {
-        self.lag
+    /// `patience` is how long a fetch may take when there is nothing to fetch.
+    pub fn lag(&self, now: Instant, patience: Duration) -> Lag {
+        let is_level =
+            self.behind.is_some_and(|(records, at)| records == 0 && now - at <= patience);
+        Lag {
+            records: self.behind.map_or(0, |(records, _)| records),
+            seconds: if is_level { 0.0 } else { (now - self.whole_at).as_secs_f64() },
+            age_seconds: self.behind.map(|(_, at)| (now - at).as_secs_f64()),
+        }
     }
+}
+
+/// Whether two logs that have these batches at one offset are of one history. Compaction keeps a
+/// batch's place and epoch, and on either side may have changed the rest.
+pub fn agree(own: &Header, theirs: &Header) -> bool {
+    let place = |it: &Header| (it.base_offset(), it.end_offset(), it.leader_epoch());
+    let is_as_written = |it: &Header| !is_thinned(it) && it.delete_horizon().is_none();
+    place(own) == place(theirs) && (own == theirs || !is_as_written(own) || !is_as_written(theirs))
+}
+
+/// Whether compaction has taken records out of the batch.
+pub fn is_thinned(header: &Header) -> bool {
+    i64::from(header.record_count()) < header.end_offset() - header.base_offset()
 }
 
 #[cfg(test)]

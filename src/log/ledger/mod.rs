@@ -16,7 +16,7 @@ use self::producers::Producers;
 pub use self::producers::{Recall, SequenceError};
 pub use self::transactions::{Aborted, Transactions};
 use crate::protocol::{Batch, Producer};
-use crate::types::{Offset, Timestamp};
+use crate::types::{LeaderEpoch, Offset, Timestamp};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Ledger {
@@ -38,6 +38,9 @@ pub struct Ledger {
 impl Ledger {
     pub fn note(&mut self, batch: &Batch, now: Timestamp) {
         let header = &batch.header;
+        if let Some(epoch) = header.leader_epoch() {
+            self.leave_site_at(epoch);
+        }
         // An owner that wrote nothing may go on to copy any epoch, an earlier one too.
         self.epochs.truncate(self.end);
         if let Some(epoch) = header.leader_epoch() {
@@ -49,6 +52,20 @@ impl Ledger {
             self.transactions.note(producer.id, batch);
         }
         self.end = header.end_offset();
+    }
+
+    /// Notes an election.
+    pub fn begin_epoch(&mut self, epoch: LeaderEpoch) {
+        self.leave_site_at(epoch);
+        self.epochs.begin(epoch, self.end);
+    }
+
+    /// A leap is a promotion. Producers may have come further on the other site than was copied,
+    /// so they are forgotten, but for those whose transactions have yet to be aborted.
+    fn leave_site_at(&mut self, epoch: LeaderEpoch) {
+        if self.epochs.latest().is_some_and(|latest| latest < epoch && latest.leap() <= epoch) {
+            self.producers.keep_only(|id| self.transactions.open_from(id).is_some());
+        }
     }
 
     /// Holds an unknown producer to a batch that it is about to retry. Otherwise the batch behind

@@ -168,6 +168,10 @@ impl Producers {
         self.known.retain(|id, history| now.since(history.seen) < IDLE_LIMIT || is_open(*id));
     }
 
+    pub fn keep_only(&mut self, is_kept: impl Fn(ProducerId) -> bool) {
+        self.known.retain(|id, _| is_kept(*id));
+    }
+
     /// Those whose transactions are open go last.
     pub fn make_room_for(&mut self, producer: ProducerId, is_open: impl Fn(ProducerId) -> bool) {
         if self.known.len() < MAX_PRODUCERS || self.known.contains_key(&producer) {

@@ -1,6 +1,7 @@
 //! The connection between two instances of a site: messages with a length, after a handshake in
 //! which each proves `site.secret` to the other. What a message means is the caller's affair.
 
+mod calls;
 mod channel;
 mod error;
 mod greeting;
@@ -11,6 +12,7 @@ mod purpose;
 #[cfg(test)]
 mod tests;
 
+pub use calls::{Calls, Message, Unanswered, serve_calls};
 pub use channel::Channel;
 pub use error::ChannelError;
 pub use handshake::{Credentials, Peer};

@@ -7,6 +7,7 @@ use crate::types::{Address, InstanceId};
 pub enum Purpose {
     Replication = 0,
     Transactions = 1,
+    Links = 2,
 }
 
 impl Channel {
@@ -24,7 +25,7 @@ impl Channel {
 
     pub async fn purpose(&mut self) -> Result<Purpose, ChannelError> {
         let said = self.receive().await?;
-        let mut known = [Purpose::Replication, Purpose::Transactions].into_iter();
+        let mut known = [Purpose::Replication, Purpose::Transactions, Purpose::Links].into_iter();
         known.find(|it| said[..] == [*it as u8]).ok_or(ChannelError::UnknownPurpose)
     }
 }

@@ -35,8 +35,8 @@ impl Acls {
         self.all.len()
     }
 
-    pub fn contains(&self, id: AclId) -> bool {
-        self.all.contains_key(&id)
+    pub fn get(&self, id: AclId) -> Option<&Arc<Acl>> {
+        self.all.get(&id)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Arc<Acl>> {

@@ -23,7 +23,7 @@ use super::Principal;
 pub const CLUSTER: &str = "kafka-cluster";
 
 /// As a literal name it is every resource of a type, and as a host every host.
-const WILDCARD: &str = "*";
+pub const WILDCARD: &str = "*";
 const EVERYONE: &str = "User:*";
 
 /// The most that an ACL's name, principal and host may take together.
@@ -117,8 +117,12 @@ impl Acl {
         }
     }
 
+    pub fn is_wildcard(&self) -> bool {
+        self.pattern == Pattern::Literal && &*self.name == WILDCARD
+    }
+
     /// Whether its pattern takes in the resource of this name.
-    fn covers(&self, name: &str) -> bool {
+    pub fn covers(&self, name: &str) -> bool {
         match self.pattern {
             Pattern::Literal => [name, WILDCARD].contains(&&*self.name),
             Pattern::Prefixed => name.starts_with(&*self.name),

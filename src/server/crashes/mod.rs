@@ -108,7 +108,7 @@ fn live(disk: &SimDisk, config: &str, load: impl AsyncFnOnce(u16) -> Result<(), 
             (instance.services.clone(), Arc::new(config.listeners[0].clone()));
         let accepting = net::Listener {
             config: listener.clone(),
-            max_connections: 100,
+            max_connections: Box::new(|| 100),
             login_timeout: config.security.login_timeout,
             tls: None,
             budget: net::Budget::new(1 << 24),

@@ -59,6 +59,11 @@ impl Selector {
         Written::Selector(text.into()).try_into()
     }
 
+    /// Whether it is the filter `*`.
+    pub fn is_everything(&self) -> bool {
+        matches!(&self.written, Written::Filter(text) if text.trim() == "*")
+    }
+
     pub fn selects(&self, topic: &str) -> bool {
         !is_internal_topic(topic) && self.patterns.iter().any(|pattern| pattern.selects(topic))
     }

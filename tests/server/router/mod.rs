@@ -3,8 +3,10 @@
 mod claims;
 mod command;
 mod fake;
+mod link;
 mod pools;
 mod relays;
+mod reload;
 mod rights;
 mod site;
 
@@ -31,13 +33,6 @@ fn routed(keys: impl Display) -> String {
 fn pool(addresses: &[impl Display], keys: &str) -> String {
     let targets: Vec<_> = addresses.iter().map(|it| format!("{{ address = '{it}' }}")).collect();
     routed(format!("pool = 'static'\ntargets = [{}]\n{keys}", targets.join(", ")))
-}
-
-/// Servers that name each other must have had their ports first.
-fn restart_with(server: &mut Server, config: &str) {
-    server.terminate();
-    server.set_config(config);
-    server.resume();
 }
 
 fn await_healthy(gateway: &Server, count: usize) {
@@ -74,7 +69,7 @@ fn symmetric(with_pools: bool) -> [Server; 2] {
         let lines: Vec<_> = example.lines().filter(|it| with_pools || !is_pool(it)).collect();
         let config =
             lines.join("\n").replace("127.0.0.1:9092", &foos).replace("127.0.0.1:9192", &bars);
-        restart_with(server, &config);
+        server.restart_with(&config);
     }
     pair
 }

@@ -84,11 +84,9 @@ fn gateways_that_list_each_other_agree_on_every_key() {
     let [first, second] = pair.each_ref().map(Server::address);
     let keys = format!("{BRISK}\nquorum_size = 2");
     // One counts itself in; the other finds itself behind a name.
-    restart_with(&mut pair[0], &pool(&[second], &format!("{keys}\nlocal_target_enabled = true")));
-    restart_with(
-        &mut pair[1],
-        &pool(&[format!("localhost:{}", second.port()), first.to_string()], &keys),
-    );
+    pair[0].restart_with(&pool(&[second], &format!("{keys}\nlocal_target_enabled = true")));
+    pair[1]
+        .restart_with(&pool(&[format!("localhost:{}", second.port()), first.to_string()], &keys));
     let ports = |gateway| Vec::from_iter((0..40).map(|n| port_for(gateway, &format!("app-{n}"))));
     let found = ports(&pair[0]);
     assert_eq!(found, ports(&pair[1]));

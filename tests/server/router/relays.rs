@@ -140,7 +140,7 @@ fn a_chain_carries_the_source_address_and_stops_where_it_began() {
     };
     let third = Server::start(&pool(&[first.address()], &by_ip("127.0.0.13")));
     let second = Server::start(&pool(&[third.address()], &by_ip("127.0.0.1")));
-    restart_with(&mut first, &pool(&[second.address()], &by_ip("127.0.0.11")));
+    first.restart_with(&pool(&[second.address()], &by_ip("127.0.0.11")));
     [&first, &second, &third].into_iter().for_each(|it| await_healthy(it, 1));
 
     let from =

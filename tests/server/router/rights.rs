@@ -13,7 +13,7 @@ fn a_target_with_acls_is_only_asked_the_way() {
     let right = |on| Acl { host: "127.0.0.1".into(), ..Acl::allow("ANONYMOUS", ALL, on) };
     target.client().create_topic("kept", 1, &[]);
     target.client().create_acls(&[(TOPIC, "*"), (GROUP, "*"), CLUSTER].map(right));
-    restart_with(&mut target, "[security]\nauthorize = true\nsuper_users = ['root']");
+    target.restart_with("[security]\nauthorize = true\nsuper_users = ['root']");
     let near = Server::start(&pool(&[target.address()], ""));
     let far = Server::start(&pool(&[near.address()], ""));
 

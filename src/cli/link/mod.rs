@@ -1,0 +1,220 @@
+//! `sluicegate link`: shows and steers a site's links, through any instance's admin port.
+
+mod show;
+
+use std::collections::BTreeSet;
+use std::io::{self, IsTerminal};
+use std::time::Duration;
+
+use anyhow::{anyhow, bail, ensure};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::client::{AdminFlags, Client};
+use super::output::{count, plain, print};
+use crate::fanout::failover::promote::{Outlook, PromoteOrder, Promoted};
+use crate::fanout::failover::reset::{Reset, ResetOrder};
+use crate::fanout::failover::reverse::{ReverseOrder, Reversed};
+use crate::fanout::orders::PauseOrder;
+use crate::fanout::status::{Status, TopicState};
+use crate::fanout::verify::{Verified, VerifyOrder};
+
+const LINKS: &str = "/api/v1/links";
+const POLL_PERIOD: Duration = Duration::from_millis(100);
+
+#[derive(clap::Args)]
+pub struct Flags {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    admin: AdminFlags,
+    /// Print JSON instead of text
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Show each fan-out and link, and the topics that need attention
+    Status {
+        /// Show every topic
+        #[arg(long)]
+        all: bool,
+    },
+    /// Stop copying until `resume`, across restarts too
+    Pause {
+        /// A link or a fan-out [default: all]
+        name: Option<String>,
+    },
+    /// Go on copying
+    Resume {
+        /// A link or a fan-out [default: all]
+        name: Option<String>,
+    },
+    /// Compare topics, offsets, checksums and groups with the primary
+    Verify(Topics),
+    /// Make mirrors writable, once the primary has stopped and they have everything
+    Promote {
+        #[command(flatten)]
+        topics: Topics,
+        /// Do not wait for the primary; what has not been copied stays there
+        #[arg(long)]
+        force: bool,
+        /// Show what is at stake, and change nothing
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// On the old primary: make its topics mirrors of the promoted ones
+    Reverse {
+        /// A link or a fan-out that leads to the promoted site
+        name: String,
+    },
+    /// Set diverged mirrors aside, and copy them afresh
+    Reset {
+        #[command(flatten)]
+        topics: Topics,
+        /// Do not ask first
+        #[arg(long)]
+        yes: bool,
+    },
+}
+
+#[derive(clap::Args)]
+struct Topics {
+    /// A link or a fan-out
+    name: String,
+    /// Only the topics, by their names here, that this filter selects
+    #[arg(long = "topic", value_name = "FILTER")]
+    filter: Option<String>,
+}
+
+struct Session {
+    client: Client,
+    json: bool,
+}
+
+pub fn run(flags: Flags) -> anyhow::Result<()> {
+    let session = Session { client: Client::new(flags.admin)?, json: flags.json };
+    let show_status = |status: Status, all| print(&status, flags.json, |it| show::status(it, all));
+    match flags.command {
+        Command::Status { all } => show_status(session.client.get(LINKS)?, all),
+        Command::Pause { name } => {
+            show_status(session.order("pause", &PauseOrder { name })?, false)
+        }
+        Command::Resume { name } => {
+            show_status(session.order("resume", &PauseOrder { name })?, false)
+        }
+        Command::Verify(Topics { name, filter }) => {
+            session.verify(VerifyOrder { name, topics: filter, from: None })
+        }
+        Command::Promote { topics: Topics { name, filter }, force, dry_run } => {
+            session.promote(&PromoteOrder { name, topics: filter, force, dry_run })
+        }
+        Command::Reverse { name } => session.reverse(&ReverseOrder { name }),
+        Command::Reset { topics: Topics { name, filter }, yes } => {
+            session.reset(ResetOrder { name, topics: filter, only: None, dry_run: true }, yes)
+        }
+    }
+}
+
+impl Session {
+    fn order<T: DeserializeOwned>(&self, verb: &str, order: &impl Serialize) -> anyhow::Result<T> {
+        self.client.post(&format!("{LINKS}/{verb}"), order)
+    }
+
+    fn verify(&self, mut order: VerifyOrder) -> anyhow::Result<()> {
+        let (spinner, mut found): (_, Verified) = (spinner()?, self.order("verify", &order)?);
+        while let Some(next) = found.next.take() {
+            spinner.set_message(format!("comparing {}-{}", next.topic, next.partition));
+            order.from = Some(next);
+            found.add(self.order("verify", &order)?);
+        }
+        drop(spinner);
+        print(&found, self.json, show::verified)?;
+        let differences = found.differences.len();
+        ensure!(differences == 0, "found {}", count(differences, "difference"));
+        Ok(())
+    }
+
+    /// What it waits for is printed, since the wait has no end while the primary is busy.
+    fn promote(&self, order: &PromoteOrder) -> anyhow::Result<()> {
+        let mut promoted: Promoted = self.order("promote", order)?;
+        let mut said = None;
+        while !promoted.done && !order.dry_run {
+            let why = promoted.waiting_for.take();
+            if let Some(why) = why.as_ref().filter(|_| why != said) {
+                eprintln!("waiting: {}", plain(why));
+            }
+            said = why;
+            std::thread::sleep(POLL_PERIOD);
+            let latest: Promoted = self.order("promote", order).map_err(|error| {
+                anyhow!("{error}. The promotion has begun, and the same command goes on with it")
+            })?;
+            // The first answer says how things stood, but for topics that have come since.
+            let known = BTreeSet::from_iter(promoted.topics.iter().map(|it| it.name.clone()));
+            let is_new = |it: &Outlook| !known.contains(&it.name);
+            promoted.topics.extend(latest.topics.into_iter().filter(is_new));
+            promoted = Promoted { topics: promoted.topics, ..latest };
+        }
+        print(&promoted, self.json, |it| show::promoted(it, order.force))
+    }
+
+    fn reverse(&self, order: &ReverseOrder) -> anyhow::Result<()> {
+        let mut reversed: Reversed = self.order("reverse", order)?;
+        let made = self.wait_for_rewinds(reversed.topics.iter().map(|it| &it.name).collect())?;
+        for topic in &mut reversed.topics {
+            topic.set_aside_as.take_if(|name| !made.contains(name));
+        }
+        print(&reversed, self.json, show::reversed)
+    }
+
+    fn reset(&self, mut order: ResetOrder, yes: bool) -> anyhow::Result<()> {
+        let mut reset: Reset = self.order("reset", &order)?;
+        if !reset.topics.is_empty() {
+            if !yes {
+                confirm(&show::discarded(&reset))?;
+            }
+            order.only = Some(reset.topics.iter().map(|it| it.name.clone()).collect());
+            reset = self.order("reset", &ResetOrder { dry_run: false, ..order })?;
+            self.wait_for_rewinds(reset.topics.iter().map(|it| &it.name).collect())?;
+        }
+        print(&reset, self.json, show::reset)
+    }
+
+    /// Gives the topics that hold what has been set aside.
+    fn wait_for_rewinds(&self, names: Vec<&String>) -> anyhow::Result<Vec<String>> {
+        let spinner = spinner()?;
+        loop {
+            let status: Status =
+                self.client.get(LINKS).map_err(|error| anyhow!("the work goes on, but {error}"))?;
+            let links = || status.fanouts.iter().flat_map(|it| &it.links);
+            let is_rewinding = |name: &&&String| {
+                links()
+                    .filter_map(|it| it.topics.get(**name))
+                    .any(|it| it.state == TopicState::Rewinding)
+            };
+            match names.iter().filter(is_rewinding).count() {
+                0 => return Ok(status.set_aside),
+                left => spinner.set_message(format!("{} to go", count(left, "topic"))),
+            }
+            std::thread::sleep(POLL_PERIOD);
+        }
+    }
+}
+
+/// It is drawn only if standard error is a terminal.
+fn spinner() -> anyhow::Result<ProgressBar> {
+    let style = ProgressStyle::with_template("{elapsed} {msg}")?;
+    Ok(ProgressBar::new_spinner().with_style(style).with_finish(ProgressFinish::AndClear))
+}
+
+fn confirm(plan: &str) -> anyhow::Result<()> {
+    eprintln!("{plan}\n");
+    ensure!(io::stdin().is_terminal(), "nothing has changed; give --yes to set these aside");
+    eprint!("Set these aside, and copy them afresh? [y/N] ");
+    match io::stdin().lines().next().transpose()?.unwrap_or_default().trim() {
+        "y" | "Y" | "yes" => Ok(()),
+        _ => bail!("nothing has changed"),
+    }
+}

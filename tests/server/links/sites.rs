@@ -1,0 +1,66 @@
+//! Failover between two sites of several instances.
+
+use super::*;
+use crate::support::Site;
+
+const PARTITIONS: i32 = 3;
+
+fn url(site: &Site) -> String {
+    Vec::from_iter(site.instances.values().map(|it| it.address().to_string())).join(",")
+}
+
+fn link_to(site: &Site, primary: &Site, keys: &str) {
+    for (id, instance) in &site.instances {
+        instance.reload(&(site.config(*id) + &fanout_with(url(primary), "t", keys, ""))).unwrap();
+    }
+}
+
+fn write_each(site: &Site, value: &str) {
+    let topic = site.client().find_topic("t").unwrap();
+    for partition in 0..PARTITIONS {
+        let batch = Batch::of(&[value]).encode();
+        let owner = || site[site.await_owner(&topic, partition)].client();
+        wait_until("a write", || owner().produce(&topic, partition, batch.clone()).error_code == 0);
+    }
+}
+
+#[track_caller]
+fn wait_for_values(site: &Site, name: &str, expected: &[&str]) {
+    let topic = wait_for("the topic", || site.client().find_topic(name));
+    for partition in 0..PARTITIONS {
+        wait_until("the records", || {
+            let mut owner = site[site.await_owner(&topic, partition)].client();
+            let batches = owner.try_read_batches(&topic, partition).unwrap_or_default();
+            let values = batches.iter().flat_map(Batch::stored_records).map(|it| it.value.unwrap());
+            values.eq(expected.iter().map(|it| it.as_bytes()))
+        });
+    }
+}
+
+#[test]
+#[ignore = "needs etcd"]
+fn every_replica_is_cut_and_the_failback_outlasts_the_loss_of_an_instance() {
+    let [mut a, b] = [(); 2].map(|()| Site::start(3, "site.failure_timeout = '3s'"));
+    link_to(&a, &b, "standby = true");
+    link_to(&b, &a, "");
+    a.create_topic("t", PARTITIONS, &[]);
+    write_each(&a, "both");
+    wait_for_values(&b, "t", &["both"]);
+    assert_eq!(link_json(&b[2], "verify all")["batches"], PARTITIONS);
+    link(&b[1], "pause").unwrap();
+    write_each(&a, "only on a");
+    link(&b[3], "promote all --force").unwrap();
+    write_each(&b, "on b");
+
+    let reversed = link_json(&a[2], "reverse all");
+    let aside = reversed["topics"][0]["set_aside_as"].as_str().unwrap();
+    wait_for_values(&a, aside, &["only on a"]);
+    a.await_in_sync("t", &[1, 2, 3]);
+    a[1].kill();
+    a.await_in_sync("t", &[2, 3]);
+    link(&a[3], "promote all").unwrap();
+    write_each(&a, "back on a");
+    for site in [&a, &b] {
+        wait_for_values(site, "t", &["both", "on b", "back on a"]);
+    }
+}
