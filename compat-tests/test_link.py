@@ -9,6 +9,7 @@ import pytest
 from harness.clients import LIBRDKAFKA
 from harness.compaction import COMPACT_AT_ONCE, wait_for_compaction
 from harness.drivers import Consumer, Producer, read_together
+from harness.links import caught_up_mirror, fanout
 from harness.records import Record, laid_out, numbered
 from harness.topics import Topic, topic_names
 from harness.waiting import PATIENCE, wait_for, wait_for_value
@@ -25,23 +26,9 @@ def size():
 @pytest.fixture
 def start_secondary(new_sluicegate):
     def start(primary, size=1, **selection):
-        link = {"name": "link", **selection}
-        fanout = {"name": "hq", "url": primary.bootstrap, "retry_delay": "100ms", "link": [link]}
-        return new_sluicegate({"fanout": [fanout]}, size).start()
+        return new_sluicegate(fanout(primary.bootstrap, selection), size).start()
 
     return start
-
-
-def caught_up_mirror(topic, secondary):
-    """Waits until the mirror has all that `topic` holds now."""
-    mirror = replace(topic, server=secondary)
-    ends = wait_for(f"{topic.name} to be served", topic.end_offsets)
-    wait_for(
-        f"the mirror of {topic.name} to reach {ends}",
-        mirror.end_offsets,
-        lambda reached: reached and all(a >= b for a, b in zip(reached, ends, strict=True)),
-    )
-    return mirror
 
 
 def wait_until_more_is_mirrored(producers, secondary):

@@ -1,5 +1,6 @@
 """Where scripts/prepare.sh and cargo leave what they fetch and build."""
 
+import subprocess
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -8,6 +9,7 @@ RELEASE_BINARY = ROOT / "target/release/sluicegate"
 
 COMPAT = ROOT / "target/compat"
 JARS = COMPAT / "jars"
+OLDEST_JARS = COMPAT / "oldest-jars"
 JAVA_DRIVER = COMPAT / "java/Driver.class"
 ETCD = COMPAT / "etcd"
 GO_DRIVER = COMPAT / "go-driver"
@@ -25,6 +27,12 @@ QUICK_JVM = (
     "-Xlog:all=warning:stderr",
 )
 """Flags that make Java start quickly, at the cost of its top speed."""
+
+
+def prepare(what: str) -> None:
+    """Runs a function of scripts/prepare.sh, for what too few tests need to fetch it ahead."""
+    script = f"source scripts/prepare.sh; prepare_{what}"
+    subprocess.run(["bash", "-euc", script], cwd=ROOT, check=True)
 
 
 def short_lived_java(main_class: str) -> list[str]:

@@ -20,6 +20,8 @@ class Client:
     assignors: tuple[str, ...] = ("range", "roundrobin", "sticky", COOPERATIVE)
     """Those that it has for classic groups."""
     static_membership: bool = True
+    options: dict[str, object] = field(default_factory=dict, compare=False)
+    """Given to its driver with every command."""
 
     def __str__(self) -> str:
         return self.name
@@ -36,6 +38,8 @@ LIBRDKAFKA = replace(
 )
 KAFKA_PYTHON = _python("kafka-python", "kafka_python_driver.py")
 FRANZ_GO = Client("franz-go", built.GO_DRIVER, [str(built.GO_DRIVER), "franz-go"])
+FRANZ_GO_BY_NAME = replace(FRANZ_GO, name="franz-go-by-name", options={"no_topic_ids": True})
+"""Held to Metadata v9, the last without topic ids, so that it can follow a failover."""
 SARAMA = Client("sarama", built.GO_DRIVER, [str(built.GO_DRIVER), "sarama"])
 KAFKA_GO = Client(
     "kafka-go",

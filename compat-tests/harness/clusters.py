@@ -59,10 +59,17 @@ class Cluster(ABC):
         for member in self.members.values():
             member.stop()
 
-    def kill(self) -> None:
-        # Paused first, so that none can react to the death of another.
+    def pause(self) -> None:
         for member in self.members.values():
             member.pause()
+
+    def resume(self) -> None:
+        for member in self.members.values():
+            member.resume()
+
+    def kill(self) -> None:
+        # Paused first, so that none can react to the death of another.
+        self.pause()
         for member in self.members.values():
             member.kill()
 
@@ -132,6 +139,12 @@ class Site(Cluster):
         if not self.etcd.awake:
             self.etcd.start()
         return super().start()
+
+    def wipe(self) -> None:
+        """Replaces every disk of a site that has ended, etcd's too."""
+        self.etcd.kill()
+        for daemon in self.daemons:
+            daemon.wipe()
 
     def _controller_id(self) -> int:
         return self.metadata().controller

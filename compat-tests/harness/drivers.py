@@ -4,7 +4,7 @@ import json
 import subprocess
 import threading
 import time
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import asdict
 from typing import Any, NamedTuple, Self
 
@@ -26,6 +26,7 @@ class Driver:
         self, client: Client, command: str, topic: Topic, bootstrap: str | None, **options: object
     ) -> None:
         options |= {"bootstrap": bootstrap or topic.server.bootstrap, "topic": topic.name}
+        options |= client.options
         self.topic = topic
         self.name = str(options["client_id"])
         self._process = subprocess.Popen(
@@ -69,6 +70,8 @@ class Driver:
             self._process.wait()
             self._killed_at_us = time.time_ns() // 1000
         self._reader.join()
+        with suppress(BrokenPipeError):
+            self._input.close()
 
     def _read(self) -> None:
         assert self._process.stdout
@@ -116,6 +119,11 @@ class Producer(Driver):
     def acked(self) -> int:
         return sum(event["count"] for event in self._seen("acked"))
 
+    @property
+    def acknowledged(self) -> list[Record]:
+        """Those that the client has reported as stored, even if it has failed since."""
+        return self.sent[: sum(event["count"] for event in self.printed)]
+
     def send(self, count: int) -> None:
         """Hands the client `count` more records, without waiting for the server."""
         first = self._first + len(self.sent)
@@ -133,6 +141,16 @@ class Producer(Driver):
     def streaming(self) -> AbstractContextManager[None]:
         """Keeps writing to every partition while the block runs."""
         return repeating(lambda: self.write(self.topic.partitions), pause=0.01)
+
+    def pressing(self) -> AbstractContextManager[None]:
+        """Keeps bursts in flight while the block runs. The server or the client may fail in it."""
+
+        def top_up() -> None:
+            if len(self.sent) - len(self.acknowledged) < 5 * self.topic.partitions:
+                with suppress(BrokenPipeError):
+                    self.send(self.topic.partitions)
+
+        return repeating(top_up, pause=0.005)
 
 
 class Transactor(Driver):

@@ -1,6 +1,7 @@
 """A further listener on each member of a server, which asks for a SCRAM login."""
 
 import subprocess
+import uuid
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -91,12 +92,12 @@ def _theirs(member: Server, address: Address, authority: Authority | None) -> Se
     return settings
 
 
-def add_user(server: Service) -> None:
+def add_user(server: Service, user: str = USER) -> None:
     """Through Kafka's admin request, which takes one mechanism for a user at a time."""
     with admin(server) as client:
         for mechanism in MECHANISMS.values():
             hashing = ScramCredentialInfo(mechanism, iterations=4096)
-            change = UserScramCredentialUpsertion(USER, hashing, PASSWORD.encode())
-            client.alter_user_scram_credentials([change])[USER].result(PATIENCE)
+            change = UserScramCredentialUpsertion(user, hashing, PASSWORD.encode())
+            client.alter_user_scram_credentials([change])[user].result(PATIENCE)
     # Members hear of changes in order, so one that knows this topic knows the user.
-    Topic(server, "after-the-user").create()
+    Topic(server, f"after-the-user-{uuid.uuid4()}").create()

@@ -143,14 +143,19 @@ class ApacheKafka(Server):
         write_properties(self.directory / "server.properties", properties)
         if not (self.directory / "data").exists():
             self._format()
-        jvm = ["java", "-Xms1G", "-Xmx1G", *self._jvm, "-cp", f"{built.JARS}/*"]
-        return [*jvm, "kafka.Kafka", "server.properties"]
+        return [*self._java("kafka.Kafka"), "server.properties"]
 
     def serves(self) -> bool:
         return wire.answers(self.address)
 
+    def _java(self, main_class: str) -> list[str]:
+        return ["java", "-Xms1G", "-Xmx1G", *self._jvm, "-cp", f"{built.JARS}/*", main_class]
+
+    def _tool(self, main_class: str) -> list[str]:
+        return built.short_lived_java(main_class)
+
     def _format(self) -> None:
-        tool = built.short_lived_java("kafka.tools.StorageTool")
+        tool = self._tool("kafka.tools.StorageTool")
         subprocess.run(
             [*tool, "format", f"--cluster-id={self.cluster_id}", "--config=server.properties"],
             cwd=self.directory,
@@ -158,6 +163,20 @@ class ApacheKafka(Server):
             check=True,
             timeout=PATIENCE,
         )
+
+
+class OldestKafka(ApacheKafka):
+    """The oldest release that a link can mirror. It is fetched at its first start."""
+
+    def prepare(self) -> list[str]:
+        built.prepare("oldest_kafka")
+        return super().prepare()
+
+    def _java(self, main_class: str) -> list[str]:
+        flags = ["-XX:TieredStopAtLevel=1", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
+        return ["java", "-Xmx1G", *flags, "-cp", f"{built.OLDEST_JARS}/*", main_class]
+
+    _tool = _java
 
 
 class Etcd(Daemon):

@@ -38,6 +38,12 @@ func franzConfig(opts options, config ...kgo.Opt) []kgo.Opt {
 		}
 		config = append(config, kgo.DialTLSConfig(login.tlsConfig()), kgo.SASL(mechanism))
 	}
+	if opts.NoTopicIDs {
+		const metadata, lastWithoutIDs = 3, 9
+		versions := kversion.Stable()
+		versions.SetMaxKeyVersion(metadata, lastWithoutIDs)
+		config = append(config, kgo.MaxVersions(versions))
+	}
 	return append(config,
 		kgo.SeedBrokers(opts.seeds()...),
 		kgo.ClientID(opts.ClientID),

@@ -32,6 +32,7 @@ type options struct {
 	IntervalMs       int    `json:"interval_ms"`
 	Output           string `json:"output"`
 	Partitions       int32  `json:"partitions"`
+	NoTopicIDs       bool   `json:"no_topic_ids"`
 	OldFlow          bool   `json:"old_flow"`
 }
 

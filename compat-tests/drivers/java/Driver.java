@@ -15,7 +15,6 @@ import java.util.List;
 import java.util.Map;
 import java.util.Optional;
 import java.util.Properties;
-import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ExecutionException;
 import java.util.concurrent.Future;
 import org.apache.kafka.clients.consumer.ConsumerRebalanceListener;
@@ -139,7 +138,10 @@ public final class Driver {
   }
 
   private static void consume(JsonNode options) {
-    Future<Long> endOfInput = CompletableFuture.supplyAsync(() -> INPUT.lines().count());
+    // A daemon, so that an exception in this thread ends the process.
+    var watcher = new Thread(() -> INPUT.lines().count());
+    watcher.setDaemon(true);
+    watcher.start();
     var text = new StringDeserializer();
     try (var consumer = new KafkaConsumer<>(membership(options), text, text)) {
       var reporter = new ChangeReporter();
@@ -147,7 +149,7 @@ public final class Driver {
           .ifPresentOrElse(
               pattern -> consumer.subscribe(new SubscriptionPattern(pattern), reporter),
               () -> consumer.subscribe(List.of(options.get("topic").asText()), reporter));
-      while (!endOfInput.isDone()) {
+      while (watcher.isAlive()) {
         consumer.poll(Duration.ofMillis(100)).forEach(Driver::report);
       }
     }
