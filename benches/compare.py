@@ -7,6 +7,7 @@ import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
 
 import failover
@@ -16,6 +17,7 @@ import rows
 from harness import built
 from harness.clusters import Cluster, KafkaCluster, Service, Site
 from harness.servers import ApacheKafka, Server, Settings, Sluicegate
+from mirroring import Mirroring
 from report import Report
 from rows import Row
 
@@ -47,6 +49,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--warmup", type=float, default=45, help="seconds, for the JVM (default: %(default)s)")
     add("--site-warmup", type=float, default=360, help="for three JVMs (default: %(default)s)")
     add("--kills", type=int, default=2, help="samples of a failover row (default: %(default)s)")
+    add("--backlog", type=int, default=500, help="MB for a mirror to copy (default: %(default)s)")
     add("--touch", type=float, metavar="GB", help="write and free this much before each sample")
     add("--binary", type=Path, help="a Sluicegate to use instead of building the release binary")
     add("--dir", type=Path, default=built.ROOT / "target", help="for data (default: target/)")
@@ -80,6 +83,9 @@ class Comparison:
         # Durability has no bearing on it.
         if rows.LOCALITY.name in self._options.rows and self._durability == self._options.sync[0]:
             self._measure_locality()
+        # It is long, so the first durability stands for both.
+        if rows.MIRRORING.name in self._options.rows and self._durability == self._options.sync[0]:
+            self._measure_mirroring()
         return self._report
 
     def _new_servers(self) -> Iterator[Server]:
@@ -146,6 +152,23 @@ class Comparison:
             with cluster:
                 for row, sample in locality.samples(cluster.start(), self._options.repeats):
                     self._record(cluster, row, sample)
+
+    def _measure_mirroring(self) -> None:
+        options = self._options
+        bench = Mirroring(
+            self._scratch,
+            self._binary,
+            self._ours,
+            self._theirs,
+            KAFKA_JVM,
+            backlog=options.backlog * 1000,
+            repeats=options.repeats,
+        )
+        for measured in chain(
+            bench.compared(options.servers, options.warmup, options.seconds),
+            bench.distant() if "sluicegate" in options.servers else (),
+        ):
+            self._record(*measured)
 
     def _warm(self, server: Service, family: Sequence[Row], seconds: float) -> None:
         """Shares the warm-up among the loads. Without a JIT, a second of each is plenty."""

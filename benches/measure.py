@@ -8,12 +8,13 @@ import sys
 import tempfile
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from harness import built, wire
 from harness.clusters import Cluster, Service
+from harness.processes import Daemon
 from harness.servers import Server
 from harness.topics import Topic
 from harness.waiting import PATIENCE, wait_for
@@ -47,12 +48,14 @@ def new_topic(server: Service, row: Row) -> Topic:
     return topic
 
 
-def load_command(topic: Topic, row: Row) -> list[str]:
+def load_command(topic: Topic, row: Row, measured: Sequence[Daemon] = ()) -> list[str]:
+    """The CPU that it reports is the topic's servers', unless others are `measured`."""
+    pids = (str(it.process.pid) for it in measured or topic.server.daemons)
     return [
         str(built.COMPAT / "load"),
         *row.load.split(),
         f"-bootstrap={topic.server.bootstrap}",
-        f"-server-pids={','.join(str(it.process.pid) for it in topic.server.daemons)}",
+        f"-server-pids={','.join(pids)}",
         f"-replicas={len(topic.server.members)}",
         f"-topic={topic.name}",
         f"-partitions={topic.partitions}",

@@ -93,5 +93,50 @@ CONTROLLER_FAILOVER = Row(
 ALL_LOCAL = Target(100, at_least=True, absolute=True)
 LOCALITY = Row("locality", "Local partitions", (Figure("local_percent", "% local", (ALL_LOCAL,)),))
 
-SELECTABLE = (*BULK, *REQUESTS, START, REPLICATED, FAILOVER, CONTROLLER_FAILOVER, LOCALITY)
+CATCH_UP = Row(
+    "catch-up",
+    "Catch-up",
+    (
+        replace(THROUGHPUT, targets=(Target(5, at_least=True),)),
+        replace(CPU_PER_GB, targets=(Target(0.1),)),
+    ),
+    "catch-up -batch-bytes=1000000 -lz4",
+)
+MIRROR_DELAY = Row(
+    "delay",
+    "Send to receipt from the mirror",
+    (DELAYS[0], replace(DELAYS[1], targets=(Target(0.25),))),
+    "latency -lz4",
+)
+FAR = Row(
+    "far",
+    "Catch-up through a 100 ms round trip",
+    (
+        replace(THROUGHPUT, targets=(Target(50, at_least=True, absolute=True),)),
+        Figure("line_mb_per_s", "MB/s of the line alone"),
+    ),
+    CATCH_UP.load,
+)
+SLOW = Row(
+    "slow",
+    "Catch-up at 256 kbit/s and 600 ms",
+    (
+        Figure("kbit_per_s", "kbit/s"),
+        Figure("reconnects", "reconnects", (Target(0, absolute=True),)),
+    ),
+    CATCH_UP.load,
+)
+IDLE = Row("idle", "An idle link", (Figure("mb_per_day", "MB a day"),))
+MIRRORING = Row("mirroring", "The rows from CATCH_UP to IDLE", ())
+
+SELECTABLE = (
+    *BULK,
+    *REQUESTS,
+    START,
+    REPLICATED,
+    FAILOVER,
+    CONTROLLER_FAILOVER,
+    LOCALITY,
+    MIRRORING,
+)
 """PEAK comes with any load on a single server."""

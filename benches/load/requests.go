@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"log"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -55,25 +56,35 @@ func produceAndWait() sample {
 }
 
 // sendToReceipt sends a record every millisecond, without waiting for answers, to a consumer in
-// this process. A record carries the time at which it was handed to the producer.
+// this process. A record carries the time at which it was handed to the producer. It ends only
+// when all have arrived.
 func sendToReceipt() sample {
-	producer, consumer := newClient(), newClient(kgo.ConsumeTopics(*topic))
+	values, codec := [][]byte{make([]byte, smallRecordBytes)}, kgo.NoCompression()
+	if *lz4 {
+		values, codec = jsonValues(), kgo.Lz4Compression()
+	}
+	producer := newClient(kgo.ProducerBatchCompression(codec))
 	defer producer.Close()
+	consumer := newReader(consumeFrom(endOffsets(producer)))
 	produceOne(producer, 0)
 	must(consumer.PollFetches(context.Background()).Err())
 
-	m := meter{recordBytes: smallRecordBytes}
+	m := meter{recordBytes: len(values[0])}
 	began := time.Now()
 	send := func() {
 		defer consumer.Close()
-		for sequence := 0; !m.done.Load(); sequence++ {
+		sequence := 0
+		for ; !m.done.Load(); sequence++ {
 			time.Sleep(time.Until(began.Add(time.Duration(sequence) * time.Millisecond)))
-			value := make([]byte, smallRecordBytes)
+			value := slices.Clone(values[sequence%len(values)])
 			binary.BigEndian.PutUint64(value, uint64(time.Since(began)))
 			record := &kgo.Record{Partition: partitionOf(sequence), Value: value}
 			producer.Produce(context.Background(), record, func(_ *kgo.Record, err error) { must(err) })
 		}
 		must(producer.Flush(context.Background()))
+		for m.records.Load() < int64(sequence) {
+			time.Sleep(pollInterval)
+		}
 	}
 	receive := func() {
 		for {
