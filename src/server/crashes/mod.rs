@@ -132,4 +132,6 @@ fn live(disk: &SimDisk, config: &str, load: impl AsyncFnOnce(u16) -> Result<(), 
     // With the power off this writes nothing, and only ends the threads that would go on trying.
     disk.cut_power_after(0);
     assert!(store.is_none_or(|store| store.close().is_err()));
+    // A start that was cut short has given no store to close, and may be waiting for its journal.
+    runtime.shutdown_background();
 }
