@@ -26,7 +26,10 @@ fn a_member_keeps_its_regex_and_partitions_through_a_kill() {
     let mut client = server.client();
     assert_eq!(client.ask(&describe(&["g"])), before);
     client.create_topic("in-2", 3, &[]);
-    assert_eq!(wait_for("the new topic", || assigned(&client.ask(&beat("g", "a", 1)))), 5);
+    // Until then the old assignment is repeated, since the member has not said that it owns that.
+    let is_news = |answer: &ConsumerGroupHeartbeatResponse| answer.member_epoch != 1;
+    let next = wait_for("the new topic", || Some(client.ask(&beat("g", "a", 1))).filter(is_news));
+    assert_eq!(assigned(&next), Some(5));
 }
 
 #[test]
