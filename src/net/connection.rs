@@ -28,6 +28,10 @@ const IDLE_LIMIT: Duration = Duration::from_secs(600);
 /// How long a peer that has stopped sending is still answered.
 const FAREWELL: Duration = Duration::from_secs(5);
 
+/// The pause between a last answer and the close. kafka-python drops bytes that it reads together
+/// with the end of the stream, and would never say that its password is wrong.
+const LINGER: Duration = Duration::from_millis(250);
+
 /// Gives meaning to one connection's frames.
 pub trait Session: Send + 'static {
     /// Whether it has yet to log in, or is in the middle of doing so again.
@@ -112,7 +116,10 @@ impl Queue {
                 },
                 Step::Last(answer) => {
                     due.get_or_insert_default().append(std::mem::take(answer));
-                    *first = Step::Dismiss;
+                    *first = Step::Working(Box::pin(async {
+                        sleep(LINGER).await;
+                        Step::Dismiss
+                    }));
                 }
                 Step::Close(_) | Step::Dismiss | Step::Reject if changed => break,
                 Step::Reject => return Poll::Ready(Err(Fault::Rejected)),
