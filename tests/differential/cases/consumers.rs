@@ -13,6 +13,13 @@ fn join(group: &str, member: &str, topic: &Topic) -> ConsumerGroupHeartbeatReque
     consumers::join(group, member, &[&topic.name]).with_server_assignor(Some(text("range")))
 }
 
+/// Kafka's coordinator learns of a topic only after its partitions serve.
+fn settled_topic(side: &mut Side, name: &str, partitions: i32) -> Topic {
+    let topic = side.topic(name, partitions, &[]);
+    side.settle();
+    topic
+}
+
 fn show(side: &mut Side, case: &str, group: &str) {
     side.check_part(case, &describe(&[group]), |answer| {
         answer.groups[0].members.sort_by(|a, b| a.member_id.cmp(&b.member_id));
@@ -22,7 +29,7 @@ fn show(side: &mut Side, case: &str, group: &str) {
 }
 
 pub fn refused(side: &mut Side) {
-    let (group, topic) = (side.name("g"), side.topic("t", 1, &[]));
+    let (group, topic) = (side.name("g"), settled_topic(side, "t", 1));
     let join = || join(&group, "a", &topic);
     for (case, request) in [
         ("empty group id", join().with_group_id(text(""))),
@@ -55,7 +62,7 @@ pub fn refused(side: &mut Side) {
 }
 
 pub fn two_members(side: &mut Side) {
-    let (group, topic) = (side.name("g"), side.topic("t", 4, &[]));
+    let (group, topic) = (side.name("g"), settled_topic(side, "t", 4));
     let owns = |member, epoch, partitions: &[i32]| {
         beat(&group, member, epoch).with_topic_partitions(owning(&topic, partitions))
     };
@@ -87,7 +94,7 @@ pub fn two_members(side: &mut Side) {
 }
 
 pub fn static_members(side: &mut Side) {
-    let (group, topic) = (side.name("g"), side.topic("t", 2, &[]));
+    let (group, topic) = (side.name("g"), settled_topic(side, "t", 2));
     let as_static =
         |request: ConsumerGroupHeartbeatRequest| request.with_instance_id(Some(text("i")));
     side.check("first join", &as_static(join(&group, "a", &topic)));
@@ -111,8 +118,8 @@ pub fn regexes(side: &mut Side) {
     if side.version == 0 {
         return;
     }
-    let (group, topic) = (side.name("g"), side.topic("in.a", 2, &[]));
-    side.topic("in.a-not", 1, &[]);
+    let (group, topic) = (side.name("g"), settled_topic(side, "in.a", 2));
+    settled_topic(side, "in.a-not", 1);
     let join = |regex: &str| {
         let request = join(&group, "a", &topic).with_subscribed_topic_names(None);
         request.with_subscribed_topic_regex(Some(text(regex)))
@@ -137,7 +144,8 @@ pub fn regexes(side: &mut Side) {
 
 /// Runs at each version of OffsetCommit.
 pub fn offsets(side: &mut Side) {
-    let (group, topic, other) = (side.name("g"), side.topic("t", 1, &[]), side.topic("u", 1, &[]));
+    let (group, topic, other) =
+        (side.name("g"), settled_topic(side, "t", 1), settled_topic(side, "u", 1));
     side.client.ask(&join(&group, "a", &topic));
     for (case, member, epoch) in
         [("own epoch", "a", 1), ("other epoch", "a", 2), ("stranger", "b", 1), ("tool", "", -1)]
@@ -165,7 +173,7 @@ pub fn offsets(side: &mut Side) {
 
 /// Runs at each version of JoinGroup.
 pub fn both_protocols(side: &mut Side) {
-    let (group, topic) = (side.name("g"), side.topic("t", 2, &[]));
+    let (group, topic) = (side.name("g"), settled_topic(side, "t", 2));
     let old = found(side, join_group(&group, "", &[&topic.name]));
     let mut sync = sync_group(&group, &old, 1, &[(&old, "")]);
     sync.assignments[0].assignment = requests::assignment(&topic.name, &[0, 1]);
