@@ -11,6 +11,8 @@ mod config;
 mod coordinator;
 mod disk;
 mod fanout;
+mod flow;
+mod forward;
 mod group;
 mod log;
 mod metadata;

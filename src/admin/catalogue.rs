@@ -26,6 +26,13 @@ const METRICS: &[(&str, &str, &str)] = &[
     ("sluicegate_fetch_sessions", "", "Fetch sessions held."),
     ("sluicegate_flow_memory_bytes", "", "The part of flow.memory in use."),
     ("sluicegate_flow_memory_waits_total", "", "Times that a connection waited for flow.memory."),
+    ("sluicegate_flow_refused_batches_total", "cause", "Batches refused for a full queue, the warmup, or a low disk. A retry counts again."),
+    ("sluicegate_flow_full_partitions", "", "Partitions owned here that have a full queue under reject_message."),
+    ("sluicegate_flow_dropped_offsets_total", "subscriber", "Offsets that a client or a forward was made to skip under drop_update."),
+    ("sluicegate_flow_unsubscribed_total", "subscriber", "Times that a group was fenced, or a forward paused, under unsubscribe."),
+    ("sluicegate_quota_throttles_total", "request", "Answers that carried a throttle time."),
+    ("sluicegate_quota_accounts", "", "Users and client ids whose use of a quota is being remembered."),
+    ("sluicegate_storage_free_bytes", "", "What the data directory's disk has free."),
     ("sluicegate_router_decisions_total", "router, outcome", "Connections routed: local, homed by a site pool, redirected, refused for want of a pool, unavailable for want of a healthy target, returned by their own relay, or untrusted for claiming a key."),
     ("sluicegate_router_targets", "router, state", "Targets that are healthy, and unhealthy: down, unchecked or draining."),
     ("sluicegate_router_relayed_requests_total", "router", "Requests sent on to a target."),
@@ -92,6 +99,13 @@ const METRICS: &[(&str, &str, &str)] = &[
     ("sluicegate_link_lag_offsets", "link", "How far this instance's partitions were behind at their last fetch, summed. It stands still while the primary is away."),
     ("sluicegate_link_lag_seconds", "link", "How long ago the furthest behind of them was known to have everything. It grows while the primary is away."),
     ("sluicegate_link_missed_offsets_total", "link", "Offsets that the primary deleted before they were copied."),
+    ("sluicegate_forward_state", "forward, state", "1 for the present [state](forwards.md#status)."),
+    ("sluicegate_forward_records_total", "forward", "Records that the target has committed."),
+    ("sluicegate_forward_bytes_total", "forward", "Bytes of batches sent, repeats included."),
+    ("sluicegate_forward_failures_total", "forward", "Times that it had to connect again."),
+    ("sluicegate_forward_unsent_total", "forward, reason", "Records left out: for a circle, at max_hops, by skip, or since retention took them first."),
+    ("sluicegate_forward_lag_offsets", "forward", "How far this instance's partitions are behind, summed."),
+    ("sluicegate_forward_seconds_left", "forward", "About how long it is until retention takes an unsent record; infinite if none is at risk."),
 ];
 
 pub fn describe_all() {

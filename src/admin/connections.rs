@@ -2,12 +2,12 @@
 //!
 //! A connection carries one request and has a deadline. When too many are open an old one is
 //! closed, so idle sockets cannot keep an orchestrator's probe out. Those that have passed the
-//! guard have places of their own, so no stranger can have them closed.
+//! guard have places of their own, so no stranger can have them closed. So have those that wait for
+//! readiness, and they have no deadline.
 
 use std::cmp::Reverse;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use axum::serve::Listener;
@@ -15,6 +15,7 @@ use axum::{Extension, Router};
 use hyper::server::conn::http1;
 use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
+use parking_lot::Mutex;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinHandle;
 use tokio_rustls::TlsAcceptor;
@@ -32,30 +33,58 @@ const DEADLINE: Duration = Duration::from_secs(30);
 /// Who has sent a request.
 pub struct Visitor {
     pub peer: SocketAddr,
-    is_admitted: AtomicBool,
+    kind: Mutex<Kind>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Stranger,
+    Admitted,
+    Watcher,
 }
 
 type Open = Vec<(Arc<Visitor>, JoinHandle<()>)>;
 
 impl Visitor {
     pub fn admit(&self) {
-        self.is_admitted.store(true, Relaxed);
+        *self.kind.lock() = Kind::Admitted;
+    }
+
+    pub fn watch(&self) {
+        *self.kind.lock() = Kind::Watcher;
+    }
+
+    async fn outstay(&self) {
+        tokio::time::sleep(DEADLINE).await;
+        if *self.kind.lock() == Kind::Watcher {
+            std::future::pending().await
+        }
     }
 }
 
-pub async fn accept(mut listener: TcpListener, tls: Option<Acceptor>, routes: Router) {
+pub async fn accept(
+    mut listener: TcpListener,
+    tls: Option<Acceptor>,
+    max_watchers: usize,
+    routes: Router,
+) {
     let mut open = Open::new();
     loop {
         // Axum's accept logs a failure, such as having no file descriptor, and tries again.
         let (socket, peer) = Listener::accept(&mut listener).await;
         open.retain(|(_, connection)| !connection.is_finished());
-        trim(&mut open, true, MAX_CONNECTIONS);
-        trim(&mut open, false, MAX_CONNECTIONS - 1);
-        let visitor = Arc::new(Visitor { peer, is_admitted: false.into() });
+        trim(&mut open, Kind::Admitted, MAX_CONNECTIONS);
+        trim(&mut open, Kind::Watcher, max_watchers);
+        trim(&mut open, Kind::Stranger, MAX_CONNECTIONS - 1);
+        let visitor = Arc::new(Visitor { peer, kind: Mutex::new(Kind::Stranger) });
         let answered = answer(socket, tls.clone(), visitor.clone(), routes.clone());
+        let own = visitor.clone();
         let connection = tokio::spawn(async move {
-            if let Ok(Err(error)) = tokio::time::timeout(DEADLINE, answered).await {
-                tracing::debug!(%error, "an admin connection failed");
+            tokio::select! {
+                () = own.outstay() => {}
+                outcome = answered => if let Err(error) = outcome {
+                    tracing::debug!(%error, "an admin connection failed");
+                }
             }
         });
         open.push((visitor, connection));
@@ -63,10 +92,9 @@ pub async fn accept(mut listener: TcpListener, tls: Option<Acceptor>, routes: Ro
 }
 
 /// Leaves `most` of one kind. The oldest of the busiest source goes first.
-fn trim(open: &mut Open, admitted: bool, most: usize) {
+fn trim(open: &mut Open, wanted: Kind, most: usize) {
     loop {
-        let kind =
-            open.iter().enumerate().filter(|(_, it)| it.0.is_admitted.load(Relaxed) == admitted);
+        let kind = open.iter().enumerate().filter(|(_, it)| *it.0.kind.lock() == wanted);
         let kind = Vec::from_iter(kind.map(|(place, it)| (place, Source::of(it.0.peer.ip()))));
         let crowd = |source| Reverse(kind.iter().filter(|it| it.1 == source).count());
         if kind.len() <= most {

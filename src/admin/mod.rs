@@ -4,6 +4,7 @@
 mod access;
 mod catalogue;
 mod connections;
+mod forwards;
 mod links;
 mod locality;
 mod order;
@@ -24,11 +25,12 @@ use axum::{Router, middleware};
 use tokio::net::TcpListener;
 
 pub use access::Access;
+use forwards::Forwarding;
 use links::Linking;
-pub use ready::Vitals;
+pub use ready::{Readiness, Vitals};
 pub use recorder::{Metrics, install_metrics};
 use reload::Reloading;
-pub use reload::{Changes, ReloadError, ReloadOrder, Reloaded};
+pub use reload::{Changes, Published, ReloadError, ReloadOrder, Reloaded};
 use route::Routers;
 use site::Joined;
 
@@ -45,6 +47,7 @@ pub struct Parts {
     pub routers: Routers,
     pub reloading: Reloading,
     pub links: Linking,
+    pub forwards: Forwarding,
 }
 
 type Coordinating = Arc<OnceLock<Arc<Coordinator<Groups>>>>;
@@ -52,15 +55,16 @@ type Coordinating = Arc<OnceLock<Arc<Coordinator<Groups>>>>;
 pub struct Port {
     pub socket: TcpListener,
     pub tls: Option<Acceptor>,
+    pub max_watchers: usize,
     pub access: Access,
 }
 
 /// Serves until the future is dropped.
 pub async fn serve(
-    Port { socket, tls, access }: Port,
+    Port { socket, tls, max_watchers, access }: Port,
     metrics: Metrics,
     vitals: Arc<Vitals>,
-    Parts { site, groups, routers, reloading, links }: Parts,
+    Parts { site, groups, routers, reloading, links, forwards }: Parts,
 ) {
     let access = Arc::new(access);
     let routes = Router::new()
@@ -71,12 +75,13 @@ pub async fn serve(
         .merge(route::routes(routers))
         .merge(reload::routes(reloading))
         .merge(links::routes(links))
+        .merge(forwards::routes(forwards))
         .merge(site::routes(site))
         .layer(middleware::from_fn_with_state(access.clone(), access::guard))
         // What follows is open to all.
         .route("/health", get(health).with_state(vitals.clone()))
-        .route("/ready", get(ready::answer).with_state((vitals, access)));
-    tokio::join!(connections::accept(socket, tls, routes), metrics.keep_up());
+        .merge(ready::routes((vitals, access)));
+    tokio::join!(connections::accept(socket, tls, max_watchers, routes), metrics.keep_up());
 }
 
 async fn health(State(vitals): State<Arc<Vitals>>) -> impl IntoResponse {

@@ -1,21 +1,32 @@
-//! `/ready`: whether a publisher can expect its records to be taken. Anyone gets the status, and
-//! only a caller that the guard would let pass gets the reasons.
+//! `/ready` and `/ready/events`: whether a publisher can expect its records to be taken. Anyone gets
+//! the status, and only a caller that the guard would let pass gets the reasons.
+//!
+//! Both look at how things stand, again and again. They wait for no signal, so none can be lost.
 
+use std::convert::Infallible;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
-use axum::extract::State;
-use axum::http::{HeaderMap, Method, StatusCode, Uri};
-use axum::{Extension, Json};
-use serde_json::{Value, json};
+use axum::extract::rejection::QueryRejection;
+use axum::extract::{FromRequestParts, Query};
+use axum::http::request::Parts;
+use axum::http::{Method, StatusCode};
+use axum::response::sse::{Event, KeepAlive, Sse};
+use axum::routing::get;
+use axum::{Json, Router};
+use futures_util::{Stream, stream};
+use serde::{Deserialize, Serialize};
+use tokio::time::{Instant, sleep};
 
 use super::Access;
 use super::connections::Visitor;
 use super::order::ApiError;
-use crate::log::LogStore;
-use crate::metadata::{Custody, Image, Metadata};
-use crate::site::status::Concerns;
+use crate::flow::Flow;
 use crate::types::check_topic_name;
+
+const PERIOD: Duration = Duration::from_millis(50);
+const MAX_WAIT: Duration = Duration::from_hours(1);
 
 /// What readiness is read from.
 #[derive(Default)]
@@ -23,71 +34,119 @@ pub struct Vitals {
     /// What `/health` says.
     pub is_serving: AtomicBool,
     /// Empty until the instance has joined its site.
-    pub stores: OnceLock<(Arc<Metadata>, Arc<LogStore>)>,
+    pub flow: OnceLock<Arc<Flow>>,
 }
 
-pub async fn answer(
-    State((vitals, access)): State<(Arc<Vitals>, Arc<Access>)>,
-    Extension(visitor): Extension<Arc<Visitor>>,
-    uri: Uri,
-    headers: HeaderMap,
-) -> Result<(StatusCode, Json<Value>), ApiError> {
-    let reasons = vitals.reasons(topic_in(&uri)?);
-    if reasons.is_empty() {
-        return Ok((StatusCode::OK, Json(json!({ "ready": true }))));
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Readiness {
+    pub ready: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub reasons: Vec<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Asked {
+    topic: Option<String>,
+    wait: Option<String>,
+}
+
+struct Watcher {
+    vitals: Arc<Vitals>,
+    visitor: Arc<Visitor>,
+    topic: Option<String>,
+    wait: Option<Duration>,
+    gets_reasons: bool,
+}
+
+type Shared = (Arc<Vitals>, Arc<Access>);
+
+pub fn routes(shared: Shared) -> Router {
+    Router::new()
+        .route("/ready", get(answer))
+        .route("/ready/events", get(events))
+        .with_state(shared)
+}
+
+async fn answer(watcher: Watcher) -> (StatusCode, Json<Readiness>) {
+    let deadline = Instant::now() + watcher.wait.unwrap_or_default();
+    loop {
+        match watcher.look() {
+            now if now.ready => return (StatusCode::OK, Json(now)),
+            now if deadline <= Instant::now() => {
+                return (StatusCode::SERVICE_UNAVAILABLE, Json(now));
+            }
+            _ => watcher.visitor.watch(),
+        }
+        sleep(PERIOD).await;
     }
-    let body = match access.allows(&visitor, &Method::GET, &headers).await {
-        true => json!({ "ready": false, "reasons": reasons }),
-        false => json!({ "ready": false }),
-    };
-    Ok((StatusCode::SERVICE_UNAVAILABLE, Json(body)))
 }
 
-/// No character of a topic's name needs escaping.
-fn topic_in(uri: &Uri) -> Result<Option<&str>, ApiError> {
-    let Some(query) = uri.query().filter(|it| !it.is_empty()) else { return Ok(None) };
-    let topic = query.strip_prefix("topic=").filter(|name| check_topic_name(name).is_ok());
-    let why = "the only query is ?topic=NAME, with a valid name";
-    topic.map(Some).ok_or_else(|| ApiError(StatusCode::BAD_REQUEST, why.into()))
+/// The first event says how things stand.
+async fn events(
+    watcher: Watcher,
+) -> Result<Sse<impl Stream<Item = Result<Event, Infallible>>>, ApiError> {
+    if watcher.wait.is_some() {
+        return Err(invalid("events go on until the connection is closed, and take no `wait`"));
+    }
+    watcher.visitor.watch();
+    let changes = stream::unfold((watcher, None), |(watcher, last)| async move {
+        loop {
+            let now = watcher.look();
+            if last.as_ref() != Some(&now) {
+                let event = Event::default().json_data(&now).expect("it has no map");
+                return Some((Ok(event), (watcher, Some(now))));
+            }
+            sleep(PERIOD).await;
+        }
+    });
+    Ok(Sse::new(changes).keep_alive(KeepAlive::default()))
+}
+
+fn invalid(why: impl ToString) -> ApiError {
+    ApiError(StatusCode::BAD_REQUEST, why.to_string())
+}
+
+impl FromRequestParts<Shared> for Watcher {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(
+        parts: &mut Parts,
+        (vitals, access): &Shared,
+    ) -> Result<Self, ApiError> {
+        let Query(Asked { topic, wait }) = Query::try_from_uri(&parts.uri)
+            .map_err(|it: QueryRejection| invalid(it.body_text()))?;
+        topic.as_deref().map_or(Ok(()), check_topic_name).map_err(invalid)?;
+        let wait =
+            wait.map(|text| humantime::parse_duration(&text).ok().filter(|it| *it <= MAX_WAIT));
+        let wait = wait
+            .map(|it| it.ok_or_else(|| invalid("`wait` takes a time of up to 1h, such as 30s")));
+        let visitor =
+            parts.extensions.get::<Arc<Visitor>>().expect("every request has one").clone();
+        let gets_reasons = access.allows(&visitor, &Method::GET, &parts.headers).await;
+        Ok(Self { vitals: vitals.clone(), visitor, topic, wait: wait.transpose()?, gets_reasons })
+    }
+}
+
+impl Watcher {
+    fn look(&self) -> Readiness {
+        let reasons = self.vitals.reasons(self.topic.as_deref());
+        Readiness {
+            ready: reasons.is_empty(),
+            reasons: if self.gets_reasons { reasons } else { Vec::new() },
+        }
+    }
 }
 
 impl Vitals {
     fn reasons(&self, topic: Option<&str>) -> Vec<String> {
-        let Some((metadata, logs)) = self.stores.get() else {
+        let Some(flow) = self.flow.get() else {
             return vec!["the instance is still recovering, or joining its site".into()];
         };
-        let image = metadata.image();
-        let own = [
-            (!self.is_serving.load(Ordering::Acquire), "the instance is starting or stopping"),
-            (image.out_of_touch, "the instance is out of touch with etcd"),
-            (logs.was_just_full(), "the disk is full"),
-        ];
-        let own = own.into_iter().filter(|(holds, _)| *holds).map(|(_, why)| why.into());
-        own.chain(topic.into_iter().flat_map(|name| topic_reasons(&image, name))).collect()
+        let is_serving = self.is_serving.load(Ordering::Acquire);
+        let own = (!is_serving).then(|| "the instance is starting or stopping".into());
+        own.into_iter().chain(flow.reasons(topic)).collect()
     }
-}
-
-fn topic_reasons(image: &Image, name: &str) -> Vec<String> {
-    let Some(topic) = image.topic(name) else {
-        return vec![format!("topic {name} does not exist")];
-    };
-    let Concerns { ownerless, below_min_in_sync, .. } = Concerns::default().with(topic);
-    let all = topic.partitions.len();
-    let reasons = [
-        (topic.is_internal(), "is internal".into()),
-        (topic.mirror().is_some(), "is a read-only mirror".into()),
-        (matches!(topic.custody, Custody::Sealed(_)), "is written on another site now".into()),
-        (ownerless > 0, format!("has no owner for {ownerless} of {all} partitions")),
-        (
-            below_min_in_sync > 0,
-            format!("has too few in-sync replicas for {below_min_in_sync} of {all} partitions"),
-        ),
-    ];
-    reasons
-        .iter()
-        .filter(|(holds, _)| *holds)
-        .map(|(_, why)| format!("topic {name} {why}"))
-        .collect()
 }
 
 #[cfg(test)]

@@ -23,11 +23,20 @@ pub type Reloading = Arc<OnceLock<mpsc::Sender<ReloadOrder>>>;
 #[derive(Serialize, Deserialize)]
 pub struct Reloaded {
     pub file: String,
-    pub fanouts: Changes,
+    #[serde(flatten)]
+    pub published: Published,
     pub routers: Changes,
     /// The keys that differ from those that the instance started with, and are not in effect.
     pub needs_restart: Vec<String>,
     pub warnings: Vec<String>,
+}
+
+/// What has changed of the site's rules.
+#[derive(Serialize, Deserialize)]
+pub struct Published {
+    pub fanouts: Changes,
+    pub forwards: Changes,
+    pub queues_changed: bool,
 }
 
 /// Sections, by name.
@@ -44,7 +53,9 @@ pub enum ReloadError {
     NoFile,
     #[error("{0}; nothing was changed")]
     Unfit(String),
-    #[error("the fan-outs may not have been published, and no router was changed: {0}; try again")]
+    #[error(
+        "the site's rules may not have been published, and no router was changed: {0}; try again"
+    )]
     Unpublished(#[from] MetadataError),
 }
 
@@ -76,6 +87,18 @@ impl ReloadError {
 }
 
 impl Reloaded {
+    /// What a reload applies, and what became of each.
+    pub fn parts(&self) -> [(&'static str, String); 4] {
+        let Published { fanouts, forwards, queues_changed } = &self.published;
+        let queues = if *queues_changed { "changed" } else { "no change" };
+        [
+            ("Fan-outs", fanouts.to_string()),
+            ("Routers", self.routers.to_string()),
+            ("Forwards", forwards.to_string()),
+            ("Queues", queues.into()),
+        ]
+    }
+
     /// Where the instance does not do as its file says.
     pub fn cautions(&self) -> impl Iterator<Item = String> {
         let keys = Some(self.needs_restart.join(", ")).filter(|keys| !keys.is_empty());

@@ -10,7 +10,7 @@ use tokio::sync::Semaphore;
 use uuid::Uuid;
 
 use super::failure::Failure;
-use super::groups::client_host;
+use super::groups::{client_host, log_member};
 use super::wire::text;
 use super::{Context, Handler};
 use crate::group::consumer::{Assignor, Beat, Epoch, PartitionSet, Standing, check_pattern};
@@ -43,12 +43,20 @@ async fn beat(
     if let Some(pattern) = beat.pattern.clone().filter(|it| !it.is_empty() && beat.epoch.0 >= 0) {
         check_in_turn(pattern).await?;
     }
+    let event = match beat.epoch {
+        Epoch::JOIN => Some("joined"),
+        Epoch::LEAVE | Epoch::AWAY => Some("left"),
+        _ => None,
+    };
     let reply =
         context.groups.ask(&id, |groups, ticket, step| groups.beat(&id, beat, ticket, step));
-    match reply.await? {
-        Reply::Beat(standing) => Ok(standing?),
-        _ => unreachable!("a heartbeat is answered as one"),
+    let Reply::Beat(standing) = reply.await? else {
+        unreachable!("a heartbeat is answered as one")
+    };
+    if let (Ok(standing), Some(event)) = (&standing, event) {
+        log_member(context, &id, &standing.member_id, event);
     }
+    Ok(standing?)
 }
 
 async fn check_in_turn(pattern: Name) -> Result<(), Failure> {

@@ -13,9 +13,11 @@ use super::fetch::{Referrals, Sessions, WaitingRoom};
 use super::init_producer_id::ProducerIds;
 use super::meters::Meters;
 use super::produce::Inflater;
+use super::quotas::Mute;
 use crate::config::{Config, ListenerConfig};
 use crate::coordinator::Coordinator;
 use crate::fanout::Fanouts;
+use crate::flow::Flow;
 use crate::group::Groups;
 use crate::metadata::{Image, Metadata, Topic, Whereabouts};
 use crate::net::Step;
@@ -25,13 +27,20 @@ use crate::txn::Transactor;
 use crate::types::{Address, InstanceId, LeaderEpoch, PartitionIndex, PartitionKey};
 
 pub struct Services {
-    pub(super) config: Arc<Config>,
-    pub(super) metadata: Arc<Metadata>,
-    pub(super) partitions: Arc<Partitions>,
-    pub(super) groups: Arc<Coordinator<Groups>>,
-    pub(super) realm: Arc<Realm>,
-    pub(super) transactor: Arc<Transactor>,
-    pub(super) fanouts: Arc<Fanouts>,
+    pub config: Arc<Config>,
+    pub metadata: Arc<Metadata>,
+    pub partitions: Arc<Partitions>,
+    pub groups: Arc<Coordinator<Groups>>,
+    pub realm: Arc<Realm>,
+    pub transactor: Arc<Transactor>,
+    pub fanouts: Arc<Fanouts>,
+    pub flow: Arc<Flow>,
+    pub shared: Shared,
+}
+
+/// What the handlers keep between requests.
+#[derive(Default)]
+pub struct Shared {
     pub(super) fetch_sessions: Sessions,
     pub(super) waiting_room: WaitingRoom,
     pub(super) producer_ids: ProducerIds,
@@ -40,31 +49,6 @@ pub struct Services {
 }
 
 impl Services {
-    pub fn new(
-        config: Arc<Config>,
-        metadata: Arc<Metadata>,
-        partitions: Arc<Partitions>,
-        groups: Arc<Coordinator<Groups>>,
-        realm: Arc<Realm>,
-        transactor: Arc<Transactor>,
-        fanouts: Arc<Fanouts>,
-    ) -> Self {
-        Self {
-            config,
-            metadata,
-            partitions,
-            groups,
-            realm,
-            transactor,
-            fanouts,
-            fetch_sessions: Sessions::default(),
-            waiting_room: WaitingRoom::default(),
-            producer_ids: ProducerIds::default(),
-            inflater: Inflater::default(),
-            meters: Meters::default(),
-        }
-    }
-
     pub(super) fn topic(&self, name: &str) -> Result<Arc<Topic>, Failure> {
         let unknown =
             || Failure::new(ResponseError::UnknownTopicOrPartition, "the topic does not exist");
@@ -93,6 +77,9 @@ pub struct Caller {
     /// The instance that the listener's site router picked for this connection.
     pub routed: Option<InstanceId>,
     pub referrals: Arc<Referrals>,
+    pub mute: Arc<Mute>,
+    /// It has introduced itself as another site's link.
+    pub is_link: bool,
 }
 
 #[derive(Clone)]

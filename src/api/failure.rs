@@ -6,6 +6,8 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::protocol::StrBytes;
 
 use super::wire::{abridged, text};
+use crate::config::Backpressure;
+use crate::flow::HeldBack;
 use crate::log::{LogError, SequenceError};
 use crate::metadata::{Declined, MetadataError, Outcomes, Refused};
 use crate::partition::PartitionError;
@@ -81,6 +83,7 @@ impl From<PartitionError> for Failure {
             P::TooFewReplicas => E::NotEnoughReplicas,
             P::TooFewToCommit => E::NotEnoughReplicasAfterAppend,
             P::EndUnknown => E::OffsetNotAvailable,
+            P::LowDisk => E::KafkaStorageError,
             P::LargerThanSegment => E::RecordListTooLarge,
             P::Log(LogError::OutOfRange(_)) => E::OffsetOutOfRange,
             P::Log(LogError::Sequence(SequenceError::Fenced { .. })) => E::InvalidProducerEpoch,
@@ -98,6 +101,17 @@ impl From<PartitionError> for Failure {
             P::Log(LogError::Damaged(_) | LogError::Disk(_)) => return E::KafkaStorageError.into(),
         };
         Self::new(code, error)
+    }
+}
+
+impl From<HeldBack> for Failure {
+    fn from(HeldBack { pressure, why }: HeldBack) -> Self {
+        let code = match pressure {
+            // It is the one code on which every producer retries without asking for Metadata.
+            Backpressure::Wait => ResponseError::NotEnoughReplicas,
+            Backpressure::Reject => ResponseError::PolicyViolation,
+        };
+        Self::new(code, why)
     }
 }
 

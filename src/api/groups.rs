@@ -8,11 +8,12 @@ use kafka_protocol::protocol::StrBytes;
 
 use super::Context;
 use super::failure::Failure;
+use super::wire::abridged;
 use crate::coordinator::CoordinatorError;
 use crate::group::consumer::ConsumerState;
 use crate::group::{Claim, GroupError, Name, State};
 use crate::metadata::Topic;
-use crate::types::PartitionIndex;
+use crate::types::{PartitionIndex, SUBSCRIPTIONS};
 
 impl From<GroupError> for ResponseError {
     fn from(error: GroupError) -> Self {
@@ -34,6 +35,7 @@ impl From<GroupError> for ResponseError {
             GroupError::GroupNotEmpty => Self::NonEmptyGroup,
             GroupError::SubscribedToTopic => Self::GroupSubscribedToTopic,
             GroupError::GroupFull => Self::GroupMaxSizeReached,
+            GroupError::Overflowed => Self::PolicyViolation,
             GroupError::AssignmentTooLarge => Self::UnknownServerError,
             GroupError::CommitTooLarge => Self::InvalidCommitOffsetSize,
             GroupError::OffsetMetadataTooLarge => Self::OffsetMetadataTooLarge,
@@ -52,6 +54,10 @@ impl From<GroupError> for Failure {
                  keeps data of its own in assignments"
             }
             GroupError::GroupFull => "the group or its coordinator has no room for the member",
+            GroupError::Overflowed => {
+                "the group fell further behind than its queue rule allows, and is unsubscribed \
+                 until its position is set with `sluicegate group seek`"
+            }
             GroupError::UnreleasedInstance => "a running member has this instance id",
             _ => return ResponseError::from(error).into(),
         };
@@ -88,6 +94,11 @@ pub fn error_code(outcome: Result<(), impl Into<ResponseError>>) -> i16 {
 
 pub fn claim<'a>(member_id: &'a StrBytes, instance_id: &'a Option<StrBytes>) -> Claim<'a> {
     Claim { member_id, instance_id: instance_id.as_deref() }
+}
+
+pub fn log_member(context: &Context, group: &str, member: &str, event: impl std::fmt::Display) {
+    let (group, member) = (abridged(group), abridged(member));
+    tracing::info!(target: SUBSCRIPTIONS, "{} {event}, as member {member:?} of group {group:?}", context.caller);
 }
 
 /// As Java prints an address, which is what Kafka's tools show.

@@ -39,7 +39,7 @@ async fn init(request: &InitProducerIdRequest, context: &Context) -> Result<Auth
     };
     let Some(id) = &request.transactional_id else {
         return Ok(Author {
-            id: ProducerId(context.producer_ids.0.fetch_add(1, Relaxed)),
+            id: ProducerId(context.shared.producer_ids.0.fetch_add(1, Relaxed)),
             epoch: 0,
         });
     };

@@ -9,7 +9,7 @@ use kafka_protocol::messages::join_group_response::JoinGroupResponseMember;
 use kafka_protocol::messages::{JoinGroupRequest, JoinGroupResponse};
 use uuid::Uuid;
 
-use super::groups::client_host;
+use super::groups::{client_host, log_member};
 use super::wire::text;
 use super::{Context, Handler};
 use crate::group::{Join, JoinRefused, Joined, Name, Offer, Reply, Subscription};
@@ -21,7 +21,15 @@ impl Handler for JoinGroupRequest {
             groups.join(&id, join, ticket, step);
         });
         match reply.await {
-            Ok(Reply::Join(Ok(joined))) => accepted(joined),
+            Ok(Reply::Join(Ok(joined))) => {
+                log_member(
+                    context,
+                    &id,
+                    &joined.member_id,
+                    format_args!("joined generation {}", joined.generation.0),
+                );
+                accepted(joined)
+            }
             Ok(Reply::Join(Err(JoinRefused { error, member_id }))) => {
                 refused(error.into(), context.version).with_member_id(text(&member_id))
             }

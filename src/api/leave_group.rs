@@ -3,7 +3,7 @@
 use kafka_protocol::messages::leave_group_response::MemberResponse;
 use kafka_protocol::messages::{LeaveGroupRequest, LeaveGroupResponse};
 
-use super::groups::{claim, error_code, settle};
+use super::groups::{claim, error_code, log_member, settle};
 use super::{Context, Handler};
 
 impl Handler for LeaveGroupRequest {
@@ -16,6 +16,11 @@ impl Handler for LeaveGroupRequest {
         };
         let id = self.group_id.as_str();
         let left = context.groups.run(id, |groups, step| groups.leave(id, &claims, step)).await;
+        for (claim, _) in
+            claims.iter().zip(left.iter().flatten().flatten()).filter(|(_, it)| it.is_ok())
+        {
+            log_member(context, id, claim.member_id, "left");
+        }
         let response = LeaveGroupResponse::default();
         match settle(left) {
             Err(error) => response.with_error_code(error.code()),

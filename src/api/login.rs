@@ -199,7 +199,7 @@ impl Login {
 
 /// The connection keeps its place meanwhile, even if the client has left.
 async fn fail(caller: &Caller, why: &str) {
-    if caller.services.meters.failed_logins.is_one_of_few() {
+    if caller.services.shared.meters.failed_logins.is_one_of_few() {
         tracing::warn!("a login from {} has failed: {why}", caller.peer);
     }
     count(caller, "failed");

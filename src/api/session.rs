@@ -6,6 +6,7 @@ use std::sync::Arc;
 use bytes::{Buf, Bytes};
 use kafka_protocol::messages::{ApiKey, RequestHeader};
 use kafka_protocol::protocol::Decodable;
+use tokio::time::Instant;
 
 use super::api_versions;
 use super::context::{Caller, Context, Services};
@@ -15,6 +16,7 @@ use super::table::{Row, Start, TABLE};
 use crate::config::ListenerConfig;
 use crate::net::{Accepted, Dismissal, Session, Step};
 use crate::protocol::{DecodeError, decode};
+use crate::router::Introduction;
 use crate::security::Principal;
 
 pub struct ClientSession {
@@ -54,6 +56,8 @@ impl ClientSession {
             client_id: String::new(),
             routed: None,
             referrals: Arc::default(),
+            mute: Arc::default(),
+            is_link: false,
         });
         Self { caller, login, gate: None }
     }
@@ -97,7 +101,10 @@ impl ClientSession {
             let caller = Arc::make_mut(&mut self.caller);
             (caller.client_id, caller.routed) = (client_id.to_owned(), routed);
         }
-        self.caller.services.meters.requests[place].increment(1);
+        if let Ok(Some(Introduction::Link)) = Introduction::find(&header.unknown_tagged_fields) {
+            Arc::make_mut(&mut self.caller).is_link = true;
+        }
+        self.caller.services.shared.meters.requests[place].increment(1);
         let context = Context { caller: self.caller.clone(), version, correlation_id };
         let mut request = Arrival { row, context, frame, body };
         // A relay introduces itself in its first request, which comes before its login.
@@ -154,6 +161,10 @@ impl Session for ClientSession {
 
     fn start(&mut self, frame: Bytes) -> Step {
         self.dispatch(frame).unwrap_or_else(Step::Close)
+    }
+
+    fn muted_until(&self) -> Option<Instant> {
+        self.caller.mute.until()
     }
 
     fn dismissal(&self) -> Option<Dismissal> {

@@ -59,6 +59,7 @@ pub static TABLE: &[Row] = &[
     Row::relayed::<ListPartitionReassignmentsRequest>(),
     Row::refused::<OffsetDeleteRequest>(),
     Row::relayed::<DescribeClientQuotasRequest>(),
+    Row::relayed::<AlterClientQuotasRequest>(),
     Row::relayed::<DescribeUserScramCredentialsRequest>(),
     Row::relayed::<AlterUserScramCredentialsRequest>(),
     Row::relayed::<UpdateFeaturesRequest>(),

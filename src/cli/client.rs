@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use tokio::runtime::Runtime;
 use tokio::time::timeout;
 
+use super::output;
 use crate::config::{ClientTls, Secret};
 use crate::security::http::exchange;
 use crate::security::tls::Dialler;
@@ -24,9 +25,13 @@ const TOKEN_VARIABLE: &str = "SLUICEGATE_ADMIN_TOKEN";
 const PATIENCE: Duration = Duration::from_secs(35);
 const MAX_ANSWER_BYTES: usize = 128 << 20;
 
+/// What every command takes that asks the admin port.
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct AdminFlags {
+    /// Print JSON instead of text
+    #[arg(long, global = true)]
+    json: bool,
     /// The admin port of any instance
     #[arg(long, global = true, value_name = "ADDR", env = "SLUICEGATE_ADMIN")]
     #[arg(default_value = "127.0.0.1:9640")]
@@ -44,6 +49,8 @@ pub struct AdminFlags {
 }
 
 pub struct Client {
+    json: bool,
+    patience: Duration,
     address: Address,
     token: Option<Secret>,
     tls: Option<Dialler>,
@@ -57,7 +64,8 @@ struct Refusal {
 
 impl Client {
     pub fn new(flags: AdminFlags) -> anyhow::Result<Self> {
-        let AdminFlags { admin: mut address, admin_token_file, admin_tls, admin_ca: ca } = flags;
+        let AdminFlags { json, admin: mut address, admin_token_file, admin_tls, admin_ca: ca } =
+            flags;
         // SLUICEGATE_ADMIN is also where a server binds, which in a container is every address.
         match address.host.parse() {
             Ok(IpAddr::V4(Ipv4Addr::UNSPECIFIED)) => address.host = Ipv4Addr::LOCALHOST.to_string(),
@@ -73,7 +81,21 @@ impl Client {
         ensure!(token.as_ref().is_none_or(Secret::fits_a_header), why);
         let tls = (admin_tls || ca.is_some()).then(|| ClientTls { ca, ..ClientTls::default() });
         let tls = tls.map(|tls| runtime.block_on(async { Dialler::start("--admin-ca", &tls) }));
-        Ok(Self { address, token, tls: tls.transpose()?, runtime })
+        Ok(Self { json, patience: PATIENCE, address, token, tls: tls.transpose()?, runtime })
+    }
+
+    /// For a request that the instance may hold this long.
+    pub fn waiting(self, wait: Duration) -> Self {
+        Self { patience: PATIENCE.saturating_add(wait), ..self }
+    }
+
+    /// Prints as JSON, if the flags ask for that.
+    pub fn print<T: Serialize>(
+        &self,
+        value: &T,
+        text: impl FnOnce(&T) -> String,
+    ) -> anyhow::Result<()> {
+        output::print(value, self.json, text)
     }
 
     pub fn get<T: DeserializeOwned>(&self, path: &str) -> anyhow::Result<T> {
@@ -106,7 +128,7 @@ impl Client {
             request.headers_mut().insert(header::AUTHORIZATION, value);
         }
         let exchange = exchange(address, self.tls.as_ref(), request, MAX_ANSWER_BYTES);
-        let exchanged = self.runtime.block_on(async { timeout(PATIENCE, exchange).await? });
+        let exchanged = self.runtime.block_on(async { timeout(self.patience, exchange).await? });
         let (status, body) = exchanged.map_err(|cause| {
             anyhow!(
                 "no answer from an admin port at {address}: {cause}; name a running instance's \
@@ -119,7 +141,9 @@ impl Client {
              --admin-token-file",
             if self.token.is_some() { "another" } else { "its" }
         );
-        if status.is_success()
+        // That status is one of the two answers of `/ready`.
+        if (status.is_success()
+            || status == StatusCode::SERVICE_UNAVAILABLE && path.starts_with("/ready"))
             && let Ok(answer) = serde_json::from_slice(&body)
         {
             Ok(answer)

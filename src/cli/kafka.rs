@@ -88,6 +88,7 @@ pub struct Kafka {
 /// The instances that are up, and the owners of some topics' partitions.
 pub struct Layout {
     pub instances: HashMap<InstanceId, Instance>,
+    pub partitions: Vec<(String, i32)>,
     pub owners: HashMap<(String, i32), InstanceId>,
 }
 
@@ -188,12 +189,16 @@ impl Kafka {
             let rack = it.rack.as_ref().map(ToString::to_string);
             (InstanceId(it.node_id.0), Instance { address: address(&it.host, it.port), rack })
         });
-        let owners = answer.topics.iter().flat_map(|topic| {
+        let all = answer.topics.iter().flat_map(|topic| {
             let name = topic.name.as_ref().map_or("", |name| name.as_str());
-            let owned = topic.partitions.iter().filter(|it| it.leader_id.0 >= 0);
-            owned.map(move |it| ((name.to_owned(), it.partition_index), InstanceId(it.leader_id.0)))
+            topic
+                .partitions
+                .iter()
+                .map(move |it| ((name.to_owned(), it.partition_index), InstanceId(it.leader_id.0)))
         });
-        Ok(Layout { instances: instances.collect(), owners: owners.collect() })
+        let partitions = all.clone().map(|(key, _)| key).collect();
+        let owners = all.filter(|(_, owner)| owner.0 >= 0).collect();
+        Ok(Layout { instances: instances.collect(), partitions, owners })
     }
 
     pub fn coordinator(&mut self, group: &str) -> Result<Address, KafkaError> {

@@ -2,10 +2,12 @@
 
 mod client;
 mod credentials;
+mod forward;
 mod group;
 mod kafka;
 mod link;
 mod output;
+mod ready;
 mod reload;
 mod route;
 mod serve;
@@ -28,15 +30,19 @@ enum Command {
     /// Work with config files
     #[command(subcommand)]
     Config(ConfigCommand),
-    /// Show consumer groups
+    /// Show consumer groups, or set their positions
     Group(group::Flags),
     /// Show, verify, promote or reverse a site's links
     Link(link::Flags),
+    /// Show, pause or resume a site's forwards, or skip a record
+    Forward(forward::Flags),
+    /// Say whether a publish would be taken now, and fail if not
+    Ready(ready::Flags),
     /// Show or change a running site
     Site(site::Flags),
     /// Show where a running instance's routers would send a key, and change nothing
     Route(route::Flags),
-    /// Have a running instance read its config file again, and apply its fan-outs and routers
+    /// Have a running instance read its config file again, and apply its fan-outs, forwards, queue rules and routers
     Reload(reload::Flags),
 }
 
@@ -52,6 +58,8 @@ pub fn main() -> ExitCode {
         Command::Config(ConfigCommand::Check { file }) => check(&file),
         Command::Group(flags) => group::run(flags),
         Command::Link(flags) => link::run(flags),
+        Command::Forward(flags) => forward::run(flags),
+        Command::Ready(flags) => ready::run(flags),
         Command::Site(flags) => site::run(flags),
         Command::Route(flags) => route::run(flags),
         Command::Reload(flags) => reload::run(flags),
@@ -97,6 +105,13 @@ fn check(file: &Path) -> anyhow::Result<()> {
         let url: Vec<_> = fanout.url.iter().map(ToString::to_string).collect();
         let links: Vec<_> = fanout.links.iter().map(|link| link.name.as_str()).collect();
         writeln!(out, "fan-out {} from {}: {}", fanout.name, url.join(","), links.join(", "))?;
+    }
+    for forward in &config.forwards {
+        let target: Vec<_> = forward.target.iter().map(ToString::to_string).collect();
+        writeln!(out, "forward {} to {}", forward.name, target.join(","))?;
+    }
+    for rule in &config.flow.queues {
+        writeln!(out, "queue rule: {rule}")?;
     }
     Ok(())
 }

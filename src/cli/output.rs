@@ -6,6 +6,8 @@ use std::io::{self, Write};
 use comfy_table::{Table, presets};
 use serde::Serialize;
 
+use crate::types::InstanceId;
+
 pub fn print<T: Serialize>(
     value: &T,
     json: bool,
@@ -64,4 +66,18 @@ fn abridged(cell: String) -> String {
         Some((end, _)) => format!("{}...", &cell[..end]),
         None => cell,
     }
+}
+
+/// Leaves out the empty ones.
+pub fn paragraphs(all: impl IntoIterator<Item = String>) -> String {
+    Vec::from_iter(all.into_iter().filter(|it| !it.is_empty())).join("\n\n")
+}
+
+pub fn lines(all: impl IntoIterator<Item = String>) -> String {
+    Vec::from_iter(all.into_iter().map(|line| plain(&line))).join("\n")
+}
+
+/// What a status of the whole site ends with.
+pub fn silent(instances: &[InstanceId]) -> impl Iterator<Item = String> {
+    instances.iter().map(|id| format!("Instance {id} does not answer, and its part is left out."))
 }

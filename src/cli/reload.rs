@@ -1,29 +1,23 @@
 //! `sluicegate reload`: has a running instance read its config file again.
 
 use super::client::{AdminFlags, Client};
-use super::output::{plain, print};
+use super::output::plain;
 use crate::admin::Reloaded;
 
 #[derive(clap::Args)]
 pub struct Flags {
     #[command(flatten)]
     admin: AdminFlags,
-    /// Print JSON instead of text
-    #[arg(long)]
-    json: bool,
 }
 
 pub fn run(flags: Flags) -> anyhow::Result<()> {
-    let done = Client::new(flags.admin)?.post("/api/v1/reload", &serde_json::json!({}))?;
-    print(&done, flags.json, show)
+    let client = Client::new(flags.admin)?;
+    client.print(&client.post("/api/v1/reload", &serde_json::json!({}))?, show)
 }
 
 fn show(done: &Reloaded) -> String {
-    let summary = [
-        format!("Reloaded {}.", done.file),
-        format!("Fan-outs  {}", done.fanouts),
-        format!("Routers   {}", done.routers),
-    ];
+    let parts = done.parts().map(|(part, changes)| format!("{part:10}{changes}"));
+    let summary = [format!("Reloaded {}.", done.file)].into_iter().chain(parts);
     let cautions = done.cautions().map(|caution| format!("warning: {caution}"));
-    Vec::from_iter(summary.into_iter().chain(cautions).map(|line| plain(&line))).join("\n")
+    Vec::from_iter(summary.chain(cautions).map(|line| plain(&line))).join("\n")
 }

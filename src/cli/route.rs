@@ -3,7 +3,7 @@
 use anyhow::ensure;
 
 use super::client::{AdminFlags, Client};
-use super::output::{plain, print, table};
+use super::output::{plain, table};
 use crate::config::{PoolConfig, RemotePool, RouterConfig, Targets};
 use crate::router::explain::{Explanation, Member, Outcome, Step};
 
@@ -16,22 +16,19 @@ pub struct Flags {
     router: Option<String>,
     #[command(flatten)]
     admin: AdminFlags,
-    /// Print JSON instead of text
-    #[arg(long)]
-    json: bool,
 }
 
 pub fn run(flags: Flags) -> anyhow::Result<()> {
     let key: String = flags.key.bytes().map(|byte| format!("%{byte:02X}")).collect();
-    let mut all: Vec<Explanation> =
-        Client::new(flags.admin)?.get(&format!("/api/v1/route/{key}"))?;
+    let client = Client::new(flags.admin)?;
+    let mut all: Vec<Explanation> = client.get(&format!("/api/v1/route/{key}"))?;
     ensure!(!all.is_empty(), "this instance has no router; add a [[router]] to its config file");
     if let Some(wanted) = &flags.router {
         let names = Vec::from_iter(all.iter().map(|it| plain(&it.router))).join(", ");
         all.retain(|it| it.router == *wanted);
         ensure!(!all.is_empty(), "no router is named {wanted:?}; this instance has {names}");
     }
-    print(&all, flags.json, |all| Vec::from_iter(all.iter().map(show)).join("\n\n"))
+    client.print(&all, |all| Vec::from_iter(all.iter().map(show)).join("\n\n"))
 }
 
 fn show(route: &Explanation) -> String {

@@ -3,8 +3,12 @@
 use std::path::PathBuf;
 use std::{env, io};
 
-use crate::config::{LogFormat, Override, Source};
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::prelude::*;
+
+use crate::config::{LogConfig, LogFormat, Override, Source};
 use crate::server;
+use crate::types::{MESSAGES, SUBSCRIPTIONS};
 
 const DEFAULT_FILE: &str = "./sluicegate.toml";
 
@@ -33,7 +37,7 @@ pub fn run(mut flags: Flags) -> anyhow::Result<()> {
     overrides.extend(flags.into_overrides());
     let source = Source { file, overrides };
     let config = source.load()?;
-    start_logging(config.log.format);
+    start_logging(config.log);
     if let Some(file) = &source.file {
         tracing::info!(?file, "read the config file");
     }
@@ -61,11 +65,16 @@ impl Flags {
     }
 }
 
-fn start_logging(format: LogFormat) {
+fn start_logging(log: LogConfig) {
+    let level = |is_on| if is_on { LevelFilter::INFO } else { LevelFilter::OFF };
+    let logs = Targets::new()
+        .with_default(level(log.main))
+        .with_target(SUBSCRIPTIONS, level(log.subscriptions))
+        .with_target(MESSAGES, level(log.messages));
     // Reporting a closed standard error on standard error would panic, and stop the server.
-    let log = tracing_subscriber::fmt().with_writer(io::stderr).log_internal_errors(false);
-    match format {
-        LogFormat::Text => log.with_target(false).init(),
-        LogFormat::Json => log.json().flatten_event(true).init(),
+    let lines = tracing_subscriber::fmt().with_writer(io::stderr).log_internal_errors(false);
+    match log.format {
+        LogFormat::Text => lines.with_target(false).finish().with(logs).init(),
+        LogFormat::Json => lines.json().flatten_event(true).finish().with(logs).init(),
     }
 }

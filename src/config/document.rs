@@ -11,7 +11,8 @@ use super::error::{ConfigError, reword};
 use super::{Config, Override};
 
 /// The sections that may be repeated.
-const LISTS: [&str; 6] = ["listener", "user", "router", "targets", "fanout", "link"];
+const LISTS: [&str; 8] =
+    ["listener", "user", "router", "targets", "fanout", "link", "forward", "queue"];
 /// The table whose keys are Kafka's topic config names, dots and all.
 const TOPIC_CONFIGS: &str = "config";
 

@@ -7,11 +7,10 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use super::connection::with_connection_keys;
 use super::{ConnectionConfig, Pattern, TopicOverrides, value};
-use crate::types::{Address, Selector, check_topic_name};
+use crate::types::{Address, Selector};
 
 /// The most notices that a fan-out may be told to hold.
 const MAX_NOTICES: i64 = 1_000_000;
-const MAX_PREFIX: usize = 200;
 
 /// Serde's form of it is the one that the site stores. A file's is read by [`sections`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -105,11 +104,11 @@ pub struct LinkConfig {
 struct WrittenLink {
     #[serde(deserialize_with = "value::name")]
     name: String,
-    #[serde(default, deserialize_with = "filter")]
+    #[serde(default, deserialize_with = "value::filter")]
     filter: Option<Selector>,
-    #[serde(default, deserialize_with = "selector")]
+    #[serde(default, deserialize_with = "value::selector")]
     selector: Option<Selector>,
-    #[serde(default, deserialize_with = "prefix")]
+    #[serde(default, deserialize_with = "value::prefix")]
     prefix: String,
     #[serde(default = "every_group", deserialize_with = "groups")]
     groups: Option<Pattern>,
@@ -122,38 +121,13 @@ struct WrittenLink {
 }
 
 impl TryFrom<WrittenLink> for LinkConfig {
-    type Error = &'static str;
+    type Error = String;
 
     fn try_from(link: WrittenLink) -> Result<Self, Self::Error> {
-        let selector = link.filter.xor(link.selector);
-        let selector = selector.ok_or("a link needs a `filter` or a `selector`, and not both")?;
+        let selector = value::one_selector("a link", link.filter, link.selector)?;
         let WrittenLink { name, prefix, groups, acls, config, delete_with_source, .. } = link;
         Ok(Self { name, selector, prefix, groups, acls, config, delete_with_source })
     }
-}
-
-fn filter<'de, D: Deserializer<'de>>(source: D) -> Result<Option<Selector>, D::Error> {
-    Selector::from_filter(&String::deserialize(source)?).map(Some).map_err(D::Error::custom)
-}
-
-fn selector<'de, D: Deserializer<'de>>(source: D) -> Result<Option<Selector>, D::Error> {
-    Selector::from_selector(&String::deserialize(source)?).map(Some).map_err(D::Error::custom)
-}
-
-fn prefix<'de, D: Deserializer<'de>>(source: D) -> Result<String, D::Error> {
-    let prefix = String::deserialize(source)?.trim().to_owned();
-    let problem = if prefix.len() > MAX_PREFIX {
-        format!("it takes at most {MAX_PREFIX} bytes, to leave room for a topic's name")
-    } else if check_topic_name(&format!("{prefix}x")).is_err() {
-        format!(
-            "{prefix:?} cannot start a topic's name; use ASCII letters, digits, '.', '_' and '-'"
-        )
-    } else if prefix.starts_with("__") {
-        "names that start with `__` are for a site's own topics".into()
-    } else {
-        return Ok(prefix);
-    };
-    Err(D::Error::custom(problem))
 }
 
 fn every_group() -> Option<Pattern> {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::document::Document;
 use super::reload::Texts;
-use super::{Config, ConfigError, PoolConfig, validate};
+use super::{Config, ConfigError, Dialling, PoolConfig, validate};
 
 const VARIABLE_PREFIX: &str = "SLUICEGATE_";
 /// The largest config, secret or certificate file, in bytes.
@@ -97,12 +97,16 @@ impl Config {
                 );
             }
         }
-        for (index, fanout) in self.fanouts.iter_mut().enumerate() {
-            paths
-                .extend(fanout.connection.cap_timeouts().map(|it| format!("fanout[{index}].{it}")));
-        }
+        paths.extend(cap_each("fanout", &mut self.fanouts));
+        paths.extend(cap_each("forward", &mut self.forwards));
         paths
     }
+}
+
+fn cap_each(header: &str, sections: &mut [impl Dialling]) -> impl Iterator<Item = String> {
+    sections.iter_mut().enumerate().flat_map(move |(index, section)| {
+        section.connection_mut().cap_timeouts().map(move |key| format!("{header}[{index}].{key}"))
+    })
 }
 
 /// Reads a small text file, without the byte order mark that some editors add.

@@ -7,6 +7,10 @@ mod connection;
 mod document;
 mod error;
 mod fanout;
+mod flow;
+#[cfg(test)]
+mod flow_tests;
+mod forward;
 mod load;
 mod pattern;
 #[cfg(test)]
@@ -36,18 +40,20 @@ pub use admin::AdminConfig;
 pub use connection::{ConnectionConfig, LoginConfig};
 pub use error::ConfigError;
 pub use fanout::{FanoutConfig, LinkConfig};
+pub use flow::{Backpressure, FlowConfig, Overflow, QueueRule, Subscribers};
+pub use forward::{Delivery, ForwardConfig, Start};
 pub use load::{Override, Source, read_text};
 pub use pattern::Pattern;
 pub use router::{
     CacheConfig, KeyType, MAX_TARGETS, Policy, PoolConfig, Relayer, RemotePool, RouterConfig,
     Targets,
 };
-pub use rules::{Lack, Rules};
+pub use rules::{Dialling, Lack, Rules};
 pub use secret::Secret;
 pub use security::{KeySource, Mechanism, OAuthConfig, SecurityConfig};
 pub use settings::{
-    ClassicAssignment, Config, GroupsConfig, ListenerConfig, LogFormat, MAX_PARTITIONS, SyncMode,
-    TopicsConfig,
+    ClassicAssignment, Config, GroupsConfig, ListenerConfig, LogConfig, LogFormat, MAX_PARTITIONS,
+    SyncMode, TopicsConfig,
 };
 pub use site::{EtcdUrl, PeerConfig, SiteConfig};
 pub use tls::{ClientTls, PeerTls, ServerTls};

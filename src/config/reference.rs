@@ -22,6 +22,20 @@ enum Absent {
 
 type Key = (&'static str, Absent, &'static str);
 
+/// Every section with a `retry_delay` has these too.
+#[rustfmt::skip]
+const CONNECTING: &[Key] = &[
+    ("principal", Means("anonymous"), "The user to [log in](security.md#connecting-to-other-sites) as."),
+    ("password", Means("none"), "Its password, or for `OAUTHBEARER` its token."),
+    ("password_file", Means("none"), "A file that holds it instead, and is read again when it changes."),
+    ("sasl", Value("SCRAM-SHA-512"), "The mechanism, if there is a principal."),
+    ("connection_timeout", Value("2s"), "The longest wait for a TCP connection and its TLS handshake; at most `1h`."),
+    ("write_timeout", Value("2s"), "The longest wait to write a connection's first request; at most `1h`."),
+    ("input_buffer_size", Means("the system tunes it"), "The socket's receive buffer, from `1KiB` to `1GiB`."),
+    ("output_buffer_size", Means("the system tunes it"), "Its send buffer, likewise."),
+    ("max_rate", Means("no limit"), "The most bytes a second, sent and received together, over [all its connections](#connections-to-other-sites) from one instance."),
+];
+
 #[rustfmt::skip]
 const DIALLING: &[Key] = &[
     ("ca", Means("the system's"), "The PEM file of the authorities that the other side's certificates come from. Even an empty table turns TLS on."),
@@ -140,7 +154,20 @@ const SECTIONS: &[(&str, &[Key])] = &[
         ("id_retention", Value("7d"), "How long a [transactional id](transactions.md) is kept after its last transaction."),
     ]),
     ("[flow]", &[
+        ("warmup", Value("0s"), "For this long after the instance begins to serve, [producers are told to retry](flow.md#an-instances-limits)."),
+        ("max_subscriptions", Value("100000"), "The most group members that this instance coordinates."),
         ("memory", Value("256MiB"), "The most request and response bytes in flight."),
+        ("min_free_disk", Value("256MiB"), "With less free than this, [no records are taken](flow.md#a-full-disk)."),
+    ]),
+    ("[[flow.queue]]", &[
+        ("filter", Means("use `selector`"), "The topics of this [queue rule](flow.md#queues), as [a list with wildcards](links.md#filters)."),
+        ("selector", Means("use `filter`"), "The same, as [a selector](links.md#selectors)."),
+        ("group", Means("use one of the next two"), "A regular expression. It picks the groups that it matches whole. Not with `drop_update`."),
+        ("client_id", Means("none"), "Likewise, consumers by their client id. Only with `drop_update`."),
+        ("forward", Means("none"), "The name of a forward."),
+        ("max_client_queue", Value("10000"), "How many records each of them may be behind on one partition."),
+        ("overflow_policy", Value("reject_message"), "Or `drop_update`, `unsubscribe`."),
+        ("backpressure", Value("wait"), "What a producer meets under `reject_message`: `wait` or `reject`."),
     ]),
     ("[[router]]", &[
         ("name", Required, "Unique among the routers, and named by a listener."),
@@ -158,17 +185,8 @@ const SECTIONS: &[(&str, &[Key])] = &[
         ("quorum_timeout", Value("3s"), "How long a connection waits for that, or for the target that its key is pinned to."),
         ("local_target_enabled", Value("false"), "Whether this site is a target too, and the first."),
         ("client_id", Value("sluicegate"), "The client id of checks. A relay has its client's."),
-        ("principal", Means("anonymous"), "The user to [log in](security.md#connecting-to-other-sites) as."),
-        ("password", Means("none"), "Its password, or for `OAUTHBEARER` its token."),
-        ("password_file", Means("none"), "A file that holds it instead, and is read again when it changes."),
-        ("sasl", Value("SCRAM-SHA-512"), "The mechanism, if there is a principal."),
         ("retry_delay", Value("1s"), "How soon a target that is down is checked again, if that is sooner than `check_period`."),
-        ("connection_timeout", Value("2s"), "The longest wait for a TCP connection and its TLS handshake; at most `1h`."),
-        ("write_timeout", Value("2s"), "The longest wait to write a connection's first request; at most `1h`."),
         ("idle_timeout", Value("30s"), "A target that owes an answer and is silent for this long has failed."),
-        ("input_buffer_size", Means("the system tunes it"), "The socket's receive buffer, from `1KiB` to `1GiB`."),
-        ("output_buffer_size", Means("the system tunes it"), "Its send buffer, likewise."),
-        ("max_rate", Means("no limit"), "The most bytes a second, sent and received together, over [all its connections](#connections-to-other-sites) from one instance."),
     ]),
     ("[router.tls]", DIALLING),
     ("[[router.targets]]", &[
@@ -190,17 +208,8 @@ const SECTIONS: &[(&str, &[Key])] = &[
         ("delete_when_lost", Value("false"), "Whether its mirrors are deleted once it is `lost`. It needs `reconnect_timeout` written out."),
         ("poll_interval", Value("1s"), "How often to ask for new topics, partitions, configs and group offsets."),
         ("client_id", Value("sluicegate"), "How this site introduces itself to the primary."),
-        ("principal", Means("anonymous"), "The user to [log in](security.md#connecting-to-other-sites) as."),
-        ("password", Means("none"), "Its password, or for `OAUTHBEARER` its token."),
-        ("password_file", Means("none"), "A file that holds it instead, and is read again when it changes."),
-        ("sasl", Value("SCRAM-SHA-512"), "The mechanism, if there is a principal."),
         ("retry_delay", Value("1s"), "The pause after a failure."),
-        ("connection_timeout", Value("2s"), "The longest wait for a TCP connection and its TLS handshake; at most `1h`."),
-        ("write_timeout", Value("2s"), "The longest wait to write a connection's first request; at most `1h`."),
         ("idle_timeout", Value("30s"), "A connection that owes an answer and is silent for this long is replaced."),
-        ("input_buffer_size", Means("the system tunes it"), "The socket's receive buffer, from `1KiB` to `1GiB`."),
-        ("output_buffer_size", Means("the system tunes it"), "Its send buffer, likewise."),
-        ("max_rate", Means("no limit"), "The most bytes a second, sent and received together, over [all its connections](#connections-to-other-sites) from one instance."),
     ]),
     ("[fanout.tls]", DIALLING),
     ("[[fanout.link]]", &[
@@ -213,16 +222,41 @@ const SECTIONS: &[(&str, &[Key])] = &[
         ("config", Means("empty"), "[Topic configs](#topic-configs) that outrank the primary's, such as `{ \"retention.ms\" = \"-1\" }`."),
         ("delete_with_source", Value("false"), "Whether a mirror is deleted when its topic is deleted on the primary."),
     ]),
+    ("[[forward]]", &[
+        ("name", Required, "Unique among the [forwards](forwards.md). Its position is stored under it, so keep it."),
+        ("target", Required, "The `HOST:PORT` of the site to publish to, or several with commas."),
+        ("filter", Means("use `selector`"), "The topics to send, as [a list with wildcards](links.md#filters)."),
+        ("selector", Means("use `filter`"), "The topics to send, as [a selector](links.md#selectors)."),
+        ("prefix", Means("none"), "Put before each topic's name on the target, such as `edge-1.`; at most 200 bytes."),
+        ("start", Value("earliest"), "With `latest` it leaves out the records that are there when it first selects their topic."),
+        ("delivery", Value("exactly_once"), "Or `at_least_once`, which uses no transactions."),
+        ("include_mirrors", Value("false"), "Whether it sends mirrored records too."),
+        ("max_hops", Value("8"), "A record that has passed this many other sites is not sent on; 1 to 64."),
+        ("client_id", Value("sluicegate"), "How this site introduces itself to the target."),
+        ("retry_delay", Value("1s"), "The pause after a failure. It doubles with each further one, up to ten times this."),
+        ("idle_timeout", Value("30s"), "A connection that owes an answer and is silent for this long is replaced. An idle forward asks the target this often whether it is there."),
+    ]),
+    ("[forward.tls]", DIALLING),
     ("[log]", &[
+        ("main", Value("true"), "The instance's own [events, warnings and errors](flow.md#logs)."),
+        ("subscriptions", Value("false"), "A line for each member that joins or leaves a group, and each partition that a forward takes up."),
+        ("messages", Value("false"), "A line for each batch that is stored, and each partition that is fetched or forwarded; never a record's contents."),
         ("format", Value("text"), "`text` or `json`, one line per event on standard error."),
     ]),
 ];
 
+fn sections() -> impl Iterator<Item = (&'static str, Vec<&'static Key>)> {
+    SECTIONS.iter().map(|(header, keys)| {
+        let connects = keys.iter().any(|(name, ..)| *name == "retry_delay");
+        (*header, keys.iter().chain(CONNECTING.iter().filter(|_| connects)).collect())
+    })
+}
+
 fn file_keys(page: &mut String) -> std::fmt::Result {
     writeln!(page, "\n## Keys")?;
-    for (header, keys) in SECTIONS {
+    for (header, keys) in sections() {
         writeln!(page, "\n### `{header}`\n\n| Key | Default | Meaning |\n|---|---|---|")?;
-        for (name, absent, meaning) in *keys {
+        for (name, absent, meaning) in &keys {
             let default = match absent {
                 Value(value) => format!("`{value}`"),
                 Means(words) => (*words).into(),
@@ -268,7 +302,9 @@ const WITH_LISTS: &str = "[[listener]]\nrouter = 'r'\n\
     [security]\noauthbearer = { jwks = 'k', issuer = 'i', audience = 'a' }\n\
     [[security.user]]\nname = 'u'\npassword = 'p'\n\
     [[router]]\nprincipal = 'u'\npassword = 'p'\nname = 'r'\npool = 'static'\ntargets = [{ address = 'h:1' }]\n\
-    [[fanout]]\nprincipal = 'u'\npassword = 'p'\nname = 'f'\nurl = 'h:1'\n[[fanout.link]]\nname = 'l'\nfilter = 'a'";
+    [[fanout]]\nprincipal = 'u'\npassword = 'p'\nname = 'f'\nurl = 'h:1'\n[[fanout.link]]\nname = 'l'\nfilter = 'a'\n\
+    [[forward]]\nprincipal = 'u'\npassword = 'p'\nname = 'f'\ntarget = 'h:1'\nfilter = 'a'\n\
+    [[flow.queue]]\nfilter = 'a'\ngroup = 'g'";
 
 fn setting(header: &str, name: &str, value: &str) -> [Override; 1] {
     let key = format!("{}.{name}", header.trim_matches(['[', ']']));
@@ -278,8 +314,8 @@ fn setting(header: &str, name: &str, value: &str) -> [Override; 1] {
 #[test]
 fn each_stated_default_is_the_real_one() {
     let defaults = format!("{:?}", Config::parse(WITH_LISTS).unwrap());
-    for (header, keys) in SECTIONS {
-        for (name, absent, _) in *keys {
+    for (header, keys) in sections() {
+        for (name, absent, _) in &keys {
             if let Value(value) = absent {
                 let stated = Config::assemble("", WITH_LISTS, &setting(header, name, value));
                 assert_eq!(format!("{:?}", stated.unwrap()), defaults, "{header} {name}");
@@ -301,7 +337,7 @@ fn keys_in_the_code(section: &str) -> Vec<String> {
 fn every_key_is_listed() {
     let mut listed = BTreeSet::new();
     let mut in_the_code = BTreeSet::from_iter(keys_in_the_code(""));
-    for (header, keys) in SECTIONS {
+    for (header, keys) in sections() {
         let section = header.trim_matches(['[', ']']);
         listed.insert(section.to_owned());
         listed.extend(keys.iter().map(|(name, ..)| format!("{section}.{name}")));

@@ -16,9 +16,11 @@ impl fmt::Debug for Texts {
 }
 
 impl Config {
-    /// These settings, with the fan-outs and routers of `new`.
+    /// These settings, with the fan-outs, forwards, queue rules and routers of `new`.
     pub fn reloaded(&self, new: &Self) -> Result<Self, String> {
-        let mut config = Self { fanouts: new.fanouts.clone(), ..self.clone() };
+        let (fanouts, forwards) = (new.fanouts.clone(), new.forwards.clone());
+        let mut config = Self { fanouts, forwards, ..self.clone() };
+        config.flow.queues.clone_from(&new.flow.queues);
         for listener in &mut config.listeners {
             if let Some(namesake) = new.listeners.iter().find(|it| it.name == listener.name) {
                 listener.router = namesake.router.clone();
@@ -46,7 +48,8 @@ impl Config {
     fn fixed_keys(&self) -> BTreeMap<String, String> {
         let mut keys = self.texts.0.clone();
         keys.retain(|key, _| {
-            !(key.starts_with("fanout[") || key.starts_with("router[") || key.ends_with("].router"))
+            let lists = ["fanout[", "forward[", "flow.queue[", "router["];
+            !(lists.iter().any(|list| key.starts_with(list)) || key.ends_with("].router"))
         });
         // A secret's own file can change under the same name.
         let mut note = |key: String, secret: &Option<Secret>| {

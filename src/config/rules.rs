@@ -5,18 +5,55 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{ClientTls, Config, ConnectionConfig, FanoutConfig, LoginConfig, Mechanism};
+use super::{
+    ClientTls, Config, ConnectionConfig, FanoutConfig, ForwardConfig, LoginConfig, Mechanism,
+    QueueRule,
+};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Rules {
-    fanouts: Vec<SharedFanout>,
+    fanouts: Vec<Shared<FanoutConfig>>,
+    forwards: Vec<Shared<ForwardConfig>>,
+    pub queues: Vec<QueueRule>,
 }
 
+/// A section that connects to another site.
+pub trait Dialling: Clone + PartialEq {
+    /// What the manual calls it.
+    const KIND: &str;
+
+    fn name(&self) -> &String;
+    fn connection(&self) -> &ConnectionConfig;
+    fn connection_mut(&mut self) -> &mut ConnectionConfig;
+}
+
+macro_rules! dialling {
+    ($($section:ty = $kind:literal),+) => {$(
+        impl Dialling for $section {
+            const KIND: &str = $kind;
+
+            fn name(&self) -> &String {
+                &self.name
+            }
+
+            fn connection(&self) -> &ConnectionConfig {
+                &self.connection
+            }
+
+            fn connection_mut(&mut self) -> &mut ConnectionConfig {
+                &mut self.connection
+            }
+        }
+    )+};
+}
+
+dialling!(FanoutConfig = "fan-out", ForwardConfig = "forward");
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct SharedFanout {
+struct Shared<T> {
     /// With no login and no TLS.
-    config: FanoutConfig,
+    config: T,
     needs: Needs,
 }
 
@@ -33,22 +70,22 @@ struct TlsNeeds {
     cert: bool,
 }
 
-/// What keeps an instance from running one of the site's fan-outs.
+/// What keeps an instance from running one of the site's fan-outs or forwards.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
-#[error("cannot run fan-out {fanout}, since its file lacks {missing}")]
+#[error("cannot run {kind} {name}, since its file lacks {missing}")]
 pub struct Lack {
-    pub fanout: String,
+    pub kind: String,
+    pub name: String,
     pub missing: String,
 }
 
 impl Rules {
     pub fn of(config: &Config) -> Self {
-        let share = |fanout: &FanoutConfig| {
-            let mut config = fanout.clone();
-            (config.connection.login, config.connection.tls) = (None, None);
-            SharedFanout { config, needs: Needs::of(&fanout.connection) }
-        };
-        Self { fanouts: config.fanouts.iter().map(share).collect() }
+        Self {
+            fanouts: config.fanouts.iter().map(Shared::of).collect(),
+            forwards: config.forwards.iter().map(Shared::of).collect(),
+            queues: config.flow.queues.clone(),
+        }
     }
 
     /// The fan-out that carries a link, with no login and no TLS.
@@ -57,33 +94,54 @@ impl Rules {
         fanouts.find(|fanout| fanout.links.iter().any(|it| it.name == link))
     }
 
+    /// With no login and no TLS.
+    pub fn forwards(&self) -> impl Iterator<Item = &ForwardConfig> {
+        self.forwards.iter().map(|it| &it.config)
+    }
+
     /// Each fan-out, with the secrets of its namesake among `own`.
     pub fn fanouts_with(&self, own: &[FanoutConfig]) -> Vec<Result<FanoutConfig, Lack>> {
-        let complete = |shared: &SharedFanout| {
-            let own = own.iter().find(|it| it.name == shared.config.name).map(|it| &it.connection);
-            if let Some(lack) = shared.lack(&own.map(Needs::of).unwrap_or_default()) {
-                return Err(lack);
-            }
-            let mut config = shared.config.clone();
-            shared.needs.meet(&mut config.connection, own.cloned().unwrap_or_default());
-            Ok(config)
-        };
-        self.fanouts.iter().map(complete).collect()
+        self.fanouts.iter().map(|it| it.with(own)).collect()
+    }
+
+    /// Likewise.
+    pub fn forwards_with(&self, own: &[ForwardConfig]) -> Vec<Result<ForwardConfig, Lack>> {
+        self.forwards.iter().map(|it| it.with(own)).collect()
     }
 
     /// What an instance lacks whose file has the rules `own`.
     pub fn lacks_of(&self, own: &Self) -> Vec<Lack> {
-        let lack = |shared: &SharedFanout| {
-            let own = own.fanouts.iter().find(|it| it.config.name == shared.config.name);
-            shared.lack(own.map_or(&Needs::default(), |it| &it.needs))
-        };
-        self.fanouts.iter().filter_map(lack).collect()
+        let fanouts = self.fanouts.iter().filter_map(|it| it.lack_in(&own.fanouts));
+        fanouts.chain(self.forwards.iter().filter_map(|it| it.lack_in(&own.forwards))).collect()
     }
 }
 
-impl SharedFanout {
+impl<T: Dialling> Shared<T> {
+    fn of(section: &T) -> Self {
+        let mut config = section.clone();
+        let connection = config.connection_mut();
+        (connection.login, connection.tls) = (None, None);
+        Self { config, needs: Needs::of(section.connection()) }
+    }
+
+    fn with(&self, own: &[T]) -> Result<T, Lack> {
+        let own = own.iter().find(|it| it.name() == self.config.name()).map(T::connection);
+        if let Some(lack) = self.lack(&own.map(Needs::of).unwrap_or_default()) {
+            return Err(lack);
+        }
+        let mut config = self.config.clone();
+        self.needs.meet(config.connection_mut(), own.cloned().unwrap_or_default());
+        Ok(config)
+    }
+
+    fn lack_in(&self, own: &[Self]) -> Option<Lack> {
+        let own = own.iter().find(|it| it.config.name() == self.config.name());
+        self.lack(own.map_or(&Needs::default(), |it| &it.needs))
+    }
+
     fn lack(&self, held: &Needs) -> Option<Lack> {
-        Some(Lack { missing: self.needs.beyond(held)?, fanout: self.config.name.clone() })
+        let (kind, name) = (T::KIND.into(), self.config.name().clone());
+        Some(Lack { kind, name, missing: self.needs.beyond(held)? })
     }
 }
 
@@ -170,7 +228,7 @@ mod tests {
             ("principal = 'ann'\npassword = 'p'", "`tls.ca`"),
             ("principal = 'ann'\npassword = 'p'\ntls.ca = 'c'", "`tls.cert` and `tls.key`"),
         ] {
-            let lack = Lack { fanout: "hq".into(), missing: missing.into() };
+            let lack = Lack { kind: "fan-out".into(), name: "hq".into(), missing: missing.into() };
             assert_eq!(site.fanouts_with(&file(keys).fanouts), [Err(lack.clone())]);
             assert_eq!(site.lacks_of(&Rules::of(&file(keys))), [lack]);
         }

@@ -8,8 +8,8 @@ use serde::Deserialize;
 use super::reload::Texts;
 use super::transactions::TransactionsConfig;
 use super::{
-    AdminConfig, FanoutConfig, Mechanism, PeerConfig, RouterConfig, SecurityConfig, ServerTls,
-    SiteConfig, TopicOverrides, security, value,
+    AdminConfig, FanoutConfig, FlowConfig, ForwardConfig, Mechanism, PeerConfig, RouterConfig,
+    SecurityConfig, ServerTls, SiteConfig, TopicOverrides, security, value,
 };
 use crate::types::{Address, InstanceId};
 
@@ -37,6 +37,8 @@ pub struct Config {
     pub routers: Vec<RouterConfig>,
     #[serde(rename = "fanout", deserialize_with = "super::fanout::sections")]
     pub fanouts: Vec<FanoutConfig>,
+    #[serde(rename = "forward", deserialize_with = "super::forward::sections")]
+    pub forwards: Vec<ForwardConfig>,
     pub log: LogConfig,
     /// Where a value was not taken as it was written.
     #[serde(skip)]
@@ -144,24 +146,22 @@ pub enum ClassicAssignment {
     Never,
 }
 
-#[derive(Clone, Debug, Deserialize)]
-#[serde(default, deny_unknown_fields, expecting = "a [flow] section")]
-pub struct FlowConfig {
-    #[serde(deserialize_with = "value::size")]
-    pub memory: usize,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a [log] section")]
 pub struct LogConfig {
+    #[serde(deserialize_with = "value::boolean")]
+    pub main: bool,
+    #[serde(deserialize_with = "value::boolean")]
+    pub subscriptions: bool,
+    #[serde(deserialize_with = "value::boolean")]
+    pub messages: bool,
     #[serde(deserialize_with = "value::word")]
     pub format: LogFormat,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum LogFormat {
-    #[default]
     Text,
     Json,
 }
@@ -199,6 +199,7 @@ impl Default for Config {
             flow: FlowConfig::default(),
             routers: Vec::new(),
             fanouts: Vec::new(),
+            forwards: Vec::new(),
             log: LogConfig::default(),
             warnings: Vec::new(),
             texts: Texts::default(),
@@ -262,8 +263,8 @@ impl Default for GroupsConfig {
     }
 }
 
-impl Default for FlowConfig {
+impl Default for LogConfig {
     fn default() -> Self {
-        Self { memory: 256 * MIB }
+        Self { main: true, subscriptions: false, messages: false, format: LogFormat::Text }
     }
 }

@@ -7,8 +7,8 @@ use bytesize::ByteSize;
 
 use super::error::unknown_key;
 use super::{
-    Config, FanoutConfig, KeyType, ListenerConfig, Mechanism, RouterConfig, SiteConfig, TOPIC_KEYS,
-    TopicConfig, TopicConfigError, TopicOverrides,
+    Config, FanoutConfig, KeyType, ListenerConfig, Mechanism, RouterConfig, SiteConfig,
+    Subscribers, TOPIC_KEYS, TopicConfig, TopicConfigError, TopicOverrides,
 };
 use crate::types::Address;
 
@@ -44,6 +44,7 @@ pub fn check(config: &Config) -> Result<(), Fault> {
     security(config)?;
     topic_configs("topics.config", &config.topics.config)?;
     fanouts(config)?;
+    forwards(config)?;
     routers(config)
 }
 
@@ -260,6 +261,24 @@ fn fanouts(config: &Config) -> Result<(), Fault> {
                 return fault(path + ".name", problem);
             }
             topic_configs(&format!("{path}.config"), &link.config)?;
+        }
+    }
+    Ok(())
+}
+
+fn forwards(config: &Config) -> Result<(), Fault> {
+    let mut names = HashSet::new();
+    for (index, name) in config.forwards.iter().map(|it| &it.name).enumerate() {
+        if !names.insert(name) {
+            return fault(format!("forward[{index}].name"), format!("{name:?} is already in use"));
+        }
+    }
+    for (index, rule) in config.flow.queues.iter().enumerate() {
+        if let Subscribers::Forward(name) = &rule.subscribers
+            && !names.contains(name)
+        {
+            let problem = format!("no [[forward]] is named {name:?}");
+            return fault(format!("flow.queue[{index}].forward"), problem);
         }
     }
     Ok(())

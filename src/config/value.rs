@@ -9,10 +9,12 @@ use std::time::Duration;
 
 use serde::de::{Deserialize, Deserializer, Error, IntoDeserializer};
 
-use crate::types::{Address, InstanceId};
+use crate::types::{Address, InstanceId, Selector, check_topic_name};
 
 /// The longest time that a setting may give, so that adding it to a clock cannot overflow.
 const MAX_DURATION: Duration = Duration::from_secs(100 * 365 * 24 * 60 * 60);
+
+const MAX_PREFIX: usize = 200;
 
 /// Reads text with `parse`, or says what was expected.
 fn read<'de, D: Deserializer<'de>, T>(
@@ -103,6 +105,12 @@ pub fn optional_size<'de, D: Deserializer<'de>>(source: D) -> Result<Option<usiz
     size(source).map(Some)
 }
 
+pub fn disk_space<'de, D: Deserializer<'de>>(source: D) -> Result<u64, D::Error> {
+    read(source, r#"a size, such as "256MiB""#, |text| {
+        Some(bytesize::ByteSize::from_str(text).ok()?.as_u64())
+    })
+}
+
 pub fn socket_buffer<'de, D: Deserializer<'de>>(source: D) -> Result<Option<u32>, D::Error> {
     read(source, r#"a size from 1KiB to 1GiB, such as "8MiB""#, |text| {
         let bytes = bytesize::ByteSize::from_str(text).ok()?.as_u64();
@@ -130,7 +138,7 @@ where
 /// A name that can stand in a log line, a metric label and a command as it is.
 pub fn name<'de, D: Deserializer<'de>>(source: D) -> Result<String, D::Error> {
     read(source, "a name of ASCII letters, digits, '.', '_' and '-'", |text| {
-        crate::types::check_topic_name(text).is_ok().then(|| text.to_owned())
+        check_topic_name(text).is_ok().then(|| text.to_owned())
     })
 }
 
@@ -170,4 +178,39 @@ pub fn optional_file<'de, D: Deserializer<'de>>(source: D) -> Result<Option<Path
 pub fn addresses<'de, D: Deserializer<'de>>(source: D) -> Result<Vec<Address>, D::Error> {
     let list = String::deserialize(source)?;
     list.split(',').map(|address| address.parse().map_err(D::Error::custom)).collect()
+}
+
+pub fn filter<'de, D: Deserializer<'de>>(source: D) -> Result<Option<Selector>, D::Error> {
+    Selector::from_filter(&String::deserialize(source)?).map(Some).map_err(D::Error::custom)
+}
+
+pub fn selector<'de, D: Deserializer<'de>>(source: D) -> Result<Option<Selector>, D::Error> {
+    Selector::from_selector(&String::deserialize(source)?).map(Some).map_err(D::Error::custom)
+}
+
+pub fn prefix<'de, D: Deserializer<'de>>(source: D) -> Result<String, D::Error> {
+    let prefix = String::deserialize(source)?.trim().to_owned();
+    let problem = if prefix.len() > MAX_PREFIX {
+        format!("it takes at most {MAX_PREFIX} bytes, to leave room for a topic's name")
+    } else if check_topic_name(&format!("{prefix}x")).is_err() {
+        format!(
+            "{prefix:?} cannot start a topic's name; use ASCII letters, digits, '.', '_' and '-'"
+        )
+    } else if prefix.starts_with("__") {
+        "names that start with `__` are for a site's own topics".into()
+    } else {
+        return Ok(prefix);
+    };
+    Err(D::Error::custom(problem))
+}
+
+/// `what` is the section that has one of the two keys.
+pub fn one_selector(
+    what: &str,
+    filter: Option<Selector>,
+    selector: Option<Selector>,
+) -> Result<Selector, String> {
+    filter
+        .xor(selector)
+        .ok_or_else(|| format!("{what} needs a `filter` or a `selector`, and not both"))
 }

@@ -26,11 +26,10 @@ use tokio::time::Instant;
 pub use self::machine::Job;
 pub use self::machine::{Machine, Now, Step, Stored, Ticket, Unreadable};
 use self::shard::{Held, Shard};
-use self::tenure::Attendant;
-pub use self::tenure::Tenure;
+pub use self::tenure::{Attendant, Tenure};
 use crate::metadata::{Image, Layout, Metadata, NewTopic};
 use crate::partition::HostedTopic;
-use crate::types::{LeaderEpoch, PartitionIndex};
+use crate::types::{InstanceId, LeaderEpoch, PartitionIndex};
 
 /// As in Kafka, so that a key lands on the same partition of both.
 const SHARDS: i32 = 50;
@@ -63,15 +62,7 @@ impl<M: Machine> Coordinator<M> {
         topic: &HostedTopic,
         metadata: &Arc<Metadata>,
         blank: impl Fn() -> M + Clone + Send + 'static,
-    ) -> Self {
-        Self::start_attended(topic, metadata, blank, None)
-    }
-
-    pub fn start_attended(
-        topic: &HostedTopic,
-        metadata: &Arc<Metadata>,
-        blank: impl Fn() -> M + Clone + Send + 'static,
-        attendant: Option<Attendant<M>>,
+        attendant: Attendant<M>,
     ) -> Self {
         let shards: Vec<_> =
             topic.partitions.iter().map(|it| Shard::new(it.clone(), metadata.clone())).collect();
@@ -86,6 +77,12 @@ impl<M: Machine> Coordinator<M> {
     /// The partition of the internal topic that holds `key`.
     pub fn partition_of(&self, key: &str) -> PartitionIndex {
         PartitionIndex(shard_index(key, self.shards.len()) as i32)
+    }
+
+    /// The instance that coordinates `key`, if any does.
+    pub fn owner_of(&self, key: &str) -> Option<InstanceId> {
+        let partition = &self.shard(key).partition;
+        partition.topic().placement(partition.index())?.owner
     }
 
     /// Runs an operation on the shard that holds `key`. It must be quick.

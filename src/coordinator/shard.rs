@@ -112,6 +112,7 @@ impl<M: Machine> Shard<M> {
         (loaded.applied, is_new) = self.partition.mark(ending, Some(loaded.applied.epoch))?;
         if is_new {
             loaded.machine.apply_marker(ending.marker, ending.author.id);
+            self.written.notify_one();
         }
         Ok(loaded.applied)
     }
@@ -142,17 +143,13 @@ impl<M: Machine> Shard<M> {
     }
 
     /// Follows the partition's ownership for as long as the coordinator lives.
-    pub async fn drive(
-        self: Arc<Self>,
-        blank: impl Fn() -> M + Clone,
-        attendant: Option<Attendant<M>>,
-    ) {
+    pub async fn drive(self: Arc<Self>, blank: impl Fn() -> M + Clone, attendant: Attendant<M>) {
         let mut ownership = self.partition.ownership();
         loop {
             let epoch = *ownership.borrow_and_update();
             if let Some(epoch) = epoch {
                 tokio::select! {
-                    () = self.serve(epoch, blank.clone(), attendant.as_ref()) => {}
+                    () = self.serve(epoch, blank.clone(), &attendant) => {}
                     _ = ownership.changed() => continue,
                 }
             } else {
@@ -167,7 +164,7 @@ impl<M: Machine> Shard<M> {
         self: &Arc<Self>,
         epoch: LeaderEpoch,
         blank: impl Fn() -> M,
-        attendant: Option<&Attendant<M>>,
+        attend: &Attendant<M>,
     ) {
         // A partition hears of a change before the image does. The records may name a topic that
         // came with the same change, which the machine would take for deleted.
@@ -184,12 +181,8 @@ impl<M: Machine> Shard<M> {
                     self.replace(Ok(loaded));
                     self.on_metadata();
                     let tenure = Tenure { shard: self.clone(), index: key.index, epoch };
-                    let attending = match attendant {
-                        Some(attend) => attend(tenure),
-                        None => Box::pin(std::future::pending()),
-                    };
                     tokio::select! {
-                        () = attending => {}
+                        () = attend(tenure) => {}
                         () = self.run_timers() => {}
                         () = self.run_jobs(queue) => {}
                     }

@@ -81,7 +81,12 @@ impl Site {
         let layout = Layout::Counts { partitions: Some(2), replicas: None };
         metadata.create_topic(&NewTopic { layout, ..NewTopic::named(TOPIC) }, false).await.unwrap();
         let topic = partitions.topic(TOPIC).unwrap();
-        let coordinator = Coordinator::start(&topic, &metadata, Register::default);
+        let coordinator = Coordinator::start(
+            &topic,
+            &metadata,
+            Register::default,
+            Arc::new(|_| Box::pin(std::future::pending())),
+        );
         let site = Self { disk, metadata, coordinator };
         assert_eq!(site.get().await, Ok(0));
         site

@@ -75,6 +75,10 @@ impl<T> Doing<T> for io::Result<T> {
     }
 }
 
+pub fn is_for_want_of_room(kind: io::ErrorKind) -> bool {
+    matches!(kind, io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
+}
+
 /// Turns "no such file" into None.
 pub fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {

@@ -1,98 +1,21 @@
-//! What instances of the secondary ask each other. An instance asks itself in the same way.
+//! What instances of the secondary ask each other.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use tokio::task::JoinSet;
-use tokio::time::timeout;
 
 use super::Fanouts;
 use super::failover::rewind::{Clamp, SetAside};
 use super::offsets::{CopyOffsets, Readers};
 use super::report::Report;
 use super::verify::batches::Headers;
-use crate::net::{Channel, Message, serve_calls};
-use crate::types::{InstanceId, Offset, PartitionKey, ProducerId, TopicId};
+use crate::site::{Desk, Question, desk};
+use crate::types::{Offset, PartitionKey, ProducerId, TopicId};
 
-/// Longer than a coordinator waits for a commit.
-const PATIENCE: Duration = Duration::from_secs(10);
-
-pub trait Question: Into<Call> + Send + 'static {
-    type Answer: Message;
-
-    fn answer(self, site: &Fanouts) -> impl Future<Output = Self::Answer> + Send;
-}
-
-macro_rules! calls {
-    ($($question:ident),+) => {
-        #[derive(Serialize, Deserialize)]
-        pub enum Call { $($question($question)),+ }
-
-        $(impl From<$question> for Call {
-            fn from(question: $question) -> Self {
-                Self::$question(question)
-            }
-        })+
-
-        impl Call {
-            async fn answer(self, site: Arc<Fanouts>) -> Vec<u8> {
-                let answer = match self {
-                    $(Self::$question(it) => postcard::to_stdvec(&it.answer(&site).await)),+
-                };
-                answer.expect("a vector takes any message")
-            }
-        }
-    };
-}
-
-calls!(Report, Ends, CopyOffsets, Readers, Clamp, SetAside, Headers);
+desk!(Fanouts: Report, Ends, CopyOffsets, Readers, Clamp, SetAside, Headers);
 
 impl Fanouts {
-    /// Answers another instance until its connection ends.
-    pub async fn serve(self: Arc<Self>, from: InstanceId, channel: Channel) {
-        serve_calls(from, channel, |call: Call| call.answer(self.clone())).await;
-    }
-
-    /// None if there is no answer, in which case the question may yet take effect.
-    pub(super) async fn ask<Q: Question>(&self, to: InstanceId, question: Q) -> Option<Q::Answer> {
-        if to == self.metadata.here() {
-            return timeout(PATIENCE, question.answer(self)).await.ok();
-        }
-        let address = self.metadata.image().instances().get(&to)?.peer.clone()?;
-        let answer = timeout(PATIENCE, self.calls.call(to, address, question.into())).await;
-        postcard::from_bytes(&answer.ok()?.ok()?).ok()
-    }
-
-    /// Asks every other instance that serves.
-    pub(super) async fn ask_others<Q: Question + Clone>(
-        self: &Arc<Self>,
-        question: Q,
-    ) -> Vec<(InstanceId, Option<Q::Answer>)> {
-        let mut asked = JoinSet::new();
-        {
-            let (image, here) = (self.metadata.image(), self.metadata.here());
-            for &id in image.instances().keys().filter(|id| **id != here && image.serves(**id)) {
-                let (site, question) = (self.clone(), question.clone());
-                asked.spawn(async move { (id, site.ask(id, question).await) });
-            }
-        }
-        asked.join_all().await
-    }
-
-    /// The answers of the instances that give one, this one's among them.
-    pub(super) async fn ask_all<Q: Question + Clone>(
-        self: &Arc<Self>,
-        question: Q,
-    ) -> Vec<Q::Answer> {
-        let (own, others) = tokio::join!(
-            self.ask(self.metadata.here(), question.clone()),
-            self.ask_others(question)
-        );
-        own.into_iter().chain(others.into_iter().filter_map(|(_, answer)| answer)).collect()
-    }
-
     /// A partition whose owner does not answer is left out.
     pub(super) async fn ends(
         self: &Arc<Self>,
@@ -117,7 +40,7 @@ pub struct End {
     pub open: Vec<(ProducerId, Offset)>,
 }
 
-impl Question for Ends {
+impl Question<Fanouts> for Ends {
     type Answer = Vec<(PartitionKey, End)>;
 
     async fn answer(self, site: &Fanouts) -> Self::Answer {

@@ -12,6 +12,7 @@ use super::running::{Fanout, Link, Sighting};
 use super::selection::Selection;
 use super::status::{FanoutState, FanoutStatus};
 use crate::metadata::{Phase, Topic};
+use crate::site::Desk;
 use crate::types::{Address, ClusterId};
 
 pub struct Discovery {

@@ -1,25 +1,21 @@
 //! A fan-out's metrics, as far as they are this instance's.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use metrics::{Counter, counter, gauge};
-use parking_lot::Mutex;
 
 use super::running::Fanout;
 use super::status::{FanoutState, FanoutStatus, Lag, LinkState, TopicState};
+use crate::types::Rate;
 
 const PERIOD: Duration = Duration::from_secs(1);
-/// A rate is the mean over this long.
-const WINDOW: Duration = Duration::from_secs(5);
 
 /// A link's counters, which exist from the start so that a rate can be taken.
 pub struct Meters {
     bytes: Counter,
     pub missed: Counter,
-    /// The bytes copied lately, with one entry for each period.
-    recent: Mutex<VecDeque<(Instant, u64)>>,
+    pub rate: Rate,
 }
 
 impl Meters {
@@ -27,25 +23,13 @@ impl Meters {
         Self {
             bytes: counter!("sluicegate_link_bytes_total", "link" => link.to_owned()),
             missed: counter!("sluicegate_link_missed_offsets_total", "link" => link.to_owned()),
-            recent: Mutex::default(),
+            rate: Rate::default(),
         }
     }
 
     pub fn count(&self, bytes: u64) {
         self.bytes.increment(bytes);
-        let (now, mut recent) = (Instant::now(), self.recent.lock());
-        match recent.back_mut().filter(|(since, _)| now - *since < PERIOD) {
-            Some((_, sum)) => *sum += bytes,
-            None => recent.push_back((now, bytes)),
-        }
-        recent.retain(|(since, _)| now - *since < WINDOW);
-    }
-
-    /// In bytes per second.
-    pub fn rate(&self) -> f64 {
-        let recent = self.recent.lock();
-        let bytes = recent.iter().filter(|(since, _)| since.elapsed() < WINDOW).map(|it| it.1);
-        bytes.sum::<u64>() as f64 / WINDOW.as_secs_f64()
+        self.rate.count(bytes);
     }
 }
 

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::Fanouts;
-use super::calls::Question;
 use super::primary::{Commit, Primary, PrimaryError};
 use super::running::{Fanout, Link};
 use crate::coordinator::CoordinatorError;
 use crate::group::{Copied, CopyOutcome};
 use crate::metadata::Topic;
-use crate::types::{Address, OFFSETS_TOPIC, PartitionKey, Timestamp, TopicId};
+use crate::site::{Desk, Question};
+use crate::types::{Address, PartitionKey, Timestamp, TopicId};
 
 pub const CHORE: &str = "copy group offsets";
 
@@ -116,11 +116,9 @@ async fn store(
     read_at: Timestamp,
     dry_run: bool,
 ) -> Result<BTreeMap<String, CopyOutcome>, String> {
-    let shards = site.metadata.image().topic(OFFSETS_TOPIC).cloned();
     let mut by_owner = BTreeMap::<_, Vec<_>>::new();
     for (group, copies) in groups {
-        let shard = shards.as_ref().and_then(|it| it.placement(site.groups.partition_of(&group)));
-        by_owner.entry(shard.and_then(|it| it.owner)).or_default().push((group, copies));
+        by_owner.entry(site.groups.owner_of(&group)).or_default().push((group, copies));
     }
     let (mut outcomes, mut unserved) = (BTreeMap::new(), None);
     for (owner, groups) in by_owner {
@@ -146,7 +144,7 @@ pub struct CopyOffsets {
     dry_run: bool,
 }
 
-impl Question for CopyOffsets {
+impl Question<Fanouts> for CopyOffsets {
     type Answer = Vec<Result<CopyOutcome, CoordinatorError>>;
 
     async fn answer(self, site: &Fanouts) -> Self::Answer {
@@ -164,7 +162,7 @@ impl Question for CopyOffsets {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Readers(pub BTreeSet<TopicId>);
 
-impl Question for Readers {
+impl Question<Fanouts> for Readers {
     type Answer = Vec<String>;
 
     async fn answer(self, site: &Fanouts) -> Self::Answer {

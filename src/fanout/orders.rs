@@ -31,7 +31,7 @@ pub enum OrderError {
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct PauseOrder {
-    /// A link or a fan-out. None is every link.
+    /// None is all.
     pub name: Option<String>,
 }
 

@@ -7,17 +7,17 @@ use std::time::Instant;
 use serde::{Deserialize, Serialize};
 
 use super::Fanouts;
-use super::calls::Question;
 use super::failover::SET_ASIDE;
 use super::running::{Fanout, Link, Posted};
 use super::status::*;
 use super::trouble::Trouble;
 use crate::metadata::{Custody, Phase, Topic};
+use crate::site::{Desk, Question};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Report;
 
-impl Question for Report {
+impl Question<Fanouts> for Report {
     type Answer = Vec<FanoutStatus>;
 
     async fn answer(self, site: &Fanouts) -> Self::Answer {
@@ -112,7 +112,7 @@ impl Fanout {
             name: link.name().to_owned(),
             state,
             last_error: errors.iter().next().map(|(chore, why)| format!("cannot {chore}: {why}")),
-            bytes_per_second: link.meters.rate(),
+            bytes_per_second: link.meters.rate.per_second(),
             lag: topics.values().fold(Lag::default(), |sum, it| sum.plus(it.lag)),
             topics,
         }

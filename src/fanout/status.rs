@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::metadata::Gap;
-use crate::types::{ClusterId, InstanceId};
+use crate::types::{ClusterId, InstanceId, states};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Status {
@@ -60,23 +60,6 @@ pub struct Lag {
     pub seconds: f64,
     /// How long ago `records` was learnt. None if it has not been since this site started.
     pub age_seconds: Option<f64>,
-}
-
-/// An enum that is shown by its lowercase names.
-macro_rules! states {
-    ($(#[$doc:meta])* $name:ident { $($(#[$about:meta])* $variant:ident = $text:literal,)+ }) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-        pub enum $name { $($(#[$about])* #[serde(rename = $text)] $variant),+ }
-
-        impl $name {
-            pub const ALL: &[Self] = &[$(Self::$variant),+];
-
-            pub fn name(self) -> &'static str {
-                match self { $(Self::$variant => $text),+ }
-            }
-        }
-    };
 }
 
 states! {

@@ -67,6 +67,7 @@ impl Groups {
         step: &mut Step,
     ) -> Result<Vec<Result<(), GroupError>>, GroupError> {
         check_id(id)?;
+        self.check_unfenced(id)?;
         let Commit { claim: Claim { member_id, instance_id }, generation, .. } = *commit;
         if generation.is_some() || !member_id.is_empty() || instance_id.is_some() {
             match self.admit_commit(id, commit, step) {
@@ -115,6 +116,7 @@ impl Groups {
                 committed_at: step.now.wall,
                 expires_at: commit.retention.map(|retention| step.now.wall.plus(retention)),
                 copied: false,
+                fenced: false,
             });
             let (group, topic) = (group.clone(), new.topic.clone());
             let record = Record::Offset { group, topic, partition: new.partition, value };

@@ -84,9 +84,10 @@ impl Groups {
             committed_at: read_at,
             expires_at: None,
             copied: true,
+            fenced: false,
         };
         let stands = |old: &Committed| {
-            *old == Committed { committed_at: old.committed_at, ..new.clone() }
+            *old == Committed { committed_at: old.committed_at, fenced: old.fenced, ..new.clone() }
                 || old.copied && old.committed_at > read_at
         };
         let stands = self.offset(id, &topic.name, index).is_some_and(stands);

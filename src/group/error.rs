@@ -29,6 +29,8 @@ pub enum GroupError {
     SubscribedToTopic,
     /// There is no room for the member.
     GroupFull,
+    /// Its queue has overflowed, and nobody has set its position since.
+    Overflowed,
     AssignmentTooLarge,
     CommitTooLarge,
     OffsetMetadataTooLarge,

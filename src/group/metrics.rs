@@ -1,5 +1,8 @@
 //! What groups report. The labels are fixed words, never a client's text.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
 use metrics::{counter, gauge};
 
 use super::GroupError;
@@ -29,21 +32,47 @@ pub struct Usage {
     pub bytes: usize,
 }
 
+/// `flow.max_subscriptions`, which an instance's shards share.
+pub struct Seats {
+    taken: AtomicUsize,
+    limit: usize,
+}
+
+impl Seats {
+    pub fn new(limit: usize) -> Arc<Self> {
+        Arc::new(Self { taken: AtomicUsize::new(0), limit })
+    }
+
+    pub(super) fn are_taken(&self) -> bool {
+        self.taken.load(Relaxed) >= self.limit
+    }
+}
+
 /// A shard's size, which counts in the gauges for as long as the shard is loaded.
-#[derive(Default)]
-pub struct Tally(Usage);
+pub struct Tally {
+    usage: Usage,
+    pub seats: Arc<Seats>,
+}
 
 impl Tally {
+    pub fn new(seats: Arc<Seats>) -> Self {
+        Self { usage: Usage::default(), seats }
+    }
+
     pub fn total(&self) -> Usage {
-        self.0
+        self.usage
     }
 
     pub fn replace(&mut self, before: Usage, after: Usage) {
+        if before.members != after.members {
+            // Addition wraps, so this takes away too.
+            self.seats.taken.fetch_add(after.members.wrapping_sub(before.members), Relaxed);
+        }
         let parts = [
-            (GROUPS, &mut self.0.groups, before.groups, after.groups),
-            (MEMBERS, &mut self.0.members, before.members, after.members),
-            (OFFSETS, &mut self.0.offsets, before.offsets, after.offsets),
-            (BYTES, &mut self.0.bytes, before.bytes, after.bytes),
+            (GROUPS, &mut self.usage.groups, before.groups, after.groups),
+            (MEMBERS, &mut self.usage.members, before.members, after.members),
+            (OFFSETS, &mut self.usage.offsets, before.offsets, after.offsets),
+            (BYTES, &mut self.usage.bytes, before.bytes, after.bytes),
         ];
         for (name, total, before, after) in parts {
             if before != after {
@@ -56,6 +85,6 @@ impl Tally {
 
 impl Drop for Tally {
     fn drop(&mut self) {
-        self.replace(self.0, Usage::default());
+        self.replace(self.usage, Usage::default());
     }
 }

@@ -18,6 +18,8 @@ pub struct Committed {
     pub expires_at: Option<Timestamp>,
     /// A link brought it from its primary.
     pub copied: bool,
+    /// The queue behind it overflowed, and the group may have no members while it stands.
+    pub fenced: bool,
 }
 
 #[derive(Default)]
@@ -25,6 +27,7 @@ pub struct Offsets {
     topics: BTreeMap<Name, BTreeMap<PartitionIndex, Committed>>,
     count: usize,
     bytes: usize,
+    fenced: usize,
     pub pending: Pending,
 }
 
@@ -47,6 +50,10 @@ impl Offsets {
         self.count == 0 && self.pending.is_empty()
     }
 
+    pub fn is_fenced(&self) -> bool {
+        self.fenced > 0
+    }
+
     pub fn get(&self, topic: &str, partition: PartitionIndex) -> Option<&Committed> {
         self.topics.get(topic)?.get(&partition)
     }
@@ -60,10 +67,10 @@ impl Offsets {
 
     pub fn insert(&mut self, group: &str, topic: &Name, partition: PartitionIndex, new: Committed) {
         self.count += 1;
+        self.fenced += usize::from(new.fenced);
         self.bytes += weight(group, topic, &new.metadata);
         if let Some(old) = self.topics.entry(topic.clone()).or_default().insert(partition, new) {
-            self.count -= 1;
-            self.bytes -= weight(group, topic, &old.metadata);
+            self.uncount(group, topic, &old);
         }
     }
 
@@ -75,7 +82,12 @@ impl Offsets {
         if partitions.is_empty() {
             self.topics.remove(topic);
         }
+        self.uncount(group, topic, &old);
+    }
+
+    fn uncount(&mut self, group: &str, topic: &str, old: &Committed) {
         self.count -= 1;
+        self.fenced -= usize::from(old.fenced);
         self.bytes -= weight(group, topic, &old.metadata);
     }
 }

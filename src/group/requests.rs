@@ -48,6 +48,10 @@ impl Groups {
             return Err(GroupError::UnknownMember);
         }
         join.check()?;
+        self.admit(
+            id,
+            Claim { member_id: &join.member_id, instance_id: join.instance_id.as_deref() },
+        )?;
         let room = self.room_for(id).ok_or_else(|| at_limit("join", GroupError::GroupFull))?;
         match consumers {
             None => self.create(id),
@@ -60,6 +64,20 @@ impl Groups {
         }
         let delay = self.settings.initial_rebalance_delay;
         self.operate(id, step, |group, step| group.join(join, ticket, room, delay, step))?
+    }
+
+    /// What a join must pass under either protocol.
+    fn admit(&self, id: &str, claim: Claim) -> Result<(), GroupError> {
+        self.check_unfenced(id)?;
+        let has_place = self.groups.get(id).is_some_and(|group| {
+            group
+                .consumer()
+                .map_or(group.classic.has_place_for(claim), |it| it.has_place_for(claim))
+        });
+        if !has_place && self.seats().are_taken() {
+            return Err(at_limit("join", GroupError::GroupFull));
+        }
+        Ok(())
     }
 
     /// Answers `ticket` with a [`Reply::Sync`], now or when the leader has sent the assignment.
@@ -125,6 +143,11 @@ impl Groups {
         let mut names = beat.instance_id.iter().chain([&beat.member_id]);
         if names.any(|name| name.len() > limits::NAME_BYTES) {
             return Err(GroupError::NameTooLong);
+        }
+        match beat.epoch {
+            Epoch::JOIN => self.admit(id, beat.claim())?,
+            Epoch::LEAVE | Epoch::AWAY => {}
+            _ => self.check_unfenced(id)?,
         }
         if self.consumer(id).is_some() {
             return Ok(());

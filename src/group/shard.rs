@@ -5,12 +5,13 @@
 //! only moves a member's deadline, and the group works out what is due when it wakes.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
 use std::time::Instant;
 
 use super::classic::ClassicGroup;
 use super::consumer::{Catalogue, ConsumerGroup};
 use super::entry::Group;
-use super::metrics::{Tally, Usage};
+use super::metrics::{Seats, Tally, Usage};
 use super::offsets::Offsets;
 use super::record::Record;
 use super::{GroupError, Name, Reply, Step, limits};
@@ -36,7 +37,7 @@ pub struct Groups {
 }
 
 impl Groups {
-    pub fn new(settings: GroupsConfig) -> Self {
+    pub fn new(settings: GroupsConfig, seats: Arc<Seats>) -> Self {
         Self {
             settings,
             configs: GroupConfigs::default(),
@@ -45,8 +46,12 @@ impl Groups {
             catalogue: Catalogue::default(),
             awaiting: HashMap::new(),
             timers: BTreeSet::new(),
-            tally: Tally::default(),
+            tally: Tally::new(seats),
         }
+    }
+
+    pub(super) fn seats(&self) -> &Arc<Seats> {
+        &self.tally.seats
     }
 
     /// The bytes by which a group may grow; `None` if it is new and there is no room for it.

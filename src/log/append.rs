@@ -146,6 +146,7 @@ impl Log {
             segment.note(&batch.header, now);
             state.ledger.note(&batch, now);
         }
+        self.store.space.spend(len);
         self.schedule_sync(state, len, config.sync_always);
         Ok(())
     }

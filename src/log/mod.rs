@@ -16,6 +16,7 @@ mod retention;
 mod rewind;
 mod scan;
 mod segment;
+mod space;
 mod state;
 mod store;
 #[cfg(test)]
@@ -29,5 +30,6 @@ pub use ledger::{ActiveProducer, Ending, Pass, SequenceError};
 pub use ledger::{Epochs, Ledger};
 pub use read::{Payload, SegmentFile, Slice, Wanted};
 pub use scan::Found;
+pub use space::Space;
 pub use state::{Bounds, Log, LogName, Watcher};
 pub use store::{LogStore, StoreOptions};

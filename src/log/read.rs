@@ -5,6 +5,7 @@
 //! checked on a blocking thread first. That keeps damage from being served without making start-up
 //! read every segment, and brings the bytes into the page cache for `sendfile`.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -39,6 +40,8 @@ pub struct Wanted {
 #[derive(Debug, Default)]
 pub struct Slice {
     pub payload: Payload,
+    /// From the first batch's beginning to the last one's end.
+    pub offsets: Range<Offset>,
     /// Whether more was there that did not fit, or that lies in the next segment.
     pub cut_short: bool,
     pub aborted: Vec<Aborted>,
@@ -77,6 +80,18 @@ impl Payload {
             Self::InFile { len, .. } => *len,
         }
     }
+
+    /// Blocks.
+    pub fn load(self) -> Result<Bytes, LogError> {
+        match self {
+            Self::Copied(bytes) => Ok(bytes),
+            Self::InFile { file, position, len } => {
+                let mut bytes = vec![0; len as usize];
+                file.0.read(&mut bytes, position)?;
+                Ok(bytes.into())
+            }
+        }
+    }
 }
 
 impl Log {
@@ -89,7 +104,7 @@ impl Log {
         }
         // Whatever goes wrong here is met again, and dealt with, on the checked path.
         let found = Selection::new(segment, wanted).fresh().ok();
-        Ok(found.map(|(slice, end)| state.with_aborted(slice, wanted, end)))
+        Ok(found.map(|slice| state.with_aborted(slice, wanted)))
     }
 
     /// Reads from disk, and checks every byte that it returns.
@@ -107,7 +122,7 @@ impl Log {
             let state = self.serving()?;
             let same = state.segment_for(wanted)?.is_some_and(|still| still.id() == segment.id());
             if same && state.era == era {
-                return read.map(|(slice, end)| state.with_aborted(slice, wanted, end));
+                return read.map(|slice| state.with_aborted(slice, wanted));
             }
         }
     }
@@ -127,9 +142,9 @@ impl State {
         self.segments.get(passed).filter(|segment| segment.size() > 0)
     }
 
-    fn with_aborted(&self, mut slice: Slice, wanted: Wanted, end: Offset) -> Slice {
+    fn with_aborted(&self, mut slice: Slice, wanted: Wanted) -> Slice {
         if wanted.list_aborted && slice.payload.size() > 0 {
-            slice.aborted = self.ledger.transactions.aborted_in(wanted.from, end);
+            slice.aborted = self.ledger.transactions.aborted_in(wanted.from, slice.offsets.end);
         }
         slice
     }
@@ -141,20 +156,21 @@ struct Selection<'a> {
     wanted: Wanted,
     position: u64,
     len: u64,
+    base: Offset,
     end: Offset,
     /// The bytes last read, and where they came from.
     buffer: Vec<u8>,
-    buffered: std::ops::Range<u64>,
+    buffered: Range<u64>,
 }
 
 impl<'a> Selection<'a> {
     fn new(segment: &'a Segment, wanted: Wanted) -> Self {
         let (end, buffer) = (wanted.from, Vec::new());
-        Self { segment, wanted, position: 0, len: 0, end, buffer, buffered: 0..0 }
+        Self { segment, wanted, position: 0, len: 0, base: end, end, buffer, buffered: 0..0 }
     }
 
     /// Reads headers alone, and only in the blocks at the two ends.
-    fn fresh(mut self) -> Result<(Slice, Offset), LogError> {
+    fn fresh(mut self) -> Result<Slice, LogError> {
         let recent = &self.segment.outline.recent;
         for block in &recent[recent.partition_point(|block| block.end <= self.wanted.from)..] {
             if self.len > 0 && self.takes_whole(block) {
@@ -173,7 +189,7 @@ impl<'a> Selection<'a> {
         self.finish()
     }
 
-    fn checked(mut self) -> Result<(Slice, Offset), LogError> {
+    fn checked(mut self) -> Result<Slice, LogError> {
         let first = self.segment.find_block(|block| block.end > self.wanted.from)?;
         for number in first..self.segment.block_count() {
             let block = self.segment.block(number)?;
@@ -222,7 +238,7 @@ impl<'a> Selection<'a> {
                 } else if !(fits || first && self.wanted.at_least_one) {
                     return Ok(false);
                 } else if first {
-                    self.position = position;
+                    (self.position, self.base) = (position, header.base_offset());
                 }
                 (self.len, self.end) = (self.len + size, header.end_offset());
             }
@@ -231,7 +247,7 @@ impl<'a> Selection<'a> {
         Ok(self.end < self.wanted.to)
     }
 
-    fn finish(self) -> Result<(Slice, Offset), LogError> {
+    fn finish(self) -> Result<Slice, LogError> {
         let Self { position, len, buffered, .. } = self;
         let payload = if len == 0 {
             Payload::default()
@@ -245,7 +261,7 @@ impl<'a> Selection<'a> {
             self.segment.data.read(&mut bytes, position)?;
             Payload::Copied(bytes.into())
         };
-        let cut_short = self.end < self.wanted.to;
-        Ok((Slice { payload, cut_short, aborted: Vec::new() }, self.end))
+        let (cut_short, offsets) = (self.end < self.wanted.to, self.base..self.end);
+        Ok(Slice { payload, offsets, cut_short, aborted: Vec::new() })
     }
 }

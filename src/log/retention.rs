@@ -3,6 +3,8 @@
 //! A segment leaves the log's state first, that state is made durable, and only then are its files
 //! removed. Only durable segments go, since recovery finds each by way of the one before it.
 
+use std::time::Duration;
+
 use parking_lot::MutexGuard;
 
 use super::error::LogError;
@@ -24,6 +26,27 @@ impl Log {
         let dropped = state.segments.drain(..dead).collect();
         drop(state);
         self.persist(dropped)
+    }
+
+    /// How long it is until retention takes the record at `offset`, if the log goes on growing as
+    /// it has since that record's segment began.
+    pub fn time_left(
+        &self,
+        offset: Offset,
+        config: &TopicConfig,
+        now: Timestamp,
+    ) -> Option<Duration> {
+        let state = self.serving().ok().filter(|_| config.delete)?;
+        let segment = state.segment_holding(offset)?;
+        let by_age = config.retention.map(|limit| segment.latest().plus(limit).since(now));
+        let by_size = config.retention_bytes.and_then(|limit| {
+            let later = state.segments.iter().filter(|it| it.id() > segment.id());
+            let later: u64 = later.map(Segment::size).sum();
+            let pace =
+                now.since(segment.outline.begun).as_secs_f64() / (segment.size() + later) as f64;
+            Duration::try_from_secs_f64(pace * limit.saturating_sub(later) as f64).ok()
+        });
+        by_age.into_iter().chain(by_size).min()
     }
 
     /// Applies the topic's retention to what lies below `committed`.

@@ -108,6 +108,10 @@ impl Log {
         ledger.transactions.last_stable(high_watermark).max(ledger.start.min(high_watermark))
     }
 
+    pub fn is_low_on_space(&self) -> bool {
+        self.store.space.is_low()
+    }
+
     /// The bytes in all segments.
     pub fn size(&self) -> u64 {
         self.state.lock().segments.iter().map(Segment::size).sum()

@@ -1,11 +1,10 @@
 //! All the logs of one data directory.
 
 use std::collections::HashMap;
-use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::SetOnce;
@@ -16,12 +15,10 @@ use super::durability::{
 use super::error::{LogError, StoreError};
 use super::files::OpenFiles;
 use super::segment::Segment;
+use super::space::Space;
 use super::state::{Log, LogName};
-use crate::disk::{Disk, DiskError, Doing, if_present};
+use crate::disk::{Disk, DiskError, Doing, if_present, is_for_want_of_room};
 use crate::types::Seldom;
-
-/// How long the disk counts as full after a write has found it so. Only a write can tell.
-const FULL_FOR: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug)]
 pub struct StoreOptions {
@@ -47,7 +44,7 @@ pub(super) struct Shared {
     /// Dropped segments that a response may still be sending from.
     discarded: Mutex<Vec<Segment>>,
     failure: SetOnce<String>,
-    last_full: Mutex<Option<Instant>>,
+    pub space: Space,
     warning: Seldom,
 }
 
@@ -68,7 +65,7 @@ impl LogStore {
             last_revision: AtomicU64::new(0),
             discarded: Mutex::default(),
             failure: SetOnce::new(),
-            last_full: Mutex::default(),
+            space: Space::default(),
             warning: Seldom::default(),
         });
         let store = Self { shared, syncer: Mutex::new(None) };
@@ -112,8 +109,8 @@ impl LogStore {
         self.shared.files.close_idle();
     }
 
-    pub fn was_just_full(&self) -> bool {
-        self.shared.last_full.lock().is_some_and(|when| when.elapsed() < FULL_FOR)
+    pub fn space(&self) -> &Space {
+        &self.shared.space
     }
 
     /// Waits for a failed sync. Nothing becomes durable after one.
@@ -182,8 +179,8 @@ impl Shared {
     /// journal, and the journal cannot be trimmed past bytes that a segment failed to take.
     pub fn disk_failed(&self, error: &DiskError) {
         metrics::counter!("sluicegate_storage_errors_total").increment(1);
-        if matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded) {
-            *self.last_full.lock() = Some(Instant::now());
+        if is_for_want_of_room(error.kind()) {
+            self.space.run_out();
         }
         if error.is_failed_sync() {
             self.fail(error);

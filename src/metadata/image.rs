@@ -10,8 +10,9 @@ use super::custody::Custody;
 use super::group_configs::{GroupConfig, GroupConfigs};
 use super::instance::{Instance, Presence, Stage};
 use super::lineage::Lineage;
-use super::orders::LinkOrders;
+use super::orders::{ForwardOrders, LinkOrders};
 use super::placement::Placement;
+use super::quotas::{Quota, QuotaEntity};
 use super::routes::{Route, Routes};
 use super::store::Revision;
 use super::users::Credentials;
@@ -40,6 +41,8 @@ pub struct Image {
     /// None until the site has had any.
     pub(super) rules: Option<Arc<Rules>>,
     pub(super) link_orders: BTreeMap<String, LinkOrders>,
+    pub(super) forward_orders: BTreeMap<String, ForwardOrders>,
+    pub(super) quotas: BTreeMap<QuotaEntity, Quota>,
     partition_count: usize,
     /// When each key but a topic's was last written.
     pub(super) revisions: BTreeMap<String, Revision>,
@@ -110,6 +113,8 @@ pub(super) struct Update {
     pub users: Vec<(String, Option<Credentials>)>,
     pub rules: Option<Arc<Rules>>,
     pub link_orders: Vec<(String, Option<LinkOrders>)>,
+    pub forward_orders: Vec<(String, Option<ForwardOrders>)>,
+    pub quotas: Vec<(QuotaEntity, Option<Quota>)>,
     pub topics: Vec<Arc<Topic>>,
     pub group_configs: Vec<(String, Option<GroupConfig>)>,
     pub removed_topics: Vec<Arc<Topic>>,
@@ -240,6 +245,8 @@ impl Image {
         update_map(&mut self.acl_marks, update.acl_marks);
         update_map(&mut self.users, update.users);
         update_map(&mut self.link_orders, update.link_orders);
+        update_map(&mut self.forward_orders, update.forward_orders);
+        update_map(&mut self.quotas, update.quotas);
         for (router, turn) in update.turns {
             self.routes.entry(router).or_default().turn = turn.unwrap_or(0);
         }

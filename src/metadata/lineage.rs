@@ -75,6 +75,13 @@ impl Lineage {
         self.latest().map_or(&self.origin.cluster, |it| &it.site)
     }
 
+    /// The site that took the record at `offset`.
+    pub fn writer_of(&self, index: PartitionIndex, offset: Offset) -> &ClusterId {
+        let has_begun =
+            |it: &&Promotion| it.cuts.get(index.0 as usize).is_none_or(|cut| cut.0 <= offset);
+        self.promotions.iter().rfind(has_begun).map_or(&self.origin.cluster, |it| &it.site)
+    }
+
     pub fn compare<'a>(&self, other: &'a Self) -> Kinship<'a> {
         if self.origin != other.origin {
             Kinship::Unrelated

@@ -54,7 +54,8 @@ impl Metadata {
         self.import_group_configs(from).await?;
         self.import_acl_marks(from).await?;
         self.import_rules(from).await?;
-        self.import_link_orders(from).await?;
+        self.import_orders(from).await?;
+        self.import_quotas(from).await?;
         self.decide_each(&deleted, Fence::None, |image, (id, it), txn| {
             txn.put_deleted(image, *id, it);
         })

@@ -1,8 +1,12 @@
-//! What the `link` commands have ordered. Orders outrank any file, and outlast a link's removal.
+//! What the `link` and `forward` commands have ordered. Orders outrank any file, and outlast the
+//! removal of a link or a forward.
+
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
 use super::{Fence, Image, Metadata, MetadataError};
+use crate::types::{InstanceId, Selector};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LinkOrders {
@@ -22,7 +26,20 @@ pub enum Course {
     Reversed,
 }
 
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ForwardOrders {
+    /// Why it is paused, if it is.
+    pub paused: Option<String>,
+    /// Under `start = "latest"`: the topics whose ends each instance has taken as its start.
+    /// Whatever appears among those later is sent whole.
+    pub begun: BTreeMap<InstanceId, Selector>,
+}
+
 impl Image {
+    pub fn forward_orders(&self, forward: &str) -> Option<&ForwardOrders> {
+        self.forward_orders.get(forward)
+    }
+
     pub fn link_orders(&self, link: &str) -> LinkOrders {
         self.link_orders.get(link).copied().unwrap_or_default()
     }
@@ -48,7 +65,31 @@ impl Metadata {
         .await
     }
 
-    pub(super) async fn import_link_orders(&self, from: &Self) -> Result<(), MetadataError> {
+    /// Likewise.
+    pub async fn order_forward(
+        &self,
+        forward: &str,
+        change: impl Fn(&mut ForwardOrders),
+    ) -> Result<(), MetadataError> {
+        self.catch_up().await?;
+        self.decide(|image, txn| {
+            let before = image.forward_orders(forward).cloned().unwrap_or_default();
+            let mut orders = before.clone();
+            change(&mut orders);
+            if orders != before {
+                txn.put_forward_orders(image, forward, &orders);
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    pub(super) async fn import_orders(&self, from: &Self) -> Result<(), MetadataError> {
+        let all = Vec::from_iter(from.image().forward_orders.clone());
+        self.decide_each(&all, Fence::None, |image, (forward, orders), txn| {
+            txn.put_forward_orders(image, forward, orders);
+        })
+        .await?;
         let all = Vec::from_iter(from.image().link_orders.clone());
         self.decide_each(&all, Fence::None, |image, (link, orders), txn| {
             txn.put_link_orders(image, link, *orders);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::{Fence, Image, Instance, Metadata, MetadataError, Refused};
-use crate::config::Rules;
+use crate::config::{QueueRule, Rules};
 
 /// Why an instance has read its file.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -16,6 +16,10 @@ pub enum Reading {
 impl Image {
     pub fn rules(&self) -> Arc<Rules> {
         self.rules.clone().unwrap_or_default()
+    }
+
+    pub fn queue_rules(&self) -> &[QueueRule] {
+        self.rules.as_ref().map_or(&[], |rules| &rules.queues)
     }
 }
 

@@ -16,6 +16,8 @@
 //! | `deleted/UUID` | [`Deleted`] |
 //! | `rules` | [`Rules`] |
 //! | `links/NAME` | [`LinkOrders`] |
+//! | `forwards/NAME` | [`ForwardOrders`] |
+//! | `quotas/ENTITY` | [`Quota`]; the [`QuotaEntity`] is JSON in URL-safe base64 |
 //! | `routes/ROUTER` | how many picks its policy has made |
 //! | `routes/ROUTER/SLOT` | [`Route`] |
 //! | `users/NAME` | [`Credentials`]; the name is in URL-safe base64 |
@@ -34,8 +36,9 @@ use super::group_configs::GroupConfig;
 use super::image::{Deleted, Image, Site, Topic, Update};
 use super::instance::{Instance, Presence};
 use super::lineage::Lineage;
-use super::orders::LinkOrders;
+use super::orders::{ForwardOrders, LinkOrders};
 use super::placement::Placement;
+use super::quotas::{Quota, QuotaEntity};
 use super::routes::Route;
 use super::store::{Change, Item, Revision, Transaction};
 use super::users::Credentials;
@@ -103,6 +106,16 @@ impl Transaction {
     pub(super) fn put_link_orders(&mut self, image: &Image, link: &str, orders: LinkOrders) {
         let given = Some(orders).filter(|it| *it != LinkOrders::default());
         self.replace(image, format!("links/{link}"), given);
+    }
+
+    pub(super) fn put_forward_orders(&mut self, image: &Image, name: &str, orders: &ForwardOrders) {
+        let given = Some(orders).filter(|it| **it != ForwardOrders::default());
+        self.replace(image, format!("forwards/{name}"), given);
+    }
+
+    pub(super) fn put_quota(&mut self, image: &Image, entity: &QuotaEntity, quota: Option<Quota>) {
+        let entity = serde_json::to_vec(entity).expect("it has no map");
+        self.replace(image, format!("quotas/{}", BASE64_URL_SAFE_NO_PAD.encode(entity)), quota);
     }
 
     pub(super) fn put_turn(&mut self, image: &Image, router: &str, turn: u64) {
@@ -216,6 +229,11 @@ pub(super) fn read(image: &Image, change: &Change) -> Result<Update, MetadataErr
             ["deleted", id] => update.deleted.push((TopicId(item.parse(id)?), item.value()?)),
             ["rules"] => update.rules = item.value()?,
             ["links", link] => update.link_orders.push((link.into(), item.value()?)),
+            ["forwards", name] => update.forward_orders.push((name.into(), item.value()?)),
+            ["quotas", entity] => {
+                let entity = serde_json::from_str(&item.text(entity)?);
+                update.quotas.push((entity.map_err(|error| item.unreadable(error))?, item.value()?))
+            }
             ["routes", router] => update.turns.push((router.into(), item.value()?)),
             ["routes", router, slot] => {
                 update.routes.push((router.into(), item.parse(slot)?, item.value()?))

@@ -62,6 +62,11 @@ impl Budget {
         })
     }
 
+    /// Whether some connection waits for its share.
+    pub fn is_used_up(&self) -> bool {
+        self.waiting.load(Relaxed) > 0
+    }
+
     pub(super) async fn lease(&self, bytes: usize) -> Lease {
         let units = self.units(bytes);
         let large = if bytes > LARGE { Some(self.take(&self.large, units).await) } else { None };
@@ -142,7 +147,7 @@ impl Pace {
             self.behind_at = (self.behind_at + earned).min(now + CONTENDED_GRACE);
             self.last_moved = now;
         }
-        let in_the_way = self.holds_lease && budget.waiting.load(Relaxed) > 0;
+        let in_the_way = self.holds_lease && budget.is_used_up();
         if !in_the_way && moved.is_some() {
             // A slow link is no fault until somebody needs its memory.
             self.behind_at = now + CONTENDED_GRACE;

@@ -163,26 +163,25 @@ impl Client {
         self.exchange(request, version, Tags::new(), wait).await
     }
 
-    /// Sends all of `requests` before it reads an answer, and tells `answered` of each in turn.
+    /// Sends all of `requests` before it reads an answer, and gives `answered` each in turn.
     /// They must be few and small enough for the socket's buffer.
     pub async fn call_each<R: Request>(
         &mut self,
         requests: &[R],
         versions: RangeInclusive<i16>,
-        mut answered: impl FnMut(),
+        mut answered: impl FnMut(R::Response),
     ) -> Result<(), ClientError> {
         self.keep_session().await?;
         let (version, patience) = (self.newest::<R>(versions)?, self.settings.idle_timeout);
-        let mut frames = Vec::new();
+        let (mut frames, mut id) = (Vec::new(), self.correlation_id);
         for request in requests {
             self.correlation_id = self.correlation_id.wrapping_add(1);
             frames.extend(self.frame(request, version, Tags::new())?);
         }
         self.write(&frames, patience).await?;
         for _ in requests {
-            let length = self.read_length(patience).await?;
-            self.read(length, patience).await?;
-            answered();
+            id = id.wrapping_add(1);
+            answered(self.receive::<R>(id, version, patience).await?);
         }
         Ok(())
     }
@@ -257,10 +256,19 @@ impl Client {
             true => self.write_first(&frame).await?,
             false => self.write(&frame, patience).await?,
         }
+        self.receive::<R>(self.correlation_id, version, patience).await
+    }
+
+    async fn receive<R: Request>(
+        &mut self,
+        correlation_id: i32,
+        version: i16,
+        patience: Duration,
+    ) -> Result<R::Response, ClientError> {
         let length = self.read_length(patience).await?;
         let mut answer = self.read(length, patience).await?;
         let header: ResponseHeader = decode(&mut answer, R::Response::header_version(version))?;
-        if header.correlation_id != self.correlation_id {
+        if header.correlation_id != correlation_id {
             return Err(ClientError::OutOfOrder);
         }
         Ok(decode(&mut answer, version)?)

@@ -10,7 +10,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use bytes::Bytes;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::Fault;
 use super::budget::Budget;
@@ -41,6 +41,9 @@ pub trait Session: Send + 'static {
     fn may_overlap(&self, frame: &[u8]) -> bool;
 
     fn start(&mut self, frame: Bytes) -> Step;
+
+    /// No request starts before this time, if it is still to come (KIP-219).
+    fn muted_until(&self) -> Option<Instant>;
 
     /// Ends when the connection is to close, whatever it is doing. It is asked for once, after the login.
     fn dismissal(&self) -> Option<Dismissal>;
@@ -173,7 +176,9 @@ pub(super) async fn run(
     let mut ended = None;
     let (mut timer, mut active) = (pin!(sleep(IDLE_LIMIT)), false);
     loop {
-        if let Some(frame) = next.take_if(|frame| queue.admits(&session, frame)) {
+        let mut muted = session.muted_until();
+        if let Some(frame) = next.take_if(|frame| muted.is_none() && queue.admits(&session, frame))
+        {
             let step = session.start(frame);
             // A handshake overlaps nothing, so only a request that is alone can have begun a login.
             if queue.0.is_empty() && session.is_stranger() {
@@ -182,13 +187,13 @@ pub(super) async fn run(
             } else {
                 queue.0.push_back(step);
             }
-            active = true;
+            (active, muted) = (true, session.muted_until());
         }
         if let Some(end) = ended.take_if(|_| queue.0.is_empty()) {
             return end;
         }
         // A request that cannot start for who knows how long must not sit on the budget meanwhile.
-        let may_lease = queue.has_room();
+        let may_lease = queue.has_room() && muted.is_none();
         let reading = async {
             match next {
                 None => frames.next(&mut transport, may_lease).await,
@@ -216,8 +221,10 @@ pub(super) async fn run(
                     }
                 }
             }
+            () = async { sleep_until(muted.expect("it is muted")).await }, if muted.is_some() => {}
             () = &mut timer => {
-                if ended.is_some() || !std::mem::take(&mut active) && queue.0.is_empty() {
+                let is_idle = !std::mem::take(&mut active) && queue.0.is_empty() && muted.is_none();
+                if ended.is_some() || is_idle {
                     return ended.unwrap_or(Ok(()));
                 }
                 timer.as_mut().reset(Instant::now() + IDLE_LIMIT);

@@ -71,6 +71,7 @@ impl Partition {
             return Err(PartitionError::StaleEpoch);
         }
         if !records.is_empty() {
+            self.check_space(&role)?;
             self.log.append_copies(records, &role.topic.config, Timestamp::now())?;
         }
         let mut standing = self.standing.lock();

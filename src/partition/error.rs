@@ -23,6 +23,8 @@ pub enum PartitionError {
     TooFewToCommit,
     #[error("the new owner does not know yet how much is committed")]
     EndUnknown,
+    #[error("the instance's disk is full, or has less free than flow.min_free_disk")]
+    LowDisk,
     #[error("the batch is larger than the topic's segment.bytes")]
     LargerThanSegment,
     #[error("the topic's cleanup.policy does not include delete")]

@@ -17,7 +17,7 @@ const NAME_BYTES: usize = 200;
 pub struct Partitions {
     here: InstanceId,
     sync: SyncMode,
-    pub(super) store: Arc<LogStore>,
+    pub store: Arc<LogStore>,
     by_name: DashMap<Arc<str>, Arc<HostedTopic>>,
     by_id: DashMap<TopicId, Arc<HostedTopic>>,
 }

@@ -5,6 +5,7 @@
 //!
 //! [`replica`] and [`owner`] hold the rules of replication; the rest applies them to a log.
 
+mod committed;
 mod copy;
 mod error;
 mod handover;

@@ -1,6 +1,7 @@
 //! Asking a partition for records, offsets and epochs.
 
 use std::ops::ControlFlow;
+use std::time::Duration;
 
 use super::error::PartitionError;
 use super::state::{Marks, Partition};
@@ -66,6 +67,15 @@ impl Partition {
     /// Unlike [`Partition::end`]'s, never an epoch in which nothing was written.
     pub fn epoch_of_last_record(&self) -> Option<LeaderEpoch> {
         self.log.epoch_of_last_record()
+    }
+
+    pub fn epoch_at(&self, offset: Offset) -> Option<LeaderEpoch> {
+        self.log.epoch_at(offset)
+    }
+
+    /// About how long it is until retention takes the record at `offset`, if it ever does.
+    pub fn time_left(&self, offset: Offset) -> Option<Duration> {
+        self.log.time_left(offset, &self.topic().config, Timestamp::now())
     }
 
     /// The header of the first batch that ends after `offset`. Blocks.

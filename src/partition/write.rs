@@ -68,10 +68,22 @@ impl Partition {
                 PartitionError::NotOwner
             });
         }
+        self.check_space(&role).inspect_err(|_| self.log.expect_retry(&batch.header, now))?;
         if batch.header.size() as u64 > config.segment_bytes {
             return Err(PartitionError::LargerThanSegment);
         }
         self.append_as(&role, batch, clearance, now)
+    }
+
+    /// What is left of a low disk is for commits, markers and clean-up.
+    pub(super) fn check_space(&self, role: &Role) -> Result<(), PartitionError> {
+        let is_refused = self.log.is_low_on_space() && !role.topic.is_internal();
+        if is_refused { Err(PartitionError::LowDisk) } else { Ok(()) }
+    }
+
+    /// Whether a producer's batch has been appended before.
+    pub fn holds(&self, header: &Header) -> bool {
+        self.log.place_of(header).is_some()
     }
 
     /// Notes that a batch was refused before it came here, with an error that has it sent again.
@@ -123,6 +135,9 @@ impl Partition {
         let epoch = epoch.ok_or(PartitionError::NotOwner)?;
         if Batches(batches).flatten().any(|batch| batch.header.leader_epoch() > Some(epoch)) {
             return Err(PartitionError::UnknownEpoch);
+        }
+        if !batches.is_empty() {
+            self.check_space(&role)?;
         }
         let appended = self.log.append_copies(batches, &role.topic.config, Timestamp::now());
         self.appended();

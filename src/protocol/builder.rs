@@ -1,4 +1,4 @@
-//! Makes batches: new ones for internal topics, markers, and thinner copies for compaction.
+//! Makes batches: new ones for internal topics and forwards, markers, and thinner copies for compaction.
 
 use super::batch::{Batch, Header, Marker, Producer};
 use super::codec;
@@ -24,6 +24,17 @@ pub struct Built {
 impl Built {
     pub fn batch(&self) -> Batch<'_> {
         Batch { header: self.header, body: &self.body }
+    }
+
+    /// Its bytes, as part of a transaction of `producer` if there is one.
+    pub fn encode(&self, producer: Option<Producer>) -> Vec<u8> {
+        let mut header = self.header;
+        if let Some(producer) = producer {
+            header.set_producer(producer);
+            header.set_transactional(false);
+            header.seal(&self.body);
+        }
+        [header.as_bytes(), &self.body[..]].concat()
     }
 }
 
@@ -75,7 +86,13 @@ impl BatchBuilder {
         });
     }
 
-    pub(super) fn push_renumbered(&mut self, record: Record) {
+    /// The bytes of its records, before compression.
+    pub fn size(&self) -> usize {
+        self.records.len()
+    }
+
+    /// Adds a copy of a record at the next offset.
+    pub fn push_renumbered(&mut self, record: Record) {
         self.header.set_last_offset_delta(self.count);
         self.keep(&Record { offset: self.header.base_offset() + self.count.into(), ..record });
     }

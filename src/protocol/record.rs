@@ -14,17 +14,42 @@ pub struct Record<'a> {
     pub(super) headers: &'a [u8],
 }
 
-impl Record<'_> {
+/// A key and a value.
+pub type RecordHeader<'a> = (&'a [u8], Option<&'a [u8]>);
+
+impl<'a> Record<'a> {
+    pub fn headers(&self) -> impl Iterator<Item = RecordHeader<'a>> + Clone + use<'a> {
+        let mut fields = Reader(self.headers);
+        (0..fields.int().unwrap_or(0)).map_while(move |_| Some((fields.bytes()??, fields.bytes()?)))
+    }
+
+    /// The record with other headers, which it keeps in `encoded`.
+    pub fn with_headers<'h>(
+        self,
+        headers: impl Iterator<Item = RecordHeader<'h>> + Clone,
+        encoded: &'a mut Vec<u8>,
+    ) -> Self {
+        encoded.clear();
+        put_varint(encoded, headers.clone().count() as i64);
+        headers.flat_map(|(key, value)| [Some(key), value]).for_each(|it| put_bytes(encoded, it));
+        Self { headers: encoded, ..self }
+    }
+
+    /// It takes no more than this in any batch.
+    pub fn size_bound(&self) -> usize {
+        const VARINTS: usize = 32;
+        let len = |field: Option<&[u8]>| field.map_or(0, <[u8]>::len);
+        VARINTS + len(self.key) + len(self.value) + self.headers.len()
+    }
+
     /// Appends the record in the form that it has in a batch with this header.
     pub(super) fn write(&self, header: &Header, out: &mut Vec<u8>) {
         let start = out.len();
         out.push(0);
         put_varint(out, self.timestamp.0.wrapping_sub(header.base_timestamp().0));
         put_varint(out, self.offset - header.base_offset());
-        for field in [self.key, self.value] {
-            put_varint(out, field.map_or(-1, |bytes| bytes.len() as i64));
-            out.extend_from_slice(field.unwrap_or_default());
-        }
+        put_bytes(out, self.key);
+        put_bytes(out, self.value);
         out.extend_from_slice(self.headers);
         // The length goes first, and is known last.
         let len = out.len() - start;
@@ -120,6 +145,11 @@ impl<'a> Reader<'a> {
             Err(_) => Some(None),
         }
     }
+}
+
+fn put_bytes(out: &mut Vec<u8>, field: Option<&[u8]>) {
+    put_varint(out, field.map_or(-1, |bytes| bytes.len() as i64));
+    out.extend_from_slice(field.unwrap_or_default());
 }
 
 fn put_varint(out: &mut Vec<u8>, value: i64) {

@@ -28,7 +28,9 @@ pub fn check_files(config: &Config) -> Result<(), FileError> {
         tls::server(files)?;
     }
     let pools = config.routers.iter().filter_map(|router| Some(&router.remote_pool()?.connection));
-    let outbound = pools.chain(config.fanouts.iter().map(|it| &it.connection)).map(|it| &it.tls);
+    let outbound = pools.chain(config.fanouts.iter().map(|it| &it.connection));
+    let outbound =
+        outbound.chain(config.forwards.iter().map(|it| &it.connection)).map(|it| &it.tls);
     for files in outbound.chain([&config.site.etcd_tls, &dialling]).flatten() {
         tls::client(files)?;
     }

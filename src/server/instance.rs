@@ -11,6 +11,7 @@ use tokio::time::{sleep, timeout};
 
 use super::data_dir::DataDir;
 use super::joining::{Joined, join};
+use super::peer_port::Desks;
 use super::rules::SiteRules;
 use super::{ServerError, peer_port, witness};
 use crate::api::Services;
@@ -18,9 +19,11 @@ use crate::config::Config;
 use crate::coordinator::Coordinator;
 use crate::disk::Disk;
 use crate::fanout::Fanouts;
-use crate::group::Groups;
+use crate::flow::{Board, Flow};
+use crate::forward::Forwards;
+use crate::group::{Groups, Seats};
 use crate::log::LogStore;
-use crate::metadata::{self, Metadata};
+use crate::metadata;
 use crate::net::Credentials;
 use crate::partition::{self, Partitions};
 use crate::replication::Replication;
@@ -37,6 +40,9 @@ const HANDOVER_PATIENCE: Duration = Duration::from_secs(15);
 /// How long clients are told of the new owners before their connections close.
 const FAREWELL: Duration = Duration::from_millis(250);
 
+/// How long a start waits to learn the groups' positions, without which no queue rule holds.
+const QUEUE_PATIENCE: Duration = Duration::from_secs(2);
+
 /// Where the others reach this instance.
 #[derive(Default)]
 pub struct Ports {
@@ -50,13 +56,10 @@ pub struct Ports {
 /// Dropping it stops its tasks.
 pub struct Instance {
     pub services: Arc<Services>,
-    pub groups: Arc<Coordinator<Groups>>,
     pub routers: Arc<Routers>,
     pub rules: Arc<SiteRules>,
-    pub fanouts: Arc<Fanouts>,
+    pub forwards: Arc<Forwards>,
     pub storage: Storage,
-    config: Arc<Config>,
-    metadata: Arc<Metadata>,
     incarnation: Incarnation,
     /// These end only when the instance cannot go on.
     vital: JoinSet<ServerError>,
@@ -68,7 +71,7 @@ pub struct Instance {
 /// What outlasts the tasks.
 #[derive(Clone)]
 pub struct Storage {
-    logs: Arc<LogStore>,
+    pub logs: Arc<LogStore>,
     dir: Arc<DataDir>,
 }
 
@@ -105,7 +108,7 @@ impl Instance {
         tasks.spawn(site::watch_authorization(metadata.clone()));
         tasks.spawn(partition::keep_up(partitions.clone(), config.storage.cleanup_interval));
         tasks.spawn(partition::remove_deleted(partitions.clone(), metadata.clone()));
-        let (rules, fanout_configs) = SiteRules::new(&config, metadata.clone());
+        let rules = SiteRules::new(&config, metadata.clone());
         tasks.spawn(rules.clone().follow());
 
         let routers = Routers::start(&config, metadata.clone(), dir.disk.clone()).await?;
@@ -117,8 +120,11 @@ impl Instance {
 
         let offsets = partitions.topic(OFFSETS_TOPIC).expect("joining the site made it");
         let settings = config.groups.clone();
-        let blank = move || Groups::new(settings.clone());
-        let groups = Arc::new(Coordinator::start(&offsets, &metadata, blank));
+        let (seats, board) =
+            (Seats::new(config.flow.max_subscriptions), Arc::new(Board::default()));
+        let blank = move || Groups::new(settings.clone(), seats.clone());
+        let groups =
+            Arc::new(Coordinator::start(&offsets, &metadata, blank, board.attendant(&metadata)));
 
         let cluster = metadata.image().cluster_id().clone();
         let me = ports.peer.as_ref().map(|_| Credentials::new(&config, cluster, incarnation));
@@ -137,7 +143,24 @@ impl Instance {
             groups.clone(),
             me.clone(),
         ));
-        tasks.spawn(fanouts.clone().run(fanout_configs));
+        tasks.spawn(fanouts.clone().run(rules.fanouts.subscribe()));
+        let flow = Arc::new(Flow::new(
+            &config.flow,
+            board,
+            metadata.clone(),
+            partitions.clone(),
+            groups.clone(),
+            me.clone(),
+        ));
+        tasks.spawn(flow.clone().run());
+        let forwards = Arc::new(Forwards::new(
+            metadata.clone(),
+            partitions.clone(),
+            groups.clone(),
+            flow.clone(),
+            me.clone(),
+        ));
+        tasks.spawn(forwards.clone().run(rules.forwards.subscribe()));
         if let Some(((_, port), me)) = ports.peer.zip(me) {
             let replication = Replication::new(
                 config.site.clone(),
@@ -146,35 +169,41 @@ impl Instance {
                 partitions.clone(),
             );
             tasks.spawn(replication.clone().run());
-            tasks.spawn(peer_port::serve(
-                port,
-                me,
+            let (transactor, fanouts) = (transactor.clone(), fanouts.clone());
+            let desks = Desks {
                 replication,
-                transactor.clone(),
-                fanouts.clone(),
-            ));
+                transactor,
+                fanouts,
+                flow: flow.clone(),
+                forwards: forwards.clone(),
+            };
+            tasks.spawn(peer_port::serve(port, me, desks));
             tasks.spawn(witness::keep(dir.clone(), metadata.clone()));
         }
 
-        let services = Services::new(
-            config.clone(),
-            metadata.clone(),
+        if !metadata.image().queue_rules().is_empty() {
+            let _else_without_some =
+                timeout(QUEUE_PATIENCE, flow.board.await_sheets(offsets.partitions.len())).await;
+        }
+
+        let services = Services {
+            config,
+            metadata,
             partitions,
-            groups.clone(),
+            groups,
             realm,
             transactor,
-            fanouts.clone(),
-        );
+            fanouts,
+            flow,
+            shared: Default::default(),
+        };
         let (services, storage) = (Arc::new(services), Storage { logs: store, dir });
         Ok(Self {
             services,
             routers,
             rules,
-            groups,
-            fanouts,
+            forwards,
             storage,
-            config,
-            metadata,
             incarnation,
             vital,
             membership,
@@ -182,12 +211,8 @@ impl Instance {
         })
     }
 
-    pub fn stores(&self) -> (Arc<Metadata>, Arc<LogStore>) {
-        (self.metadata.clone(), self.storage.logs.clone())
-    }
-
     pub fn operations(&self) -> Operations {
-        Operations::new(self.metadata.clone(), self.config.site.clone())
+        Operations::new(self.services.metadata.clone(), self.services.config.site.clone())
     }
 
     /// Waits for something that the instance cannot go on after.
@@ -204,19 +229,24 @@ impl Instance {
 
     /// Hands its partitions to the others, while it still answers.
     pub async fn leave(&mut self) {
-        if !self.config.site.has_etcd() {
+        self.forwards.wind_down().await;
+        if !self.services.config.site.has_etcd() {
             return;
         }
         self.membership.shutdown().await;
-        let why =
-            match timeout(HANDOVER_PATIENCE, site::leave(&self.metadata, self.incarnation)).await {
-                Ok(Ok(())) => {
-                    tracing::info!("this instance's partitions are handed over");
-                    return sleep(FAREWELL).await;
-                }
-                Ok(Err(error)) => error.to_string(),
-                Err(_) => format!("it takes over {HANDOVER_PATIENCE:?}"),
-            };
+        let why = match timeout(
+            HANDOVER_PATIENCE,
+            site::leave(&self.services.metadata, self.incarnation),
+        )
+        .await
+        {
+            Ok(Ok(())) => {
+                tracing::info!("this instance's partitions are handed over");
+                return sleep(FAREWELL).await;
+            }
+            Ok(Err(error)) => error.to_string(),
+            Err(_) => format!("it takes over {HANDOVER_PATIENCE:?}"),
+        };
         tracing::warn!("stopping without a handover, so the others must wait for the lease: {why}");
     }
 }

@@ -27,6 +27,7 @@ use self::reload::Reloader;
 use crate::api::{ClientSession, Gate};
 use crate::config::{Config, Source};
 use crate::disk::OsDisk;
+use crate::flow::Reserve;
 use crate::log::StoreError;
 use crate::metadata::MetadataError;
 use crate::router;
@@ -110,11 +111,13 @@ async fn serve(config: Arc<Config>, source: Arc<Source>) -> Result<Option<Storag
     ports.hosts = hosts::find(sockets.flat_map(TcpListener::local_addr).map(|bound| bound.ip()));
     let admin_port = bind(&config.admin.bind, "--admin").await?;
     let (admin_address, vitals) = (admin_port.local_addr()?, Arc::new(admin::Vitals::default()));
+    let files = process::share_out_files();
     let parts = admin::Parts::default();
     tokio::spawn(admin::serve(
         admin::Port {
             socket: admin_port,
             tls: config.admin.tls.as_ref().map(|it| tls::acceptor("admin.tls", it)).transpose()?,
+            max_watchers: files.watchers,
             access: admin::Access::new(&config, admin_address),
         },
         admin::install_metrics(),
@@ -122,21 +125,24 @@ async fn serve(config: Arc<Config>, source: Arc<Source>) -> Result<Option<Storag
         parts.clone(),
     ));
 
-    let files = process::share_out_files();
+    let reserve = Reserve::new(&config.instance.data_dir, config.flow.min_free_disk)?;
     let mut instance = tokio::select! {
         started = Instance::start(config.clone(), Arc::new(OsDisk), ports, files.segments) => started?,
         () = stop() => return Ok(None),
     };
     parts.site.get_or_init(|| instance.operations());
-    vitals.stores.get_or_init(|| instance.stores());
-    parts.groups.get_or_init(|| instance.groups.clone());
-    parts.links.get_or_init(|| instance.fanouts.clone());
+    tokio::spawn(reserve.keep(instance.storage.logs.clone()).await);
+    let flow = vitals.flow.get_or_init(|| instance.services.flow.clone());
+    parts.groups.get_or_init(|| instance.services.groups.clone());
+    parts.links.get_or_init(|| instance.services.fanouts.clone());
+    parts.forwards.get_or_init(|| instance.forwards.clone());
     parts.routers.get_or_init(|| instance.routers.clone());
     let (orders, ordered) = mpsc::channel(1);
     parts.reloading.get_or_init(|| orders);
     let (rules, routers) = (instance.rules.clone(), instance.routers.clone());
     tokio::spawn(Reloader { source, config: config.clone(), rules, routers }.run(hangups, ordered));
-    let budget = net::Budget::new(config.flow.memory);
+    flow.begin_warmup();
+    let budget = &flow.budget;
     for (listener, socket) in listeners {
         tracing::info!("{:?} is listening on {}", listener.name, socket.local_addr()?);
         exposure::warn_of_listener(&listener, socket.local_addr()?);

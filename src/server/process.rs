@@ -8,10 +8,14 @@ const RESERVED_FILES: usize = 160;
 /// More open segment files than this bring no gain.
 const MAX_SEGMENT_FILES: usize = 16_384;
 
+const MAX_WATCHERS: usize = 1024;
+
 /// How many descriptors each use may take, so that neither can starve the other.
 pub struct FileShares {
     pub segments: usize,
     pub connections: usize,
+    /// Those that wait for readiness on the admin port.
+    pub watchers: usize,
 }
 
 pub fn share_out_files() -> FileShares {
@@ -21,7 +25,8 @@ pub fn share_out_files() -> FileShares {
     let usable =
         granted.map_or(usize::MAX, |count| count as usize).saturating_sub(RESERVED_FILES).max(48);
     let segments = (usable / 3).min(MAX_SEGMENT_FILES);
-    FileShares { segments, connections: usable - segments }
+    let watchers = (usable / 16).min(MAX_WATCHERS);
+    FileShares { segments, connections: usable - segments - watchers, watchers }
 }
 
 /// By default glibc maps and unmaps every request-sized buffer, which costs more than receiving

@@ -53,7 +53,7 @@ impl Reloader {
         let prepared =
             blocking(move || routers.prepare(&config)).await.map_err(ReloadError::unfit)?;
 
-        let fanouts = self.rules.publish(&running).await?;
+        let published = self.rules.publish(&running).await?;
         let old = self.routers.all();
         self.routers.install(prepared).await;
         let routers = Changes::between(
@@ -61,16 +61,18 @@ impl Reloader {
             self.routers.all().iter().map(|it| (&it.config.name, Arc::as_ptr(it))),
         );
         let needs_restart = self.config.keys_for_restart(&new);
-        Ok(Reloaded { file, fanouts, routers, needs_restart, warnings: new.warnings })
+        Ok(Reloaded { file, published, routers, needs_restart, warnings: new.warnings })
     }
 }
 
 fn report(outcome: &Result<Reloaded, ReloadError>) {
     metrics::gauge!("sluicegate_reload_failed").set(u8::from(outcome.is_err()));
     match outcome {
-        Ok(done @ Reloaded { file, fanouts, routers, .. }) => {
+        Ok(done @ Reloaded { file, .. }) => {
             done.cautions().for_each(|caution| tracing::warn!("{caution}"));
-            tracing::info!("reloaded {file:?}; fan-outs: {fanouts}; routers: {routers}");
+            let parts =
+                done.parts().map(|(part, changes)| format!("{}: {changes}", part.to_lowercase()));
+            tracing::info!("reloaded {file:?}; {}", parts.join("; "));
         }
         Err(error) => tracing::error!("cannot reload: {error}"),
     }

@@ -1,69 +1,81 @@
-//! The site's fan-outs as this instance runs them: with the secrets of its own file.
+//! The site's fan-outs and forwards as this instance runs them: with the secrets of its own file.
 
 use std::sync::Arc;
 
 use tokio::sync::{Mutex, watch};
 
-use crate::admin::Changes;
-use crate::config::{Config, FanoutConfig, Lack, Rules};
+use crate::admin::{Changes, Published};
+use crate::config::{Config, Dialling, FanoutConfig, ForwardConfig, Lack, Rules};
 use crate::metadata::{Metadata, MetadataError, Reading};
 use crate::router::site_filters;
 
 pub struct SiteRules {
     metadata: Arc<Metadata>,
     /// Held while they are published, so that new rules never meet the old file's secrets.
-    own: Mutex<Vec<FanoutConfig>>,
-    fanouts: watch::Sender<Arc<[FanoutConfig]>>,
+    own: Mutex<Arc<Config>>,
+    /// Those that this instance can run.
+    pub fanouts: watch::Sender<Arc<[FanoutConfig]>>,
+    pub forwards: watch::Sender<Arc<[ForwardConfig]>>,
 }
 
 impl SiteRules {
-    /// The receiver has the fan-outs that this instance can run.
-    pub fn new(
-        config: &Config,
-        metadata: Arc<Metadata>,
-    ) -> (Arc<Self>, watch::Receiver<Arc<[FanoutConfig]>>) {
-        let all = metadata.image().rules().fanouts_with(&config.fanouts);
-        let (fanouts, receiver) = watch::channel(all.into_iter().flatten().collect());
-        (Arc::new(Self { metadata, own: Mutex::new(config.fanouts.clone()), fanouts }), receiver)
+    pub fn new(config: &Arc<Config>, metadata: Arc<Metadata>) -> Arc<Self> {
+        let rules = metadata.image().rules();
+        let fanouts =
+            watch::Sender::new(rules.fanouts_with(&config.fanouts).into_iter().flatten().collect());
+        let forwards = watch::Sender::new(
+            rules.forwards_with(&config.forwards).into_iter().flatten().collect(),
+        );
+        Arc::new(Self { metadata, own: Mutex::new(config.clone()), fanouts, forwards })
     }
 
     /// Runs for ever.
     pub async fn follow(self: Arc<Self>) {
         loop {
-            let seen = self.hand_out(&self.own.lock().await);
+            let seen = self.hand_out(&*self.own.lock().await);
             self.metadata.wait_for(|image| (image.rules() != seen).then_some(())).await;
         }
     }
 
-    /// Makes the fan-outs of `config` the site's.
-    pub async fn publish(&self, config: &Config) -> Result<Changes, MetadataError> {
+    /// Makes the rules of `config` the site's.
+    pub async fn publish(&self, config: &Arc<Config>) -> Result<Published, MetadataError> {
         let mut own = self.own.lock().await;
         let filters = site_filters(config);
         let before = self.metadata.publish(Rules::of(config), &filters, Reading::Reload).await?;
-        let old = before.fanouts_with(&own);
-        own.clone_from(&config.fanouts);
-        self.hand_out(&own);
-        let old = old.iter().map(|it| match it {
-            Ok(fanout) => (&fanout.name, Some(fanout)),
-            Err(Lack { fanout, .. }) => (fanout, None),
-        });
-        Ok(Changes::between(old, own.iter().map(|it| (&it.name, Some(it)))))
+        let old = std::mem::replace(&mut *own, config.clone());
+        self.hand_out(config);
+        Ok(Published {
+            fanouts: changes(&before.fanouts_with(&old.fanouts), &config.fanouts),
+            forwards: changes(&before.forwards_with(&old.forwards), &config.forwards),
+            queues_changed: before.queues != config.flow.queues,
+        })
     }
 
     /// Gives the rules that it went by.
-    fn hand_out(&self, own: &[FanoutConfig]) -> Arc<Rules> {
+    fn hand_out(&self, own: &Config) -> Arc<Rules> {
         let rules = self.metadata.image().rules();
-        let report = |lack| {
-            tracing::error!(
-                "this instance {lack}; its mirrors here stand still until the file has that \
-                 [[fanout]] and is reloaded"
-            );
-        };
-        let all = rules.fanouts_with(own).into_iter();
-        let new: Arc<[_]> = all.filter_map(|it| it.map_err(report).ok()).collect();
-        self.fanouts.send_if_modified(|old| std::mem::replace(old, new.clone()) != new);
+        offer(&self.fanouts, rules.fanouts_with(&own.fanouts));
+        offer(&self.forwards, rules.forwards_with(&own.forwards));
         rules
     }
+}
+
+fn offer<T: Dialling>(to: &watch::Sender<Arc<[T]>>, all: Vec<Result<T, Lack>>) {
+    let report = |lack| {
+        tracing::error!(
+            "this instance {lack}; its partitions here stand still until the file has that and is reloaded"
+        );
+    };
+    let new: Arc<[_]> = all.into_iter().filter_map(|it| it.map_err(report).ok()).collect();
+    to.send_if_modified(|old| std::mem::replace(old, new.clone()) != new);
+}
+
+fn changes<T: Dialling>(old: &[Result<T, Lack>], new: &[T]) -> Changes {
+    let old = old.iter().map(|it| match it {
+        Ok(section) => (section.name(), Some(section)),
+        Err(Lack { name, .. }) => (name, None),
+    });
+    Changes::between(old, new.iter().map(|it| (it.name(), Some(it))))
 }
 
 /// Publishes the file that an instance starts with, if that is due.
@@ -72,11 +84,13 @@ pub async fn publish_at_start(config: &Config, metadata: &Metadata) -> Result<()
     let before = metadata.publish(own.clone(), &site_filters(config), Reading::Start).await?;
     if *metadata.image().rules() != own {
         tracing::warn!(
-            "the site's fan-outs differ from those of this instance's file, and stay as they are; \
+            "the site's fan-outs, forwards or queue rules differ from those of this instance's file, and stay as they are; \
              `sluicegate reload` would publish the file's"
         );
     } else if *before != own {
-        tracing::info!("the fan-outs of this instance's file are now the site's");
+        tracing::info!(
+            "the fan-outs, forwards and queue rules of this instance's file are now the site's"
+        );
     }
     Ok(())
 }

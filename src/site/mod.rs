@@ -8,6 +8,7 @@ mod company;
 mod controller;
 mod membership;
 pub mod operations;
+mod questions;
 pub mod status;
 
 #[cfg(test)]
@@ -15,3 +16,5 @@ pub use attendance::{Attendance, Roll};
 pub use company::{check_company, watch_authorization};
 pub use controller::control;
 pub use membership::{MembershipError, claim, leave, report_lost_disk, restart_partitions, stay};
+pub(crate) use questions::desk;
+pub use questions::{Desk, Question};

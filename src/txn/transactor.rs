@@ -170,13 +170,11 @@ impl Transactor {
             let completed: Arc<[_]> = topic.partitions.iter().map(|_| Notify::new()).collect();
             let (settings, courier, told) =
                 (self.settings, self.courier.clone(), completed.clone());
-            let coordinator = Coordinator::start_attended(
+            let coordinator = Coordinator::start(
                 &topic,
                 &self.courier.metadata,
                 move || Transactions::new(settings, ProducerId::random_start()),
-                Some(Arc::new(move |tenure| {
-                    Box::pin(courier.clone().attend(tenure, told.clone()))
-                })),
+                Arc::new(move |tenure| Box::pin(courier.clone().attend(tenure, told.clone()))),
             );
             Shards { coordinator, completed }
         }))

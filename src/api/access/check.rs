@@ -97,7 +97,7 @@ impl Check {
         let Some(Bound { caller, .. }) = self.bound.as_ref().filter(|_| !self.allows(name)) else {
             return Ok(());
         };
-        caller.services.meters.denials.report(caller, self.need, abridged(name));
+        caller.services.shared.meters.denials.report(caller, self.need, abridged(name));
         Err(self.error())
     }
 

@@ -17,7 +17,7 @@ use kafka_protocol::messages::*;
 use super::{Guard, Guarded, Need, Verdict, amend};
 use crate::api::configs::TOPIC;
 use crate::api::misdirected::Refusable;
-use crate::api::{create_acls, delete_acls, elect_leaders};
+use crate::api::{alter_client_quotas, create_acls, delete_acls, elect_leaders};
 use crate::security::acl::CLUSTER;
 use crate::security::acl::Operation::*;
 
@@ -58,6 +58,7 @@ on_the_cluster!(
     DescribeUserScramCredentialsRequest: Describe,
     AlterUserScramCredentialsRequest: Alter,
     DescribeClientQuotasRequest: DescribeConfigs,
+    AlterClientQuotasRequest: AlterConfigs,
     UpdateFeaturesRequest: Alter,
 );
 
@@ -133,6 +134,12 @@ impl Refusable for DescribeClientQuotasRequest {
     fn refusal(&self, error: ResponseError, _: i16) -> DescribeClientQuotasResponse {
         let response = DescribeClientQuotasResponse::default().with_error_code(error.code());
         response.with_error_message(None).with_entries(None)
+    }
+}
+
+impl Refusable for AlterClientQuotasRequest {
+    fn refusal(&self, error: ResponseError, _: i16) -> AlterClientQuotasResponse {
+        alter_client_quotas::respond(self, repeat(Err(error.into())))
     }
 }
 

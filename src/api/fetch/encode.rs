@@ -22,8 +22,12 @@ use crate::partition::{Isolation, Marks};
 const FIRST_FLEXIBLE_VERSION: i16 = 12;
 const FIRST_VERSION_TO_NAME_OWNER: i16 = 16;
 
-pub fn answer(context: &Context, session_id: i32, isolation: Isolation, news: Vec<News>) -> Step {
-    let mut response = FetchResponse::default().with_session_id(session_id);
+pub fn answer(
+    context: &Context,
+    mut response: FetchResponse,
+    isolation: Isolation,
+    news: Vec<News>,
+) -> Step {
     let (mut payloads, mut current) = (Vec::with_capacity(news.len()), None);
     for News { topic, index, outcome } in news {
         if current.as_ref() != Some(&topic) {

@@ -8,6 +8,7 @@ use tokio::sync::Notify;
 use super::sessions::{Entry, TopicKey};
 use crate::api::access::Sight;
 use crate::api::failure::Failure;
+use crate::flow::Drops;
 use crate::log::{LogError, Payload, Slice, Wanted};
 use crate::partition::{HostedTopic, Isolation, Marks, Partition, PartitionError, Source};
 use crate::types::{InstanceId, LeaderEpoch, Offset, PartitionKey};
@@ -20,6 +21,7 @@ pub struct Plan {
     pub source: Source,
     /// The instances at the reader's home, if it is to be sent there.
     pub nearby: Vec<InstanceId>,
+    pub drops: Option<Drops>,
     /// Told when any partition that was looked at changes.
     pub woken: Arc<Notify>,
 }
@@ -126,6 +128,15 @@ impl Plan {
         entry.max_bytes.min(self.max_bytes.saturating_sub(used.records + used.forfeited))
     }
 
+    /// Where the records begin that a reader under `drop_update` may still be given.
+    pub fn newest(&self, partition: &Partition, marks: Marks) -> Option<Offset> {
+        Some(marks.last_stable + -self.drops.as_ref()?.limit(&partition.topic().name)?)
+    }
+
+    pub fn partition(&self, entry: &Entry) -> Option<Arc<Partition>> {
+        self.find(&entry.topic).ok()?.partition(entry.index).cloned()
+    }
+
     fn find(&self, topic: &TopicKey) -> Result<Arc<HostedTopic>, ResponseError> {
         match topic {
             TopicKey::Name(name) => self.sight.topic(name),
@@ -172,6 +183,10 @@ impl Plan {
             return Ok(Some(Outcome::Nearer(marks, follower)));
         }
         let to = marks.readable_end(self.isolation);
+        let from = self
+            .newest(partition, marks)
+            .filter(|it| (marks.start..*it).contains(&from))
+            .unwrap_or(from);
         let max_bytes = self.room_for(entry, used);
         // The first batch goes out even if it is too large, or the reader would be stuck (KIP-74).
         let at_least_one = used.records == 0;

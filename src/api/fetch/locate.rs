@@ -36,8 +36,8 @@ pub fn locate(request: &FetchRequest, context: &Context) -> Located {
     let follower_serves = may_be_sent || asked && distance == Distance::SameRack;
     let source = if follower_serves { Source::InSync } else { Source::Owner };
 
-    // kafka-replica-verification names a replica id, and means the instance that it asks.
-    let is_consumer = request.replica_id == -1 && request.replica_state.replica_id == -1;
+    // Anyone else means the instance that it asks.
+    let is_consumer = super::is_consumer(request);
     let send_to = home.filter(|_| distance == Distance::OtherRack).filter(|_| {
         asked || may_be_sent && is_consumer && context.caller.referrals.take_turn(Instant::now())
     });

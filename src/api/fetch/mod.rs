@@ -21,9 +21,10 @@ pub use self::referrals::Referrals;
 pub use self::sessions::Sessions;
 use super::access::Sight;
 use super::context::Context;
+use crate::flow::{Direction, Drops};
 use crate::net::Step;
 use crate::partition::Isolation;
-use crate::types::blocking;
+use crate::types::{MESSAGES, blocking};
 
 /// Kafka's default for `fetch.max.bytes`.
 const MAX_RESPONSE_BYTES: u64 = 55 << 20;
@@ -49,29 +50,65 @@ pub fn start(request: FetchRequest, context: Context) -> Step {
         _ => Isolation::ReadUncommitted,
     };
     let reader = context.subject().map(|it| it.principal);
-    let (ticket, entries) = match context.fetch_sessions.open(&request, context.version, reader) {
-        Ok(opened) => opened,
-        Err(error) => {
-            return context.answer(&FetchResponse::default().with_error_code(error.code()));
-        }
-    };
+    let (ticket, entries) =
+        match context.shared.fetch_sessions.open(&request, context.version, reader) {
+            Ok(opened) => opened,
+            Err(error) => {
+                return context.answer(&FetchResponse::default().with_error_code(error.code()));
+            }
+        };
     let unsigned = |number: i32| u64::try_from(number).unwrap_or(0);
-    let max_bytes = unsigned(request.max_bytes).min(MAX_RESPONSE_BYTES);
+    let allowance = context.allowance(Direction::Fetch);
+    // With a second's worth at a time, a throttle stays within the reader's timeouts.
+    let most = allowance.as_ref().map_or(u64::MAX, |it| it.rate).min(MAX_RESPONSE_BYTES);
+    let max_bytes = unsigned(request.max_bytes).min(most);
     let min_bytes = unsigned(request.min_bytes).min(max_bytes);
     let deadline = Instant::now() + Duration::from_millis(unsigned(request.max_wait_ms));
     let Located { distance, source, nearby } = locate(&request, &context);
     let (sight, woken) = (Sight::of_reader(&request, &context), Arc::new(Notify::new()));
-    let plan = Plan { sight, entries, isolation, max_bytes, source, nearby, woken };
+    let may_drop = is_consumer(&request) && !context.caller.is_link;
+    let drops =
+        may_drop.then(|| Drops::of(&context.metadata.image(), &context.caller.client_id)).flatten();
+    let plan = Plan { sight, entries, isolation, max_bytes, source, nearby, drops, woken };
 
     Step::Working(Box::pin(async move {
         let counted = plan.entries.len().saturating_sub(UNCOUNTED_PARTITIONS) as u32;
-        let seat = context.waiting_room.0.try_acquire_many(counted);
+        let seat = context.shared.waiting_room.0.try_acquire_many(counted);
         let deadline = if seat.is_ok() { deadline } else { Instant::now() };
-        let (Plan { entries, .. }, outcomes) = await_records(plan, min_bytes, deadline).await;
-        context.meters.fetched_bytes.count(distance, outcomes.iter().map(Outcome::size).sum());
-        let (session_id, news) = context.fetch_sessions.close(ticket, entries, outcomes);
-        encode::answer(&context, session_id, isolation, news)
+        let (plan, outcomes) = await_records(plan, min_bytes, deadline).await;
+        let bytes = outcomes.iter().map(Outcome::size).sum();
+        context.shared.meters.fetched_bytes.count(distance, bytes);
+        if plan.drops.is_some() || tracing::enabled!(target: MESSAGES, tracing::Level::INFO) {
+            account_for(&plan, &outcomes, &context);
+        }
+        let throttle_time_ms = allowance.map_or(0, |it| context.charge(it, bytes));
+        let (session_id, news) =
+            context.shared.fetch_sessions.close(ticket, plan.entries, outcomes);
+        let head = FetchResponse::default()
+            .with_session_id(session_id)
+            .with_throttle_time_ms(throttle_time_ms);
+        encode::answer(&context, head, isolation, news)
     }))
+}
+
+/// kafka-replica-verification names a replica id.
+fn is_consumer(request: &FetchRequest) -> bool {
+    request.replica_id == -1 && request.replica_state.replica_id == -1
+}
+
+/// Counts what the reader is made to skip, and logs what it is given.
+fn account_for(plan: &Plan, outcomes: &[Outcome], context: &Context) {
+    for (entry, outcome) in plan.entries.iter().zip(outcomes).filter(|(_, it)| it.size() > 0) {
+        let (Outcome::Records(marks, slice), Some(partition)) = (outcome, plan.partition(entry))
+        else {
+            continue;
+        };
+        let (caller, first) = (&context.caller, slice.offsets.start.max(entry.offset));
+        if first > entry.offset && plan.newest(&partition, *marks) > Some(entry.offset) {
+            context.flow.note_drop("client", caller, &partition, (first - entry.offset) as u64);
+        }
+        tracing::info!(target: MESSAGES, "{caller} fetched {} bytes of {partition}, from offset {first}", outcome.size());
+    }
 }
 
 async fn await_records(mut plan: Plan, min_bytes: u64, deadline: Instant) -> (Plan, Vec<Outcome>) {

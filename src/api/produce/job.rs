@@ -9,7 +9,7 @@ use kafka_protocol::messages::produce_response::{
     BatchIndexAndErrorMessage, PartitionProduceResponse, TopicProduceResponse,
 };
 use kafka_protocol::messages::{ProduceRequest, ProduceResponse, TransactionalId};
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::clearance::{Clearances, Wanted, clear};
 use super::redirect::answer;
@@ -18,11 +18,13 @@ use crate::api::access::Sight;
 use crate::api::context::Context;
 use crate::api::failure::Failure;
 use crate::api::wire::{text, topic_name};
+use crate::config::Backpressure;
+use crate::flow::Direction;
 use crate::metadata::Distance;
 use crate::net::Step;
 use crate::partition::{Acks, HostedTopic, Partition, Written};
 use crate::protocol::{BatchError, MAX_INFLATED, Refusal, Workspace, single_batch};
-use crate::types::{PartitionIndex, TopicId};
+use crate::types::{MESSAGES, PartitionIndex, TopicId};
 
 /// An answer about more partitions than this is too large to keep several of per connection.
 const MAX_OVERLAPPING_PARTITIONS: usize = 1024;
@@ -32,6 +34,10 @@ const MAX_BLAMED: usize = 1000;
 
 /// What an append costs beyond its bytes, counted as bytes.
 const APPEND_EFFORT: usize = 4 << 10;
+
+/// How long a producer that is told to retry waits for that answer. Waiting for room instead would
+/// pin its request's memory, and hold up its other topics.
+const SLOWING: Duration = Duration::from_millis(50);
 
 /// The next batch decompresses further than the workspace allows, and was left for later.
 #[derive(Debug)]
@@ -53,6 +59,7 @@ pub struct Job {
     distance: Distance,
     uncommitted: Vec<Uncommitted>,
     blamed: usize,
+    is_slowed: bool,
 }
 
 struct Uncommitted {
@@ -72,6 +79,11 @@ impl Job {
         };
         let mut topics = request.topic_data;
         topics.retain(|topic| !topic.partition_data.is_empty());
+        let throttle_time_ms = context.allowance(Direction::Produce).map_or(0, |allowance| {
+            let batches =
+                topics.iter().flat_map(|it| &it.partition_data).flat_map(|it| &it.records);
+            context.charge(allowance, batches.map(|it| it.len() as u64).sum())
+        });
         Self {
             hosted: topics.iter().map(|topic| find(topic, sight, context.version)).collect(),
             distance: distance(&context),
@@ -81,9 +93,10 @@ impl Job {
             clearances: Clearances::new(),
             timeout: Duration::from_millis(request.timeout_ms.try_into().unwrap_or(0)),
             topics,
-            response: ProduceResponse::default(),
+            response: ProduceResponse::default().with_throttle_time_ms(throttle_time_ms),
             uncommitted: Vec::new(),
             blamed: 0,
+            is_slowed: false,
         }
     }
 
@@ -170,11 +183,27 @@ impl Job {
             return Ok(failed(ResponseError::UnknownTopicOrPartition.into()));
         };
         let records = data.records.as_deref().unwrap_or_default();
-        let outcome =
-            store(self.terms, &hosted.topic, partition, records, &self.clearances, workspace);
+        let outcome = store(
+            &self.context.flow,
+            self.terms,
+            &hosted.topic,
+            partition,
+            records,
+            &self.clearances,
+            workspace,
+        );
         let mut answer = match outcome {
             Ok(written) => {
-                self.context.meters.produced_bytes.count(self.distance, records.len() as u64);
+                self.context
+                    .shared
+                    .meters
+                    .produced_bytes
+                    .count(self.distance, records.len() as u64);
+                tracing::info!(
+                    target: MESSAGES,
+                    "{} stored offsets {} to {} of {partition}, in {} bytes",
+                    self.context.caller, written.at.base, written.at.end + -1, records.len()
+                );
                 if self.terms.acks == Some(Acks::All) {
                     let partition = partition.clone();
                     self.uncommitted.push(Uncommitted { partition, written, place });
@@ -191,6 +220,10 @@ impl Job {
             }
             Err(NotStored::Refused(refusal)) => failed((&refusal).into()),
             Err(NotStored::Failed(failure)) => failed(failure),
+            Err(NotStored::HeldBack(held)) => {
+                self.is_slowed |= held.pressure == Backpressure::Wait;
+                failed(held.into())
+            }
             Err(NotStored::Uncleared(failure)) => return Ok(failed(failure)),
         };
         self.blamed += answer.record_errors.len();
@@ -202,7 +235,7 @@ impl Job {
     }
 
     pub fn finish(self) -> Step {
-        let Self { context, terms, timeout, mut response, mut uncommitted, .. } = self;
+        let Self { context, terms, timeout, mut response, mut uncommitted, is_slowed, .. } = self;
         let mut answers = response.responses.iter().flat_map(|topic| &topic.partition_responses);
         if terms.acks == Some(Acks::None) {
             // Closing is the only way to tell this producer that something is wrong.
@@ -213,10 +246,11 @@ impl Job {
         }
         let small = answers.nth(MAX_OVERLAPPING_PARTITIONS).is_none();
         uncommitted.retain(|it| !matches!(it.partition.is_committed(it.written), Ok(true)));
-        if small && uncommitted.is_empty() {
+        if small && uncommitted.is_empty() && !is_slowed {
             return answer(&context, response);
         }
         let deadline = Instant::now() + timeout;
+        let slowed_until = is_slowed.then(|| deadline.min(Instant::now() + SLOWING));
         let later = Box::pin(async move {
             for Uncommitted { partition, written, place } in uncommitted {
                 let failure = match timeout_at(deadline, partition.committed(written)).await {
@@ -226,6 +260,9 @@ impl Job {
                 };
                 let part = &mut response.responses[place.0].partition_responses[place.1];
                 *part = failed(part.index, failure, terms.version);
+            }
+            if let Some(until) = slowed_until {
+                sleep_until(until).await;
             }
             answer(&context, response)
         });

@@ -46,13 +46,18 @@ pub fn start(request: ProduceRequest, context: Context) -> Step {
         Err(_) if request.acks == 0 => return Step::Dismiss,
         Err(error) => return context.answer(&request.refusal(error, context.version)),
     };
+    // A producer that takes no answer cannot be told to retry.
+    let warming = context.flow.warming().filter(|_| request.acks == 0);
     let mut job = Job::new(request, &sight, context);
     let lags = job.context.config.site.has_etcd() && job.names_unknown();
-    if !lags && job.transactional_id.is_none() {
+    if !lags && warming.is_none() && job.transactional_id.is_none() {
         return work(job);
     }
     // No later request starts meanwhile, so a producer's batches stay in order.
     Step::Working(Box::pin(async move {
+        if let Some(left) = warming {
+            tokio::time::sleep(left).await;
+        }
         // Another instance may have heard of the partition first. Were this batch refused and the
         // next one taken, a producer's first records would be lost.
         if lags {
@@ -97,7 +102,7 @@ async fn append_heavy(job: Job) -> Job {
 }
 
 async fn append_alone(mut job: Job) -> Job {
-    let alone = job.context.inflater.0.clone().acquire_owned().await;
+    let alone = job.context.shared.inflater.0.clone().acquire_owned().await;
     blocking(move || {
         let _alone = alone;
         let mut workspace = Workspace { scratch: &mut Vec::new(), limit: MAX_INFLATED, effort: 0 };

@@ -5,8 +5,9 @@ use kafka_protocol::ResponseError;
 use super::clearance::Clearances;
 use crate::api::failure::Failure;
 use crate::config::TopicConfig;
+use crate::flow::{Flow, HeldBack};
 use crate::metadata::Topic;
-use crate::partition::{Acks, Partition, Written};
+use crate::partition::{Acks, Partition, PartitionError, Written};
 use crate::protocol::{Refusal, Rules, Workspace, admit, single_batch};
 use crate::types::{Codec, Timestamp};
 
@@ -23,6 +24,7 @@ pub enum NotStored {
     /// Its transaction is not vouched for.
     Uncleared(Failure),
     Refused(Refusal),
+    HeldBack(HeldBack),
 }
 
 impl<E: Into<Failure>> From<E> for NotStored {
@@ -32,6 +34,7 @@ impl<E: Into<Failure>> From<E> for NotStored {
 }
 
 pub fn store(
+    flow: &Flow,
     terms: Terms,
     topic: &Topic,
     partition: &Partition,
@@ -62,7 +65,14 @@ pub fn store(
     let now = Timestamp::now();
     let admitted =
         admit(batch, &rules(&topic.config), now, workspace).map_err(NotStored::Refused)?;
-    Ok(partition.produce(admitted.batch(), clearance, acks, now)?)
+    let batch = admitted.batch();
+    let append = || partition.produce(batch, clearance, acks, now);
+    let written =
+        flow.admit(topic, partition, &batch.header, append).map_err(NotStored::HeldBack)?;
+    if let Err(error @ PartitionError::LowDisk) = &written {
+        flow.note_refusal("disk", partition, &error.to_string());
+    }
+    Ok(written?)
 }
 
 fn rules(config: &TopicConfig) -> Rules {

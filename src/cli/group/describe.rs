@@ -49,7 +49,7 @@ pub fn describe(kafka: &mut Kafka, id: &str) -> Result<Option<Group>, KafkaError
     }
     let topics: BTreeSet<_> = readers.keys().map(|(topic, _)| topic.as_str()).collect();
     let layout = kafka.layout(topics)?;
-    let ends = offsets::ends(kafka, &layout, readers.keys().copied());
+    let ends = offsets::look_up(kafka, &layout, readers.keys().copied(), offsets::LATEST);
 
     let partitions = readers.into_iter().map(|(key, member)| {
         let owner = layout.owners.get(key).copied();

@@ -1,9 +1,10 @@
-//! `sluicegate group`: shows consumer groups, over the Kafka protocol.
+//! `sluicegate group`: shows consumer groups and sets their positions, over the Kafka protocol.
 
 mod describe;
 mod list;
 mod membership;
 mod offsets;
+mod seek;
 mod show;
 
 use anyhow::anyhow;
@@ -28,12 +29,15 @@ enum Command {
     List,
     /// Show a group's members and their homes, and its partitions and their lag
     Describe { group: String },
+    /// Set the position of a group that has no members, which also ends an `unsubscribe`
+    Seek(seek::Flags),
 }
 
 pub fn run(flags: Flags) -> anyhow::Result<()> {
     let mut kafka = Kafka::connect(flags.site)?;
     match flags.command {
         Command::List => print(&kafka.patiently(list::list)?, flags.json, |it| show::list(it)),
+        Command::Seek(wanted) => print(&seek::seek(&mut kafka, &wanted)?, flags.json, seek::show),
         Command::Describe { group } => {
             kafka::check_length("group id", &group)?;
             let found = kafka.patiently(|kafka| describe::describe(kafka, &group))?;

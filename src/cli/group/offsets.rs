@@ -1,4 +1,4 @@
-//! How far a group has come in each partition, and where those end.
+//! How far a group has come in each partition, and the offsets that their owners know.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -12,7 +12,8 @@ use crate::cli::output::plain;
 use crate::types::Address;
 
 const CONSUMER: BrokerId = BrokerId(-1);
-const LATEST: i64 = -1;
+pub const LATEST: i64 = -1;
+pub const EARLIEST: i64 = -2;
 
 /// By topic and partition.
 pub type Offsets = HashMap<(String, i32), i64>;
@@ -35,22 +36,23 @@ pub fn committed(kafka: &mut Kafka, at: &Address, group: &str) -> Result<Offsets
     Ok(offsets)
 }
 
-/// The high watermarks that the owners give. The rest of a description is worth having without
-/// them, and never more so than while an owner is down.
-pub fn ends<'a>(
+/// The offsets that the owners give for a time, or for either end. A description is worth having
+/// without some, and never more so than while an owner is down.
+pub fn look_up<'a>(
     kafka: &mut Kafka,
     layout: &Layout,
     partitions: impl Iterator<Item = &'a (String, i32)>,
+    time: i64,
 ) -> Offsets {
     let mut by_owner = BTreeMap::<&Address, BTreeMap<&str, Vec<_>>>::new();
     for key @ (topic, index) in partitions {
         if let Some(owner) = layout.owners.get(key).and_then(|id| layout.instances.get(id)) {
-            let latest =
-                ListOffsetsPartition::default().with_partition_index(*index).with_timestamp(LATEST);
-            by_owner.entry(&owner.address).or_default().entry(topic).or_default().push(latest);
+            let asked =
+                ListOffsetsPartition::default().with_partition_index(*index).with_timestamp(time);
+            by_owner.entry(&owner.address).or_default().entry(topic).or_default().push(asked);
         }
     }
-    let mut ends = Offsets::new();
+    let mut offsets = Offsets::new();
     for (owner, topics) in by_owner {
         let topics = topics.into_iter().map(|(name, partitions)| {
             ListOffsetsTopic::default().with_name(TopicName(text(name))).with_partitions(partitions)
@@ -58,12 +60,12 @@ pub fn ends<'a>(
         let request =
             ListOffsetsRequest::default().with_replica_id(CONSUMER).with_topics(topics.collect());
         match kafka.ask(owner, &request, 1..=7) {
-            Ok(answer) => ends.extend(answer.topics.iter().flat_map(|topic| {
+            Ok(answer) => offsets.extend(answer.topics.iter().flat_map(|topic| {
                 let found = topic.partitions.iter().filter(|it| it.error_code == 0);
                 found.map(|it| ((topic.name.to_string(), it.partition_index), it.offset))
             })),
             Err(error) => eprintln!("warning: {}", plain(&error.to_string())),
         }
     }
-    ends
+    offsets
 }

@@ -12,7 +12,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::client::{AdminFlags, Client};
-use super::output::{count, plain, print};
+use super::output::{count, plain};
 use crate::fanout::failover::promote::{Outlook, PromoteOrder, Promoted};
 use crate::fanout::failover::reset::{Reset, ResetOrder};
 use crate::fanout::failover::reverse::{ReverseOrder, Reversed};
@@ -29,9 +29,6 @@ pub struct Flags {
     command: Command,
     #[command(flatten)]
     admin: AdminFlags,
-    /// Print JSON instead of text
-    #[arg(long, global = true)]
-    json: bool,
 }
 
 #[derive(clap::Subcommand)]
@@ -91,12 +88,12 @@ struct Topics {
 
 struct Session {
     client: Client,
-    json: bool,
 }
 
 pub fn run(flags: Flags) -> anyhow::Result<()> {
-    let session = Session { client: Client::new(flags.admin)?, json: flags.json };
-    let show_status = |status: Status, all| print(&status, flags.json, |it| show::status(it, all));
+    let session = Session { client: Client::new(flags.admin)? };
+    let show_status =
+        |status: Status, all| session.client.print(&status, |it| show::status(it, all));
     match flags.command {
         Command::Status { all } => show_status(session.client.get(LINKS)?, all),
         Command::Pause { name } => {
@@ -131,7 +128,7 @@ impl Session {
             found.add(self.order("verify", &order)?);
         }
         drop(spinner);
-        print(&found, self.json, show::verified)?;
+        self.client.print(&found, show::verified)?;
         let differences = found.differences.len();
         ensure!(differences == 0, "found {}", count(differences, "difference"));
         Ok(())
@@ -157,7 +154,7 @@ impl Session {
             promoted.topics.extend(latest.topics.into_iter().filter(is_new));
             promoted = Promoted { topics: promoted.topics, ..latest };
         }
-        print(&promoted, self.json, |it| show::promoted(it, order.force))
+        self.client.print(&promoted, |it| show::promoted(it, order.force))
     }
 
     fn reverse(&self, order: &ReverseOrder) -> anyhow::Result<()> {
@@ -166,7 +163,7 @@ impl Session {
         for topic in &mut reversed.topics {
             topic.set_aside_as.take_if(|name| !made.contains(name));
         }
-        print(&reversed, self.json, show::reversed)
+        self.client.print(&reversed, show::reversed)
     }
 
     fn reset(&self, mut order: ResetOrder, yes: bool) -> anyhow::Result<()> {
@@ -179,7 +176,7 @@ impl Session {
             reset = self.order("reset", &ResetOrder { dry_run: false, ..order })?;
             self.wait_for_rewinds(reset.topics.iter().map(|it| &it.name).collect())?;
         }
-        print(&reset, self.json, show::reset)
+        self.client.print(&reset, show::reset)
     }
 
     /// Gives the topics that hold what has been set aside.

@@ -2,30 +2,18 @@
 
 use indicatif::HumanBytes;
 
-use crate::cli::output::{count, plain, table};
+use crate::cli::output::{count, lines, paragraphs, silent, table};
 use crate::fanout::failover::promote::Promoted;
 use crate::fanout::failover::reset::Reset;
 use crate::fanout::failover::reverse::Reversed;
 use crate::fanout::status::{FanoutStatus, Lag, LinkStatus, Status, TopicState};
 use crate::fanout::verify::Verified;
 
-/// Leaves out the empty ones.
-fn paragraphs(all: impl IntoIterator<Item = String>) -> String {
-    Vec::from_iter(all.into_iter().filter(|it| !it.is_empty())).join("\n\n")
-}
-
-fn lines(all: impl IntoIterator<Item = String>) -> String {
-    Vec::from_iter(all.into_iter().map(|line| plain(&line))).join("\n")
-}
-
 pub fn status(status: &Status, all: bool) -> String {
     let fanouts = status.fanouts.iter().flat_map(|it| fanout(it, all));
     let none = status.fanouts.is_empty().then(|| "The site has no [[fanout]].".to_owned());
     let aside = status.set_aside.iter().map(|name| format!("Records are set aside in {name}."));
-    let silent = status.silent.iter();
-    let silent =
-        silent.map(|id| format!("Instance {id} does not answer, and its part is left out."));
-    paragraphs(none.into_iter().chain(fanouts).chain([lines(aside.chain(silent))]))
+    paragraphs(none.into_iter().chain(fanouts).chain([lines(aside.chain(silent(&status.silent)))]))
 }
 
 fn fanout(it: &FanoutStatus, all: bool) -> [String; 4] {

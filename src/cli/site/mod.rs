@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use anyhow::{anyhow, ensure};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use serde::Serialize;
 
 use super::client::{AdminFlags, Client};
 use super::output;
@@ -24,9 +23,6 @@ pub struct Flags {
     command: Command,
     #[command(flatten)]
     admin: AdminFlags,
-    /// Print JSON instead of text
-    #[arg(long, global = true)]
-    json: bool,
 }
 
 #[derive(clap::Subcommand)]
@@ -69,13 +65,12 @@ enum Command {
 
 struct Session {
     client: Client,
-    json: bool,
 }
 
 pub fn run(flags: Flags) -> anyhow::Result<()> {
-    let session = Session { client: Client::new(flags.admin)?, json: flags.json };
+    let session = Session { client: Client::new(flags.admin)? };
     match flags.command {
-        Command::Status => session.print(&session.client.get(STATUS)?, show::status),
+        Command::Status => session.client.print(&session.client.get(STATUS)?, show::status),
         Command::Drain { id, undo, no_wait } => {
             session.drain(&DrainOrder { instance: InstanceId(id), undo }, !no_wait && !undo)
         }
@@ -85,7 +80,9 @@ pub fn run(flags: Flags) -> anyhow::Result<()> {
         }
         Command::Remove { id, force } => {
             let order = RemoveOrder { instance: InstanceId(id), force };
-            session.print(&session.client.post("/api/v1/site/remove", &order)?, show::removed)
+            session
+                .client
+                .print(&session.client.post("/api/v1/site/remove", &order)?, show::removed)
         }
     }
 }
@@ -109,7 +106,7 @@ impl Session {
              instances, and the drain goes on",
             output::count(instance.stranded, "partition"),
         );
-        self.print(instance, show::drained)
+        self.client.print(instance, show::drained)
     }
 
     fn rebalance(&self, order: &RebalanceOrder, wait: bool) -> anyhow::Result<()> {
@@ -126,7 +123,7 @@ impl Session {
             (false, false) => "The moves have begun; `sluicegate site status` shows them.",
             (false, true) => "The moves are over.",
         };
-        self.print(&plan, |plan| show::rebalanced(plan, ending))
+        self.client.print(&plan, |plan| show::rebalanced(plan, ending))
     }
 
     /// Waits until no partition is `left`. The bar is drawn only if standard error is a terminal.
@@ -152,13 +149,5 @@ impl Session {
             });
             std::thread::sleep(POLL_PERIOD);
         }
-    }
-
-    fn print<T: Serialize>(
-        &self,
-        value: &T,
-        text: impl FnOnce(&T) -> String,
-    ) -> anyhow::Result<()> {
-        output::print(value, self.json, text)
     }
 }

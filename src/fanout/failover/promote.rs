@@ -16,6 +16,7 @@ use crate::fanout::orders::{OrderError, Scope, some_of};
 use crate::fanout::running::{Fanout, Link};
 use crate::fanout::status::{Lag, LinkState, TopicState};
 use crate::metadata::{Course, Phase, Topic};
+use crate::site::Desk;
 use crate::types::{Offset, PartitionIndex, PartitionKey, ProducerId, TopicId};
 
 /// How long one order waits for the owners.

@@ -9,7 +9,6 @@ use serde::{Deserialize, Serialize};
 use super::SET_ASIDE;
 use super::steward::Setback;
 use crate::fanout::Fanouts;
-use crate::fanout::calls::Question;
 use crate::fanout::feed::epoch_needed;
 use crate::fanout::running::Link;
 use crate::metadata::{
@@ -17,6 +16,7 @@ use crate::metadata::{
     Phase, Primary, Refused, Rewind, Topic,
 };
 use crate::partition::{HostedTopic, Partition, PartitionError};
+use crate::site::{Desk, Question};
 use crate::types::{
     LeaderEpoch, MAX_TOPIC_NAME, OFFSETS_TOPIC, Offset, PartitionIndex, PartitionKey, TopicId,
     blocking,
@@ -204,7 +204,7 @@ pub struct SetAside {
     batches: Vec<u8>,
 }
 
-impl Question for SetAside {
+impl Question<Fanouts> for SetAside {
     type Answer = Result<(), String>;
 
     async fn answer(self, site: &Fanouts) -> Self::Answer {
@@ -234,7 +234,7 @@ pub struct Clamp {
     ends: BTreeMap<PartitionIndex, Offset>,
 }
 
-impl Question for Clamp {
+impl Question<Fanouts> for Clamp {
     type Answer = Vec<PartitionIndex>;
 
     async fn answer(self, site: &Fanouts) -> Self::Answer {

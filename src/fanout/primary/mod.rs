@@ -111,13 +111,13 @@ impl Primary {
     pub async fn give_notice(
         &mut self,
         names: &[String],
-        answered: impl FnMut(),
+        mut answered: impl FnMut(),
     ) -> Result<(), PrimaryError> {
         let requests = names.iter().map(|name| {
             let topic = MetadataRequestTopic::default().with_name(Some(text(name).into()));
             MetadataRequest::default().with_topics(Some(vec![topic]))
         });
-        Ok(self.client.call_each(&requests.collect::<Vec<_>>(), METADATA, answered).await?)
+        Ok(self.client.call_each(&requests.collect::<Vec<_>>(), METADATA, |_| answered()).await?)
     }
 }
 

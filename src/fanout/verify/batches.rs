@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Place, Verified};
 use crate::fanout::Fanouts;
-use crate::fanout::calls::{End, Question};
+use crate::fanout::calls::End;
 use crate::fanout::cursor::{Position, agree};
 use crate::fanout::fetcher::Portion;
 use crate::fanout::orders::OrderError;
@@ -18,6 +18,7 @@ use crate::fanout::primary::{Edge, Fetched, Primary, Source, SourcePartition};
 use crate::fanout::running::Fanout;
 use crate::metadata::Topic;
 use crate::protocol::{Batches, Header};
+use crate::site::{Desk, Question};
 use crate::types::{Address, Offset, PartitionIndex, PartitionKey, blocking};
 
 /// How much of a mirror one question reads.
@@ -200,7 +201,7 @@ pub struct Headers {
     offsets: Range<Offset>,
 }
 
-impl Question for Headers {
+impl Question<Fanouts> for Headers {
     type Answer = Result<Vec<u8>, String>;
 
     async fn answer(self, site: &Fanouts) -> Self::Answer {

@@ -92,6 +92,11 @@ impl ClassicGroup {
         self.members.count()
     }
 
+    /// Whether one that joins under these names takes the place of a member.
+    pub fn has_place_for(&self, Claim { member_id, instance_id }: Claim) -> bool {
+        self.members.get(member_id).or_else(|| self.members.of_instance(instance_id?)).is_some()
+    }
+
     pub fn bytes(&self) -> usize {
         let protocol_type = self.protocol_type.as_deref().map_or(0, str::len);
         protocol_type + self.members.bytes() + self.pending.bytes()

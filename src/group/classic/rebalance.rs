@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use metrics::counter;
 
-use super::members::Member;
+use super::members::{Member, Pending};
 use super::{Claim, ClassicGroup, Generation, JoinRefused, Reply, State};
 use crate::group::metrics::MEMBERS_EXPIRED;
 use crate::group::{GroupError, Name, Step};
@@ -32,6 +32,16 @@ impl ClassicGroup {
             self.end_join_phase_if_all_joined(step);
         }
         outcomes
+    }
+
+    pub fn dismiss_all(&mut self, step: &mut Step) {
+        let ids: Vec<_> = self.members.iter().map(|member| member.profile.id.clone()).collect();
+        self.pending = Pending::default();
+        if !ids.is_empty() {
+            ids.iter().for_each(|id| self.remove(id, step));
+            self.initial_delay = None;
+            self.rebalance("its queue overflowed", step);
+        }
     }
 
     fn let_go(&mut self, claim: Claim, step: &mut Step) -> Result<(), GroupError> {

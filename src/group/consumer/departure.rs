@@ -40,6 +40,10 @@ impl ConsumerGroup {
         found.into_iter().map(|id| id.map(drop)).collect()
     }
 
+    pub fn dismiss_all(&mut self, step: &mut Step) {
+        self.dismiss(&self.members.ids_where(|_| true), GroupError::UnknownMember, step);
+    }
+
     /// Gives every member a whole session in which to find its new coordinator.
     pub fn start_sessions(&mut self, terms: &Terms, now: Now) {
         for id in self.members.ids_where(|_| true) {

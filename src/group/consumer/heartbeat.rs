@@ -50,7 +50,7 @@ impl Beat {
         }
     }
 
-    pub(super) fn claim(&self) -> Claim<'_> {
+    pub(in crate::group) fn claim(&self) -> Claim<'_> {
         Claim { member_id: &self.member_id, instance_id: self.instance_id.as_deref() }
     }
 

@@ -37,7 +37,7 @@ pub use self::pattern::{Catalogue, check_pattern, compile as compile_pattern};
 use self::planner::Planner;
 pub use self::share::{Progress, Share};
 use super::record::Record;
-use super::{Generation, GroupError, Name, Resident, Step, limits};
+use super::{Claim, Generation, GroupError, Name, Resident, Step, limits};
 use crate::config::GroupsConfig;
 use crate::metadata::Image;
 use crate::types::Timestamp;
@@ -85,6 +85,11 @@ impl ConsumerGroup {
 
     pub fn member_count(&self) -> usize {
         self.members.count()
+    }
+
+    /// Whether one that joins under these names takes the place of a member.
+    pub fn has_place_for(&self, Claim { member_id, instance_id }: Claim) -> bool {
+        self.members.get(member_id).or_else(|| self.members.of_instance(instance_id?)).is_some()
     }
 
     pub fn bytes(&self) -> usize {

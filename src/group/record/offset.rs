@@ -12,8 +12,9 @@ const VERSION: i16 = 4;
 const TOPIC_ID_TAG: usize = 0;
 /// Kafka writes an offset with its own expiry as version 1, which has no topic id. A tag keeps both.
 const EXPIRY_TAG: usize = OWN_TAGS;
-/// It has no content.
+/// These two have no content.
 const COPIED_TAG: usize = OWN_TAGS + 1;
+const FENCED_TAG: usize = OWN_TAGS + 2;
 
 pub fn encode(committed: &Committed) -> Vec<u8> {
     let mut out = Vec::with_capacity(64);
@@ -30,6 +31,7 @@ pub fn encode(committed: &Committed) -> Vec<u8> {
             (TOPIC_ID_TAG, topic_id),
             (EXPIRY_TAG, expiry.as_ref().map(|it| &it[..])),
             (COPIED_TAG, committed.copied.then_some(&[])),
+            (FENCED_TAG, committed.fenced.then_some(&[])),
         ],
     );
     out
@@ -45,7 +47,8 @@ pub fn decode(mut value: &[u8]) -> Result<Committed, Unreadable> {
     let leader_epoch = LeaderEpoch::from_wire(value.try_get_i32()?);
     let metadata = required(compact_string(value))?.into();
     let committed_at = Timestamp(value.try_get_i64()?);
-    let [topic_id, expiry, copied] = tags(value, [TOPIC_ID_TAG, EXPIRY_TAG, COPIED_TAG])?;
+    let [topic_id, expiry, copied, fenced] =
+        tags(value, [TOPIC_ID_TAG, EXPIRY_TAG, COPIED_TAG, FENCED_TAG])?;
     let topic_id = TopicId(uuid::Uuid::from_u128(required(Ok(topic_id))?.try_get_u128()?));
     let expires_at = expiry.map(|mut field| field.try_get_i64()).transpose()?.map(Timestamp);
     Ok(Committed {
@@ -56,5 +59,6 @@ pub fn decode(mut value: &[u8]) -> Result<Committed, Unreadable> {
         committed_at,
         expires_at,
         copied: copied.is_some(),
+        fenced: fenced.is_some(),
     })
 }

@@ -69,7 +69,7 @@ impl Scenario {
         Self {
             site: Image::default(),
             jobs: VecDeque::new(),
-            groups: Groups::new(settings),
+            groups: Groups::new(settings, crate::group::Seats::new(usize::MAX)),
             now: Now { instant: Instant::now(), wall: Timestamp(1_700_000_000_000) },
             log: Vec::new(),
             clients: BTreeMap::new(),
@@ -247,7 +247,7 @@ impl Scenario {
 
     /// What the stored form of the log loads as.
     fn replayed(&self) -> Groups {
-        let mut groups = Groups::new(self.groups.settings.clone());
+        let mut groups = Groups::new(self.groups.settings.clone(), self.groups.seats().clone());
         for record in &self.log {
             groups.apply(&Record::decode(&record.key(), record.value().as_deref()).unwrap());
         }

@@ -8,6 +8,7 @@ use crate::types::LeaderEpoch;
 fn offset_record() -> Record {
     let committed = Committed {
         copied: false,
+        fenced: false,
         offset: Offset(42),
         leader_epoch: Some(LeaderEpoch(7)),
         metadata: "m".into(),

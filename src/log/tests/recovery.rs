@@ -133,7 +133,7 @@ fn a_retry_is_known_after_a_power_cut() {
 fn a_full_disk_refuses_the_append_and_nothing_else() {
     let rig = Rig::new(1 << 30);
     rig.fill(1, 1000);
-    assert!(!rig.store.was_just_full());
+    assert!(!rig.store.space().take_ran_out());
     rig.disk.set_full(true);
     let mut builder = BatchBuilder::new(rig.now);
     builder.push(Some(b"k"), Some(&[b'v'; 5000]));
@@ -145,7 +145,7 @@ fn a_full_disk_refuses_the_append_and_nothing_else() {
         rig.now,
     );
     assert!(matches!(refused, Err(LogError::Disk(_))));
-    assert!(rig.store.was_just_full());
+    assert!(rig.store.space().take_ran_out());
     rig.disk.set_full(false);
     rig.fill(1, 1000);
     assert_eq!(rig.after_power_cut(1, |_| {}).offsets(), [0, 1]);

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use redb::{
@@ -12,8 +13,9 @@ use redb::{
 use tokio::sync::mpsc;
 
 use super::{Change, Event, Item, Outcome, Pending, Revision, Store, Transaction};
-use crate::disk::{Disk, Doing, File, if_present};
+use crate::disk::{Disk, Doing, File, if_present, is_for_want_of_room};
 use crate::metadata::MetadataError;
+use crate::types::Seldom;
 
 /// Each key's revision and value.
 const ITEMS: TableDefinition<&str, (u64, &[u8])> = TableDefinition::new("items");
@@ -24,6 +26,8 @@ const CACHE_BYTES: usize = 1 << 20;
 
 /// A commit waits while a watcher is this many changes behind.
 const WATCH_BACKLOG: usize = 64;
+
+const RETRY_DELAY: Duration = Duration::from_millis(250);
 
 pub struct EmbeddedStore(Arc<Mutex<Inner>>);
 
@@ -171,7 +175,19 @@ impl StorageBackend for Backend {
     }
 
     fn write(&self, offset: u64, data: &[u8]) -> Result<(), BackendError> {
-        Ok(self.0.write_at(data, &[], offset)?)
+        // redb takes no more writes after a failed one, so this waits for room, as the journal does.
+        let warning = Seldom::default();
+        loop {
+            match self.0.write_at(data, &[], offset) {
+                Err(error) if is_for_want_of_room(error.kind()) => {
+                    if warning.is_due() {
+                        tracing::warn!("a change to the metadata waits for the disk: {error}");
+                    }
+                    std::thread::sleep(RETRY_DELAY);
+                }
+                written => return Ok(written?),
+            }
+        }
     }
 }
 

@@ -8,6 +8,8 @@ pub enum Purpose {
     Replication = 0,
     Transactions = 1,
     Links = 2,
+    Flow = 3,
+    Forwards = 4,
 }
 
 impl Channel {
@@ -24,8 +26,9 @@ impl Channel {
     }
 
     pub async fn purpose(&mut self) -> Result<Purpose, ChannelError> {
+        use Purpose::*;
         let said = self.receive().await?;
-        let mut known = [Purpose::Replication, Purpose::Transactions, Purpose::Links].into_iter();
+        let mut known = [Replication, Transactions, Links, Flow, Forwards].into_iter();
         known.find(|it| said[..] == [*it as u8]).ok_or(ChannelError::UnknownPurpose)
     }
 }
