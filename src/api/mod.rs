@@ -74,6 +74,7 @@ mod write_txn_markers;
 
 pub use context::Services;
 pub use gate::Gate;
+pub use offset_fetch::FENCE_TAG;
 pub use session::ClientSession;
 
 use self::context::Context;

@@ -21,9 +21,14 @@ use crate::group::{Committed, Generation, Groups};
 use crate::metadata::Image;
 use crate::types::{LeaderEpoch, PartitionIndex};
 
+/// An empty tagged field (KIP-482). If the request has it, so has each offset in the answer that
+/// keeps its group unsubscribed. It is beside [`super::home_tag`]'s.
+pub const FENCE_TAG: i32 = 16_001;
+
 impl Handler for OffsetFetchRequest {
     async fn handle(self, context: &Context) -> OffsetFetchResponse {
         let (batched, require_stable) = (context.version >= 8, self.require_stable);
+        let tells_fences = self.unknown_tagged_fields.contains_key(&FENCE_TAG);
         let mut wanted = if batched { self.groups } else { vec![only_group(self)] };
         let mut seen = HashSet::new();
         wanted.retain(|group| seen.insert(group.group_id.clone()));
@@ -40,6 +45,9 @@ impl Handler for OffsetFetchRequest {
                     }),
                     None => all(groups, id, image),
                 };
+                if tells_fences {
+                    mark_fenced(&mut topics, groups, id);
+                }
                 if require_stable {
                     withhold_unstable(&mut topics, groups, id);
                 }
@@ -95,6 +103,19 @@ fn all(groups: &Groups, id: &str, image: &Image) -> Vec<OffsetFetchResponseTopic
     topics.collect()
 }
 
+fn mark_fenced(topics: &mut [OffsetFetchResponseTopics], groups: &Groups, id: &str) {
+    for OffsetFetchResponseTopics { name, partitions, .. } in topics {
+        for found in partitions {
+            if groups
+                .offset(id, name, PartitionIndex(found.partition_index))
+                .is_some_and(|it| it.fenced)
+            {
+                found.unknown_tagged_fields.insert(FENCE_TAG, Default::default());
+            }
+        }
+    }
+}
+
 /// A transaction may yet move these, so their reader is to ask again (KIP-447).
 fn withhold_unstable(topics: &mut [OffsetFetchResponseTopics], groups: &Groups, id: &str) {
     for OffsetFetchResponseTopics { name, partitions, .. } in topics {
@@ -148,6 +169,7 @@ fn unbatched(group: OffsetFetchResponseGroup) -> OffsetFetchResponse {
                 .with_committed_leader_epoch(partition.committed_leader_epoch)
                 .with_metadata(partition.metadata)
                 .with_error_code(partition.error_code)
+                .with_unknown_tagged_fields(partition.unknown_tagged_fields)
         });
         OffsetFetchResponseTopic::default()
             .with_name(topic.name)

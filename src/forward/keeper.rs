@@ -4,7 +4,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::lane::Lane;
 use super::running::Forward;
@@ -15,25 +15,27 @@ use crate::types::blocking;
 /// It bounds how old this site's copy of a position is, and so what `at_least_once` sends again.
 const PERIOD: Duration = Duration::from_millis(250);
 
-/// Changes of the metadata that come in a burst are looked at together.
+/// Changes of the metadata that come in a burst are looked at together, and take a tenth of a
+/// thread at most.
 const SETTLING: Duration = Duration::from_millis(10);
 
 pub async fn run(site: Arc<Forwards>, forward: Arc<Forward>) {
     let mut changes = site.metadata.changes();
     changes.mark_changed();
     loop {
+        let mut settling = SETTLING;
         if timeout(PERIOD, changes.changed()).await.is_ok() {
+            let began = Instant::now();
             forward.review_lanes(&site);
+            settling += 9 * began.elapsed();
         }
-        let outcome = tend(&site, &forward).await;
-        if let Err(why) = outcome {
-            if forward.warnings.is_due() {
-                tracing::warn!("forward {}: {why}", forward.config.name);
-            }
-            forward.contact.lock().last_error = Some(why);
+        let fault = tend(&site, &forward).await.err();
+        if let Some(why) = fault.as_ref().filter(|_| forward.warnings.is_due()) {
+            tracing::warn!("forward {}: {why}", forward.config.name);
         }
+        forward.contact.lock().own_fault = fault;
         status::publish(&forward.config.name, Some(forward.gauges(&site)));
-        sleep(SETTLING).await;
+        sleep(settling).await;
     }
 }
 

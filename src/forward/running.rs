@@ -44,6 +44,8 @@ pub struct Contact {
     pub target: Option<ClusterId>,
     /// It stays once the target answers again.
     pub last_error: Option<String>,
+    /// What keeps the keeper from its work on this site, for as long as it does.
+    pub own_fault: Option<String>,
 }
 
 /// They exist from the start, so that a rate can be taken.
@@ -55,6 +57,12 @@ pub struct Meters {
     pub too_far: Counter,
     pub skipped: Counter,
     lost: Counter,
+}
+
+impl Contact {
+    pub fn worst(&self) -> State {
+        if self.own_fault.is_some() { State::Retrying } else { self.state }
+    }
 }
 
 impl Forward {
@@ -83,6 +91,7 @@ impl Forward {
                 state: State::Connecting,
                 target: None,
                 last_error: None,
+                own_fault: None,
             }),
             woken: Arc::default(),
             nudged: Notify::new(),

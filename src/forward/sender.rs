@@ -115,6 +115,8 @@ impl Sender {
             let (due, next_retry) = due(&forward);
             if due.is_empty() {
                 self.on_answer(&session);
+                // Appends to lanes that rest would have it look at all of them again and again.
+                sleep(SPACING / 4).await;
                 let until = next_retry.map_or(check_at, |at| at.min(check_at));
                 let _woken_or_not = timeout_at(until, forward.woken.notified()).await;
                 continue;

@@ -133,13 +133,13 @@ impl Forward {
         let contact = self.contact.lock();
         ForwardStatus {
             cluster: contact.target.clone(),
-            last_error: contact.last_error.clone(),
+            last_error: contact.own_fault.clone().or(contact.last_error.clone()),
             ..status
         }
     }
 
     pub(super) fn gauges(&self, site: &Forwards) -> (State, Backlog) {
-        let (mut state, mut total) = (self.contact.lock().state, Backlog::default());
+        let (mut state, mut total) = (self.contact.lock().worst(), Backlog::default());
         for lane in self.lanes() {
             total.add(Backlog::of(&lane));
             if lane.state.lock().trouble.as_ref().is_some_and(|it| it.skip_to.is_some()) {

@@ -15,8 +15,8 @@ pub struct Intended {
 pub const INTENDED: &[Intended] = &[
     Intended {
         name: "Fewer requests and features",
-        reason: "It advertises only what works. Share and streams groups, delegation tokens, setting \
-                 quotas and KRaft's own requests are absent, as is every feature but \
+        reason: "It advertises only what works. Share and streams groups, delegation tokens \
+                 and KRaft's own requests are absent, as is every feature but \
                  `metadata.version`, `group.version` and `transaction.version`, which are fixed at \
                  4.1's levels.",
         patterns: &[

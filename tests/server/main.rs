@@ -7,6 +7,8 @@ mod cli;
 mod configs;
 mod consumer_groups;
 mod damage;
+mod flow;
+mod forwards;
 mod group_commands;
 mod groups;
 mod links;

@@ -1,8 +1,11 @@
 //! `/ready`.
 
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpStream;
+
 use serde_json::{Value, json};
 
-use crate::support::{Server, Site, wait_until};
+use crate::support::{PATIENCE, Server, Site, requests, wait_until};
 
 fn ask(server: &Server, query: &str, token: Option<&str>) -> (u16, Value) {
     let token = token.map(|it| format!("Authorization: Bearer {it}\r\n")).unwrap_or_default();
@@ -35,9 +38,38 @@ fn the_status_needs_no_token_and_the_reasons_do() {
     assert_eq!(ask(&server, "?topic=t", Some("read")), unready("topic t does not exist"));
     server.client().create_topic("t", 1, &[]);
     assert_eq!(ask(&server, "?topic=t", None), ready());
-    for query in ["?topic=", "?topic=t&wait=1s", "?Topic=t"] {
+    for query in ["?topic=", "?wait=1", "?wait=2h", "/events?wait=1s", "?Topic=t"] {
         assert_eq!(ask(&server, query, None).0, 400, "{query}");
     }
+}
+
+#[test]
+fn a_wait_ends_with_readiness_or_its_time_and_events_tell_each_change() {
+    let server = Server::start("");
+    assert_eq!(ask(&server, "?wait=1h", None), ready());
+    assert_eq!(ask(&server, "?topic=t&wait=60ms", None), unready("topic t does not exist"));
+    let refusal = server.run(&["ready", "--topic", "t"]).unwrap_err();
+    assert_eq!(refusal, "not ready\nerror: topic t does not exist\n");
+
+    let mut stream = TcpStream::connect(server.admin()).unwrap();
+    stream.set_read_timeout(Some(PATIENCE)).unwrap();
+    stream.write_all(b"GET /ready/events?topic=t HTTP/1.1\r\nHost: localhost\r\n\r\n").unwrap();
+    let lines = BufReader::new(stream).lines().map(Result::unwrap);
+    let mut events =
+        lines.filter_map(|line| serde_json::from_str::<Value>(line.strip_prefix("data: ")?).ok());
+    assert_eq!(events.next(), Some(unready("topic t does not exist").1));
+    // Idle connections close each other, and none that waits.
+    let idle = Vec::from_iter((0..100).map(|_| TcpStream::connect(server.admin()).unwrap()));
+    assert!(server.metric("sluicegate_admin_connections_evicted_total") > 0.0);
+    drop(idle);
+    std::thread::scope(|scope| {
+        let waiter = scope.spawn(|| server.run(&["ready", "--topic", "t", "--wait", "1m"]));
+        server.client().create_topic("t", 1, &[]);
+        assert_eq!(events.next(), Some(ready().1));
+        assert_eq!(waiter.join().unwrap().unwrap(), "ready\n");
+    });
+    server.client().ask(&requests::delete_topics(&["t"], 6));
+    assert_eq!(events.next(), Some(unready("topic t does not exist").1));
 }
 
 #[test]

@@ -61,6 +61,7 @@ fn it_names_what_it_changes_and_what_needs_a_restart() {
         "warning: these changes take effect only at a restart: site.secret, topics.partitions";
     let expected = format!(
         "Reloaded config.toml.\nFan-outs  d added, b changed, c removed\nRouters   no change\n\
+         Forwards  no change\nQueues    no change\n\
          warning: config.toml, line 24: fanout[2].write_timeout: it is above 1h, so 1h is used\n\
          {restart}\n"
     );
@@ -96,7 +97,7 @@ fn a_bad_file_changes_nothing() {
         assert_eq!(server.metric("sluicegate_reload_failed"), 1.0);
     }
     let shown = server.reload(&good).unwrap();
-    assert!(shown.ends_with("Fan-outs  no change\nRouters   no change\n"), "{shown}");
+    assert!(shown.contains("Fan-outs  no change\nRouters   no change\n"), "{shown}");
     assert_eq!(server.metric("sluicegate_reload_failed"), 0.0);
 }
 

@@ -68,6 +68,7 @@ fn every_version_of_every_request_can_be_refused() {
     let accepted: BTreeSet<_> = names.filter(|name| !refused.contains(name)).collect();
     // These have no error for an unknown topic or group.
     let expected = [
+        "AlterClientQuotas",
         "ApiVersions",
         "DescribeClientQuotas",
         "DescribeCluster",

@@ -7,10 +7,11 @@ use std::process::Command;
 use super::{PATIENCE, Server};
 
 impl Server {
-    /// Runs a command against its admin port. Gives what it prints, with its complaint if it fails.
+    /// Runs a command against it. Gives what it prints, with its complaint if it fails.
     pub fn run(&self, arguments: &[&str]) -> Result<String, String> {
         let mut command = Command::new(env!("CARGO_BIN_EXE_sluicegate"));
         command.args(arguments).env("SLUICEGATE_ADMIN", self.admin().to_string());
+        command.env("SLUICEGATE_BOOTSTRAP", self.address().to_string());
         let output = command.output().unwrap();
         let [printed, complaint] =
             [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());

@@ -1,5 +1,6 @@
 //! Requests about groups' configs, features and quotas.
 
+use kafka_protocol::messages::alter_client_quotas_request::{EntityData, EntryData, OpData};
 use kafka_protocol::messages::describe_client_quotas_request::ComponentData;
 use kafka_protocol::messages::update_features_request::FeatureUpdateKey;
 use kafka_protocol::messages::*;
@@ -32,4 +33,23 @@ pub fn describe_quotas(filter: &[(&str, i8, Option<&str>)]) -> DescribeClientQuo
             .with_match(name.map(text))
     };
     DescribeClientQuotasRequest::default().with_components(filter.iter().map(component).collect())
+}
+
+/// The entity is types with names, and a value of None removes its key.
+pub fn alter_quota(
+    entity: &[(&str, Option<&str>)],
+    ops: &[(&str, Option<f64>)],
+) -> AlterClientQuotasRequest {
+    let entity = entity.iter().map(|(kind, name)| {
+        EntityData::default().with_entity_type(text(kind)).with_entity_name(name.map(text))
+    });
+    let ops = ops.iter().map(|(key, value)| {
+        OpData::default()
+            .with_key(text(key))
+            .with_value(value.unwrap_or(0.0))
+            .with_remove(value.is_none())
+    });
+    AlterClientQuotasRequest::default().with_entries(vec![
+        EntryData::default().with_entity(entity.collect()).with_ops(ops.collect()),
+    ])
 }

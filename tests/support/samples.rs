@@ -98,6 +98,9 @@ fn add_admin(samples: &mut Samples, topic: &Topic) {
     samples.add(|_| requests::incremental_alter_configs(TOPIC, name, &[(SET, key, Some(value))]));
     samples.add(|version| configs::list_resources(&[TOPIC][..version as usize]));
     samples.add(|_| configs::update_features(&[("group.version", 1)]));
+    samples.add(|_| {
+        configs::alter_quota(&[("user", Some(name))], &[("producer_byte_rate", Some(1e9))])
+    });
     samples.add(|_| configs::describe_quotas(&[("user", 0, Some(name))]));
     samples.add(|_| requests::describe_log_dirs(topic, &[0]));
     samples.add(|_| requests::reassign(name, &[(0, Some(&[1]))]));

@@ -1,7 +1,7 @@
 //! The real binary, on a temporary directory and ports of its own.
 
 use std::fs::{self, File};
-use std::net::SocketAddr;
+use std::net::{SocketAddr, TcpStream};
 use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
 
@@ -17,6 +17,8 @@ const ANY_PORT: SocketAddr =
 pub struct Server {
     dir: TempDir,
     ulimit: Option<String>,
+    /// The size of a disk of its own.
+    disk: Option<String>,
     process: Option<Child>,
     paused: bool,
     address: SocketAddr,
@@ -34,6 +36,14 @@ impl Server {
         Self::launch(config, Some(ulimit.to_owned()))
     }
 
+    /// Like [`Server::start`], on an empty disk of this size, such as `24m`, that ends with the process.
+    pub fn start_on_disk(config: &str, size: &str) -> Self {
+        let mut server = Self::stopped(config);
+        server.disk = Some(size.to_owned());
+        server.resume();
+        server
+    }
+
     fn launch(config: &str, ulimit: Option<String>) -> Self {
         let mut server = Self::stopped(config);
         server.ulimit = ulimit;
@@ -44,7 +54,8 @@ impl Server {
     /// An instance that has never run.
     pub fn stopped(config: &str) -> Self {
         let (dir, address, admin) = (TempDir::new().unwrap(), ANY_PORT, ANY_PORT);
-        let server = Self { dir, ulimit: None, process: None, paused: false, address, admin };
+        let server =
+            Self { dir, ulimit: None, disk: None, process: None, paused: false, address, admin };
         server.set_config(config);
         server
     }
@@ -71,6 +82,13 @@ impl Server {
         self.admin = self.logged_address("admin on ");
     }
 
+    /// Starts a stopped instance that will log nothing, and waits for its first answer.
+    pub fn resume_silently(&mut self) -> Client {
+        self.spawn();
+        wait_for("the server to listen", || TcpStream::connect(self.address).ok());
+        self.client()
+    }
+
     /// Starts a stopped instance that must refuse to run, and returns its last line.
     #[track_caller]
     pub fn refusal(&mut self) -> String {
@@ -87,10 +105,15 @@ impl Server {
 
     fn command(&self) -> Command {
         let limit = self.ulimit.as_ref().map(|arguments| format!("ulimit {arguments} && "));
-        let mut command = Command::new("sh");
+        let mount = self
+            .disk
+            .as_ref()
+            .map(|size| format!("mkdir data && mount -t tmpfs -o size={size} none data && "));
+        let mut command = Command::new(if mount.is_some() { "unshare" } else { "sh" });
         command
+            .args(mount.iter().flat_map(|_| ["--map-root-user", "--mount", "sh"]))
             .current_dir(self.dir.path())
-            .args(["-c", &format!(r#"{}exec "$0" "$@""#, limit.unwrap_or_default())])
+            .args(["-c", &format!(r#"{}exec "$0" "$@""#, limit.or(mount).unwrap_or_default())])
             .args([env!("CARGO_BIN_EXE_sluicegate"), "serve", "--config", "config.toml"])
             .args(["--admin", &ANY_PORT.to_string()])
             .arg("--data-dir")
@@ -180,6 +203,11 @@ impl Server {
 
     pub fn data_dir(&self) -> PathBuf {
         self.dir.path().join("data")
+    }
+
+    /// The data directory as the process sees it, on its own disk if it has one.
+    pub fn own_disk(&self) -> PathBuf {
+        format!("/proc/{}/cwd/data", self.process.as_ref().unwrap().id()).into()
     }
 
     /// A partition's files with this extension, in the order of their offsets.

@@ -14,6 +14,9 @@ pub struct Group {
     pub group: String,
     #[serde(flatten)]
     pub membership: Membership,
+    /// The partition whose queue has overflowed, for as long as that keeps members out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unsubscribed_on: Option<String>,
     /// How many partitions have a member, and how many of those are local to it.
     pub assigned: usize,
     pub local: usize,
@@ -42,7 +45,7 @@ pub fn describe(kafka: &mut Kafka, id: &str) -> Result<Option<Group>, KafkaError
     let Some(mut membership) = membership::fetch(kafka, &coordinator, id)? else { return Ok(None) };
     membership.members.sort_by(|a, b| a.id.cmp(&b.id));
     // Ends are read after commits, so that a busy group's lag is not below zero.
-    let committed = offsets::committed(kafka, &coordinator, id)?;
+    let (committed, unsubscribed_on) = offsets::committed(kafka, &coordinator, id)?;
     let mut readers: BTreeMap<_, Option<&Member>> = committed.keys().map(|it| (it, None)).collect();
     for member in &membership.members {
         readers.extend(member.assigned.iter().map(|key| (key, Some(member))));
@@ -73,5 +76,13 @@ pub fn describe(kafka: &mut Kafka, id: &str) -> Result<Option<Group>, KafkaError
     let assigned = partitions.iter().filter(|it| it.member.is_some()).count();
     let local = partitions.iter().filter(|it| it.local == Some(true)).count();
     let local_share = (assigned > 0).then(|| local as f64 / assigned as f64);
-    Ok(Some(Group { group: id.to_owned(), membership, assigned, local, local_share, partitions }))
+    Ok(Some(Group {
+        group: id.to_owned(),
+        membership,
+        unsubscribed_on,
+        assigned,
+        local,
+        local_share,
+        partitions,
+    }))
 }

@@ -7,6 +7,7 @@ use kafka_protocol::messages::{
     BrokerId, GroupId, ListOffsetsRequest, OffsetFetchRequest, TopicName,
 };
 
+use crate::api::FENCE_TAG;
 use crate::cli::kafka::{Kafka, KafkaError, Layout, check, text};
 use crate::cli::output::plain;
 use crate::types::Address;
@@ -18,22 +19,32 @@ pub const EARLIEST: i64 = -2;
 /// By topic and partition.
 pub type Offsets = HashMap<(String, i32), i64>;
 
-pub fn committed(kafka: &mut Kafka, at: &Address, group: &str) -> Result<Offsets, KafkaError> {
+/// Gives the partition too, if any, whose queue has had the group unsubscribed.
+pub fn committed(
+    kafka: &mut Kafka,
+    at: &Address,
+    group: &str,
+) -> Result<(Offsets, Option<String>), KafkaError> {
     const READING: &str = "read the group's offsets";
-    let request =
-        OffsetFetchRequest::default().with_group_id(GroupId(text(group))).with_topics(None);
+    let request = OffsetFetchRequest::default()
+        .with_group_id(GroupId(text(group)))
+        .with_topics(None)
+        .with_unknown_tagged_field(FENCE_TAG, Default::default());
     let answer = kafka.ask(at, &request, 2..=7)?;
     check(answer.error_code, READING)?;
-    let mut offsets = Offsets::new();
+    let (mut offsets, mut overflowed) = (Offsets::new(), None);
     for topic in &answer.topics {
         for it in &topic.partitions {
             check(it.error_code, READING)?;
+            if it.unknown_tagged_fields.contains_key(&FENCE_TAG) {
+                overflowed = Some(format!("{}-{}", topic.name.as_str(), it.partition_index));
+            }
             if it.committed_offset >= 0 {
                 offsets.insert((topic.name.to_string(), it.partition_index), it.committed_offset);
             }
         }
     }
-    Ok(offsets)
+    Ok((offsets, overflowed))
 }
 
 /// The offsets that the owners give for a time, or for either end. A description is worth having

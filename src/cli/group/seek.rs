@@ -86,7 +86,7 @@ pub fn seek(kafka: &mut Kafka, flags: &Flags) -> anyhow::Result<Sought> {
     let group = &flags.group;
     check_length("group id", group)?;
     flags.topics.iter().try_for_each(|topic| check_length("topic's name", topic))?;
-    let committed = kafka.patiently(|kafka| {
+    let (committed, _) = kafka.patiently(|kafka| {
         kafka.coordinator(group).and_then(|at| offsets::committed(kafka, &at, group))
     })?;
     let mut topics = BTreeSet::from_iter(flags.topics.iter().map(String::as_str));

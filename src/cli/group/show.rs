@@ -36,6 +36,11 @@ pub fn group(group: &Group) -> String {
     ];
     let mut parts = vec![summary.map(|(name, it)| format!("{name:10}{}", plain(&it))).join("\n")];
     parts.push(if members.is_empty() { "It has no members.".into() } else { members_table(group) });
+    parts.extend(group.unsubscribed_on.iter().map(|it| {
+        plain(&format!(
+            "It fell too far behind on {it}, and is unsubscribed until `group seek` sets that."
+        ))
+    }));
     if !group.partitions.is_empty() {
         let heading =
             ["TOPIC", "PARTITION", "OWNER", "RACK", "LOCAL", "COMMITTED", "END", "LAG", "MEMBER"];

@@ -59,6 +59,12 @@ pub fn describe_quotas(turn: &mut Turn) {
     turn.check("all", &DescribeClientQuotasRequest::default());
 }
 
+pub fn alter_quotas(turn: &mut Turn) {
+    let request =
+        configs::alter_quota(&[("user", Some("nobody"))], &[("producer_byte_rate", Some(1e9))]);
+    turn.check("a dry run", &request.with_validate_only(true));
+}
+
 pub fn update_features(turn: &mut Turn) {
     turn.check("the level in force", &configs::update_features(&[("group.version", 1)]));
 }

@@ -98,6 +98,7 @@ fn table() -> Vec<Row> {
         DescribeUserScramCredentialsRequest => admin::describe_users [DESCRIBE on CLUSTER],
         AlterUserScramCredentialsRequest => admin::alter_users [ALTER on CLUSTER],
         DescribeClientQuotasRequest => admin::describe_quotas [DESCRIBE_CONFIGS on CLUSTER],
+        AlterClientQuotasRequest => admin::alter_quotas [ALTER_CONFIGS on CLUSTER],
         UpdateFeaturesRequest => admin::update_features [ALTER on CLUSTER],
         ListConfigResourcesRequest => admin::list_resources [DESCRIBE_CONFIGS on CLUSTER],
         CreateAclsRequest => admin::create_acls [ALTER on CLUSTER],

@@ -63,6 +63,7 @@ pub fn all() -> Vec<Scenario> {
         ListConfigResourcesRequest => resources::{list},
         UpdateFeaturesRequest => resources::{features},
         DescribeClientQuotasRequest => resources::{quotas},
+        AlterClientQuotasRequest => resources::{set_quotas},
         AlterPartitionReassignmentsRequest => moves::{reassign},
         ListPartitionReassignmentsRequest => moves::{list, throttles},
         ElectLeadersRequest => moves::{elect},

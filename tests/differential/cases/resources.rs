@@ -5,11 +5,11 @@ use kafka_protocol::messages::*;
 
 use crate::side::Side;
 use crate::support::configs::{
-    GROUP, HEARTBEAT, SESSION, describe_quotas, list_resources, update_features,
+    GROUP, HEARTBEAT, SESSION, alter_quota, describe_quotas, list_resources, update_features,
 };
-use crate::support::consumers;
 use crate::support::requests::{APPEND, BROKER, ConfigChange, DELETE, SET, TOPIC};
 use crate::support::requests::{alter_configs, describe_configs, incremental_alter_configs};
+use crate::support::{consumers, wait_until};
 
 const BROKER_LOGGER: i8 = 8;
 const CLIENT_METRICS: i8 = 16;
@@ -126,8 +126,7 @@ pub fn features(side: &mut Side) {
 pub fn quotas(side: &mut Side) {
     let (exact, default, any) = (0, 1, 2);
     for (case, filter) in [
-        ("all", &[][..]),
-        ("a user's clients", &[("user", exact, Some("a")), ("client-id", any, None)]),
+        ("a user's clients", &[("user", exact, Some("a")), ("client-id", any, None)][..]),
         ("the default address", &[("ip", default, None)]),
         ("a user's address", &[("user", any, None), ("ip", any, None)]),
         ("a type twice", &[("user", any, None), ("user", default, None)]),
@@ -139,4 +138,27 @@ pub fn quotas(side: &mut Side) {
     ] {
         side.check(case, &describe_quotas(filter));
     }
+}
+
+pub fn set_quotas(side: &mut Side) {
+    const RATE: &str = "producer_byte_rate";
+    let name = side.name("user");
+    let (user, each_client) = (("user", Some(name.as_str())), ("client-id", None));
+    for (case, entity, ops) in [
+        ("nobody", &[][..], &[(RATE, Some(1.0))][..]),
+        ("unknown type", &[("topic", Some("t"))], &[(RATE, Some(1.0))]),
+        ("unknown key", &[user], &[("speed", Some(1.0))]),
+        ("zero", &[user], &[(RATE, Some(0.0))]),
+        ("a fraction", &[user], &[(RATE, Some(1.5))]),
+        ("a key twice", &[user], &[(RATE, Some(1.0)), (RATE, None)]),
+        ("remove what is not set", &[user], &[(RATE, None)]),
+        ("a user", &[user], &[(RATE, Some(1e6))]),
+        ("its clients", &[user, each_client], &[("consumer_byte_rate", Some(2e6))]),
+    ] {
+        side.check(case, &alter_quota(entity, ops));
+    }
+    let own = describe_quotas(&[("user", 0, Some(&name))]);
+    wait_until("both quotas", || side.client.ask(&own).entries.unwrap().len() == 2);
+    side.check("strictly", &own.with_strict(true));
+    side.check("by default", &describe_quotas(&[("user", 0, Some(&name)), ("client-id", 1, None)]));
 }

@@ -1,0 +1,94 @@
+//! Exactly once, through cuts, kills and changes of owner.
+
+use fastrand::Rng;
+
+use super::*;
+use crate::support::transactions::describe_producers;
+use crate::support::{Line, Site};
+
+/// A hub that is reached only over the line.
+fn hub_behind(line: &Line) -> Server {
+    let hub = Server::start(&format!("[[listener]]\nadvertise = '{}'", line.address));
+    line.lead_to(hub.address());
+    hub
+}
+
+#[test]
+fn each_record_arrives_once_through_seeded_cuts_and_kills_of_both_sides() {
+    let (line, mut rng) = (Line::open(), Rng::with_seed(8));
+    let (mut hub, mut edge) = (hub_behind(&line), Server::start(&forward(line.address, "")));
+    let topic = edge.client().create_topic("t", 3, &[]);
+    let mut written = [const { Vec::new() }; 3];
+    line.cut_after((0..50).map(|_| rng.usize(..2500)).collect());
+    for round in (0..).take_while(|_| line.cuts_left() > 0) {
+        let (partition, value) = (rng.usize(..3), round.to_string());
+        edge.client().append(&topic, partition as i32, &Batch::of(&[&value]));
+        written[partition].push(value);
+        if round % 100 == 99 {
+            let victim = if rng.bool() { &mut hub } else { &mut edge };
+            victim.kill();
+            victim.resume();
+        }
+        // A forward that is only ever behind would send a few large transactions.
+        let carried = line.carried();
+        wait_until("the forward to act", || {
+            line.carried() > carried || status(&edge)["total"]["lag"] == 0
+        });
+    }
+    wait_for_quiet(&edge, &["t"]);
+    for (values, partition) in written.iter().zip(0..) {
+        wait_until("the last marker", || read(&hub, "t", partition).len() >= values.len());
+        assert_eq!(read(&hub, "t", partition), *values);
+    }
+}
+
+#[test]
+fn an_idle_forward_notices_an_outage_and_sends_what_came_meanwhile() {
+    let line = Line::open();
+    let hub = hub_behind(&line);
+    let edge = Server::start(&forward(line.address, "idle_timeout = '300ms'"));
+    let topic = edge.client().create_topic("t", 1, &[]);
+    wait_for_status(&edge, "/state", "live");
+    line.set_silent(true);
+    wait_for_status(&edge, "/state", "retrying");
+    write(&edge, &topic, &["a", "b"]);
+    let shown = command(&edge, "status").unwrap();
+    assert!(
+        shown.contains("no answer for 300ms") && shown.contains("t        2               7 days"),
+        "{shown}"
+    );
+    line.set_silent(false);
+    wait_for_values(&hub, "t", &["a", "b"]);
+}
+
+#[test]
+#[ignore = "needs etcd"]
+fn an_owner_that_wakes_after_its_partitions_have_moved_sends_nothing_twice() {
+    let line = Line::open();
+    let mut hub = hub_behind(&line);
+    let mut site =
+        Site::start(3, &format!("site.failure_timeout = '2s'\n{}", forward(line.address, "")));
+    let topic = site.create_on("t", &[1, 2, 3], &[]);
+    site.append(&topic, 0, &Batch::of(&["a"]));
+    wait_for_values(&hub, "t", &["a"]);
+    wait_for_quiet(&site[1], &["t"]);
+
+    // The owner's next transaction begins, and the owner stops before it hears of that.
+    hub.pause();
+    site.append(&topic, 0, &Batch::of(&["b"]));
+    wait_for_status(&site[1], "/total/lag", 1);
+    site[1].pause();
+    hub.wake();
+    site.await_in_sync("t", &[2, 3]);
+    site.append(&topic, 0, &Batch::of(&["c"]));
+    wait_for_values(&hub, "t", &["a", "b", "c"]);
+    site[1].wake();
+    site.await_in_sync("t", &[1, 2, 3]);
+    let owner = site.await_owner(&topic, 0);
+    site[owner].terminate();
+    site.append(&topic, 0, &Batch::of(&["d"]));
+    wait_for_values(&hub, "t", &["a", "b", "c", "d"]);
+    let producers =
+        hub.client().ask(&describe_producers("t", &[0])).topics.remove(0).partitions.remove(0);
+    assert!(producers.active_producers.iter().all(|it| it.current_txn_start_offset < 0));
+}
