@@ -9,19 +9,24 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
+from typing import TypeVar
 
 import failover
 import locality
 import measure
+import overload
 import rows
+from forwarding import Forwarding
 from harness import built
 from harness.clusters import Cluster, KafkaCluster, Service, Site
 from harness.servers import ApacheKafka, Server, Settings, Sluicegate
-from mirroring import Mirroring
+from mirroring import Mirroring, Sites
 from report import Report
 from rows import Row
 
 SERVERS = ("kafka", "sluicegate")
+
+S = TypeVar("S", bound=Sites)
 
 KAFKA_SETTINGS = {
     # A deleted topic's files go within a second, not a minute.
@@ -49,7 +54,11 @@ def parse_arguments() -> argparse.Namespace:
     add("--warmup", type=float, default=45, help="seconds, for the JVM (default: %(default)s)")
     add("--site-warmup", type=float, default=360, help="for three JVMs (default: %(default)s)")
     add("--kills", type=int, default=2, help="samples of a failover row (default: %(default)s)")
-    add("--backlog", type=int, default=500, help="MB for a mirror to copy (default: %(default)s)")
+    add("--backlog", type=int, default=500, help="MB to mirror or forward (default: %(default)s)")
+    add("--edges", type=int, default=40, help="how many feed the hub (default: %(default)s)")
+    add("--edge-seconds", type=float, default=100, help="for how long (default: %(default)s)")
+    add("--seed", type=int, default=1, help="for their cuts (default: %(default)s)")
+    add("--overload-seconds", type=float, default=20, help="of each (default: %(default)s)")
     add("--touch", type=float, metavar="GB", help="write and free this much before each sample")
     add("--binary", type=Path, help="a Sluicegate to use instead of building the release binary")
     add("--dir", type=Path, default=built.ROOT / "target", help="for data (default: target/)")
@@ -80,12 +89,16 @@ class Comparison:
                 for server in self._new_servers():
                     self._record(server, rows.START, measure.from_start(server))
         self._measure_clusters()
-        # Durability has no bearing on it.
-        if rows.LOCALITY.name in self._options.rows and self._durability == self._options.sync[0]:
-            self._measure_locality()
-        # It is long, so the first durability stands for both.
-        if rows.MIRRORING.name in self._options.rows and self._durability == self._options.sync[0]:
-            self._measure_mirroring()
+        # Durability has no bearing on the first, and the rest are long, so one stands for both.
+        for row, measure_it in (
+            (rows.LOCALITY, self._measure_locality),
+            (rows.MIRRORING, self._measure_mirroring),
+            (rows.FORWARDING, self._measure_forwarding),
+            (rows.EDGES, self._measure_edges),
+            (rows.OVERLOAD, self._measure_overload),
+        ):
+            if row.name in self._options.rows and self._durability == self._options.sync[0]:
+                measure_it()
         return self._report
 
     def _new_servers(self) -> Iterator[Server]:
@@ -153,22 +166,41 @@ class Comparison:
                 for row, sample in locality.samples(cluster.start(), self._options.repeats):
                     self._record(cluster, row, sample)
 
-    def _measure_mirroring(self) -> None:
-        options = self._options
-        bench = Mirroring(
+    def _sites(self, kind: type[S]) -> S:
+        return kind(
             self._scratch,
             self._binary,
             self._ours,
             self._theirs,
             KAFKA_JVM,
-            backlog=options.backlog * 1000,
-            repeats=options.repeats,
+            backlog=self._options.backlog * 1000,
+            repeats=self._options.repeats,
         )
+
+    def _measure_mirroring(self) -> None:
+        options, bench = self._options, self._sites(Mirroring)
         for measured in chain(
             bench.compared(options.servers, options.warmup, options.seconds),
             bench.distant() if "sluicegate" in options.servers else (),
         ):
             self._record(*measured)
+
+    def _measure_forwarding(self) -> None:
+        options = self._options
+        for measured in self._sites(Forwarding).compared(options.servers, options.warmup):
+            self._record(*measured)
+
+    def _measure_edges(self) -> None:
+        options, bench = self._options, self._sites(Forwarding)
+        if "sluicegate" in options.servers:
+            for measured in bench.edges(options.edges, options.edge_seconds, options.seed):
+                self._record(*measured)
+
+    def _measure_overload(self) -> None:
+        if "sluicegate" in self._options.servers:
+            seconds = self._options.overload_seconds
+            for measured in overload.samples(self._scratch, self._binary, self._ours, seconds):
+                self._record(*measured)
 
     def _warm(self, server: Service, family: Sequence[Row], seconds: float) -> None:
         """Shares the warm-up among the loads. Without a JIT, a second of each is plenty."""

@@ -30,8 +30,7 @@ def under_load(server: Service, row: Row, seconds: float) -> Sample:
     """Runs the row's load on a new topic, and leaves neither it nor dirty pages behind."""
     allowance = _disk_use(server.directory) + LEFTOVER_BYTES * len(server.members)
     topic = new_topic(server, row)
-    command = [*load_command(topic, row), f"-duration={seconds}s"]
-    sample: Sample = json.loads(subprocess.check_output(command, timeout=seconds + PATIENCE))
+    sample = run_load(load_command(topic, row), seconds)
     # A replica that has dropped out does less work, which would flatter its side.
     if isinstance(server, Cluster) and (fault := next(server.faults(owners_too=False), None)):
         raise RuntimeError(f"the load has outrun a replica: {fault}")
@@ -60,6 +59,14 @@ def load_command(topic: Topic, row: Row, measured: Sequence[Daemon] = ()) -> lis
         f"-topic={topic.name}",
         f"-partitions={topic.partitions}",
     ]
+
+
+def run_load(command: Sequence[str], seconds: float) -> Sample:
+    output = subprocess.check_output(
+        [*command, f"-duration={seconds}s"], timeout=seconds + PATIENCE
+    )
+    sample: Sample = json.loads(output)
+    return sample
 
 
 def from_start(server: Server) -> Sample:

@@ -102,10 +102,11 @@ class Route:
         return Topic(self.primary, f"{self.prefix}.{row.name}", row.partitions)
 
     def start(self, loads: Sequence[Row]) -> None:
-        """Starts the rest beside a running primary, and waits for a mirror of each row's topic."""
+        """Starts what does not run yet, and waits for a mirror of each row's topic."""
         topics = [self.topic(row).create() for row in loads]
         for daemon in self._downstream:
-            daemon.start()
+            if not daemon.awake:
+                daemon.start()
         names = {topic.name for topic in topics}
         wait_for("the mirrors", lambda: names <= self.secondary.metadata().topics.keys())
         for topic in topics:
@@ -116,13 +117,17 @@ class Route:
         command = [
             *measure.load_command(self.topic(row), row, measured=self._downstream),
             f"-mirror={self.secondary.bootstrap}",
-            f"-copier-pid={self.copier.process.pid}",
+            self._brake,
             f"-backlog={backlog}",
-            f"-duration={seconds}s",
         ]
-        sample: Sample = json.loads(subprocess.check_output(command, timeout=seconds + PATIENCE))
+        sample = measure.run_load(command, seconds)
         os.sync()
         return sample
+
+    @property
+    def _brake(self) -> str:
+        """The flag that tells the load how to stop the copier while a backlog grows."""
+        return f"-copier-pid={self.copier.process.pid}"
 
     @property
     def _downstream(self) -> list[Daemon]:
@@ -150,7 +155,9 @@ class Line:
 
 
 @dataclass(frozen=True)
-class Mirroring:
+class Sites:
+    """What the benchmarks between sites have in common."""
+
     scratch: Path
     binary: Path
     ours: Settings
@@ -160,6 +167,31 @@ class Mirroring:
     """In records."""
     repeats: int
 
+    def _mirror_maker(self, stack: ExitStack, source: Server, target: Server) -> Route:
+        worker = MirrorMaker(self._directory(stack), source, target, self.jvm)
+        return Route(source, target, stack.enter_context(worker), "mm2")
+
+    def _warm(self, route: Route, row: Row, warmup: float, seconds: float) -> None:
+        """At least one run."""
+        until = time.monotonic() + warmup
+        while True:
+            sample = route.run(row, self.backlog, max(seconds, warmup / 3))
+            measure.progress(route.secondary, f"warming up for {route.topic(row).name}", sample)
+            if time.monotonic() >= until:
+                return
+
+    def _sluicegate(self, stack: ExitStack) -> Sluicegate:
+        server = Sluicegate(self._directory(stack), self.ours, binary=self.binary)
+        return stack.enter_context(server)
+
+    def _kafka(self, stack: ExitStack) -> Server:
+        return stack.enter_context(ApacheKafka(self._directory(stack), self.theirs, jvm=self.jvm))
+
+    def _directory(self, stack: ExitStack) -> Path:
+        return Path(stack.enter_context(tempfile.TemporaryDirectory(dir=self.scratch)))
+
+
+class Mirroring(Sites):
     def compared(self, servers: Sequence[str], warmup: float, seconds: float) -> Samples:
         """MirrorMaker 2 and a link on one Apache Kafka, and a link on a Sluicegate."""
         loads = (rows.CATCH_UP, rows.MIRROR_DELAY)
@@ -168,9 +200,7 @@ class Mirroring:
             routes = []
             if "kafka" in servers:
                 primaries.append(self._kafka(stack).start())
-                target = self._kafka(stack)
-                worker = MirrorMaker(self._directory(stack), primaries[0], target, self.jvm)
-                routes.append(Route(primaries[0], target, stack.enter_context(worker), "mm2"))
+                routes.append(self._mirror_maker(stack, primaries[0], self._kafka(stack)))
             if "sluicegate" in servers:
                 primaries.append(self._sluicegate(stack).start())
                 routes += [self._link(stack, primary, primary.address) for primary in primaries]
@@ -209,15 +239,6 @@ class Mirroring:
                     {"mb_per_day": per_day / 1e6},
                 )
 
-    def _warm(self, route: Route, row: Row, warmup: float, seconds: float) -> None:
-        """At least one run."""
-        until = time.monotonic() + warmup
-        while True:
-            sample = route.run(row, self.backlog, max(seconds, warmup / 3))
-            measure.progress(route.secondary, f"warming up for {row.name}", sample)
-            if time.monotonic() >= until:
-                return
-
     @contextmanager
     def _through(self, flags: str, loads: Sequence[Row]) -> Iterator[tuple[Route, Line]]:
         """Only the link takes the line. The load uses the primary's other listener."""
@@ -238,16 +259,6 @@ class Mirroring:
         link = {"name": "bench", "filter": "link.*"}
         secondary.settings["fanout"] = [{"name": "bench", "url": str(url), "link": [link]}]
         return Route(primary, secondary, secondary, "link")
-
-    def _sluicegate(self, stack: ExitStack) -> Server:
-        server = Sluicegate(self._directory(stack), self.ours, binary=self.binary)
-        return stack.enter_context(server)
-
-    def _kafka(self, stack: ExitStack) -> Server:
-        return stack.enter_context(ApacheKafka(self._directory(stack), self.theirs, jvm=self.jvm))
-
-    def _directory(self, stack: ExitStack) -> Path:
-        return Path(stack.enter_context(tempfile.TemporaryDirectory(dir=self.scratch)))
 
 
 def _capacity(flags: str) -> float:

@@ -129,6 +129,59 @@ SLOW = Row(
 IDLE = Row("idle", "An idle link", (Figure("mb_per_day", "MB a day"),))
 MIRRORING = Row("mirroring", "The rows from CATCH_UP to IDLE", ())
 
+FORWARDING = Row(
+    "forwarding",
+    "A forward to Apache Kafka",
+    (Figure("records_per_s", "records/s", (Target(2, at_least=True),)), THROUGHPUT),
+    "committed -batch-bytes=1000000 -lz4",
+)
+
+
+def _delays(prefix: str, what: str, *on_max: Target) -> tuple[Figure, ...]:
+    return (
+        *(Figure(f"{prefix}{it.key}", f"{what}, {it.unit}") for it in DELAYS),
+        Figure(f"{prefix}max_ms", f"{what}, max, ms", on_max),
+    )
+
+
+EDGES = Row(
+    "edges",
+    "Send to receipt at the hub",
+    (
+        *_delays("calm_", "no cuts"),
+        *_delays("spared_", "cuts, edges that are spared", Target(10_000, absolute=True)),
+        *_delays("all_", "cuts, all edges"),
+        Figure("resets", "resets"),
+        Figure("black_holes", "black holes"),
+    ),
+    "edges -round-trip=20ms",
+    # With one, every edge's records have an order, and any open transaction stalls them all.
+    partitions=1,
+)
+
+OVERLOAD = Row(
+    "overload",
+    "Overload",
+    (
+        THROUGHPUT,
+        Figure("light_count", "light client, round trips"),
+        *_delays("light_", "light client"),
+    ),
+    "overload -producers=200 -consumers=200 -batch-bytes=1000000",
+)
+MEMORY_MARGIN_MIB = 100
+
+
+def overload(memory_mib: int) -> Row:
+    """OVERLOAD with this `flow.memory`, on which its target depends."""
+    bound = Target(memory_mib + MEMORY_MARGIN_MIB, absolute=True)
+    return replace(
+        OVERLOAD,
+        title=f"{OVERLOAD.title}, `flow.memory` of {memory_mib} MiB",
+        figures=(Figure("peak_mib", "peak memory, MiB", (bound,)), *OVERLOAD.figures),
+    )
+
+
 SELECTABLE = (
     *BULK,
     *REQUESTS,
@@ -138,5 +191,8 @@ SELECTABLE = (
     CONTROLLER_FAILOVER,
     LOCALITY,
     MIRRORING,
+    FORWARDING,
+    EDGES,
+    OVERLOAD,
 )
 """PEAK comes with any load on a single server."""

@@ -84,20 +84,10 @@ func (l *lane) carry(source, sink net.Conn) {
 	}
 }
 
-// delayLine passes connections on to the server. It prints its counts for each line of its input.
-func delayLine() sample {
-	listener, err := net.Listen("tcp", *listen)
+// acceptAll returns once it listens.
+func acceptAll(address string, serve func(net.Conn)) {
+	listener, err := net.Listen("tcp", address)
 	must(err)
-	up, down := newLane(), newLane()
-	var ended atomic.Int64
-	serve := func(client net.Conn) {
-		time.Sleep(*roundTrip) // The handshake.
-		server, err := net.Dial("tcp", *bootstrap)
-		must(err)
-		go down.carry(server, client)
-		up.carry(client, server)
-		ended.Add(1)
-	}
 	go func() {
 		for {
 			client, err := listener.Accept()
@@ -105,6 +95,20 @@ func delayLine() sample {
 			go serve(client)
 		}
 	}()
+}
+
+// delayLine passes connections on to the server. It prints its counts for each line of its input.
+func delayLine() sample {
+	up, down := newLane(), newLane()
+	var ended atomic.Int64
+	acceptAll(*listen, func(client net.Conn) {
+		time.Sleep(*roundTrip) // The handshake.
+		server, err := net.Dial("tcp", *bootstrap)
+		must(err)
+		go down.carry(server, client)
+		up.carry(client, server)
+		ended.Add(1)
+	})
 	counts := func() sample {
 		return sample{
 			"bytes": float64(up.bytes.Load() + down.bytes.Load()),

@@ -1,12 +1,15 @@
-// Command load puts one load on a Kafka server, through an idempotent franz-go client with
-// acks=all, and prints one sample as a JSON object. Any failed record is fatal.
+// Command load puts one load on a Kafka server, and prints one sample as a JSON object. Except for
+// the flood of overload, it comes from an idempotent franz-go client with acks=all. Any failed
+// record is fatal.
 package main
 
 import (
 	"encoding/json"
 	"flag"
 	"log"
+	"maps"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -20,30 +23,39 @@ var (
 	topic      = flag.String("topic", "", "a topic, which for consume must be empty")
 	partitions = flag.Int("partitions", 1, "how many partitions the topic has")
 	duration   = flag.Duration("duration", 3*time.Second, "the length of the measured window")
-	batchBytes = flag.Int("batch-bytes", 1_000_000, "produce, consume, catch-up: the limit of a batch")
-	lz4        = flag.Bool("lz4", false, "produce, catch-up, latency: compress")
-	producers  = flag.Int("producers", 1, "wait: how many clients")
-	mirror     = flag.String("mirror", "", "catch-up, latency: the servers that copy the topic")
-	copierPid  = flag.Int("copier-pid", 0, "catch-up: the process to freeze while the backlog grows")
-	backlog    = flag.Int("backlog", 0, "catch-up: how many records")
-	listen     = flag.String("listen", "", "line: the address of its far end")
-	roundTrip  = flag.Duration("round-trip", 0, "line: the delay of both directions together")
+	batchBytes = flag.Int("batch-bytes", 1_000_000, "the limit of a batch, where they are large")
+	lz4        = flag.Bool("lz4", false, "produce, catch-up, committed, latency: compress")
+	producers  = flag.Int("producers", 1, "wait, overload: how many clients")
+	mirror     = flag.String("mirror", "", "catch-up, committed, latency: the servers with the copy")
+	copierPid  = flag.Int("copier-pid", 0, "catch-up, committed: what to freeze while the backlog grows")
+	admin      = flag.String("admin", "", "committed: in place of that, the admin port of a forward to pause")
+	backlog    = flag.Int("backlog", 0, "catch-up, committed: how many records")
+	listen     = flag.String("listen", "", "line, edges: the address of each line's far end")
+	roundTrip  = flag.Duration("round-trip", 0, "line, edges: the delay of both directions together")
 	kbits      = flag.Int("kbits", 0, "line: the rate of each direction, if it is limited")
+	edgeList   = flag.String("edges", "", "edges: their addresses, with commas")
+	nearEnds   = flag.String("near-ends", "", "edges: the hub's listener for each line, likewise")
+	seed       = flag.Uint64("seed", 1, "edges: decides the cuts")
+	consumers  = flag.Int("consumers", 0, "overload: how many stop reading")
+	lightTopic = flag.String("light-topic", "", "overload: the light client's, which must be empty")
 )
 
 var loads = map[string]func() sample{
-	"produce":  produceInBulk,
-	"consume":  consumeInBulk,
-	"wait":     produceAndWait,
-	"latency":  sendToReceipt,
-	"rounds":   roundsOnDemand,
-	"catch-up": catchUp,
-	"line":     delayLine,
+	"produce":   produceInBulk,
+	"consume":   consumeInBulk,
+	"wait":      produceAndWait,
+	"latency":   sendToReceipt,
+	"rounds":    roundsOnDemand,
+	"catch-up":  catchUp,
+	"line":      delayLine,
+	"committed": catchUpCommitted,
+	"edges":     edgesThroughCuts,
+	"overload":  overload,
 }
 
 func main() {
 	if len(os.Args) < 2 || loads[os.Args[1]] == nil {
-		log.Fatal("usage: load produce|consume|wait|latency|rounds|catch-up|line [FLAGS]")
+		log.Fatalf("usage: load %s [FLAGS]", strings.Join(slices.Sorted(maps.Keys(loads)), "|"))
 	}
 	must(flag.CommandLine.Parse(os.Args[2:]))
 	must(json.NewEncoder(os.Stdout).Encode(loads[os.Args[1]]()))

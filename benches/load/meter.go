@@ -34,9 +34,9 @@ type meter struct {
 }
 
 func (m *meter) completed(delay time.Duration) {
-	m.records.Add(1)
 	m.lock.Lock()
 	defer m.lock.Unlock()
+	m.records.Add(1)
 	m.delays = append(m.delays, delay)
 }
 
@@ -82,12 +82,19 @@ func (m *meter) summarize(seconds, cpu, records float64) sample {
 		"cpu_s_per_gb":      cpu / (bytes / 1e9),
 		"cpu_us_per_record": cpu * 1e6 / records,
 	}
-	if delays := m.takeDelays(); len(delays) > 0 {
-		slices.Sort(delays)
-		result["p50_ms"] = delays[len(delays)/2].Seconds() * 1e3
-		result["p99_ms"] = delays[len(delays)*99/100].Seconds() * 1e3
-	}
+	result.addDelays("", m.takeDelays())
 	return result
+}
+
+func (s sample) addDelays(prefix string, delays []time.Duration) {
+	if len(delays) == 0 {
+		return
+	}
+	slices.Sort(delays)
+	s[prefix+"count"] = float64(len(delays))
+	s[prefix+"p50_ms"] = delays[len(delays)/2].Seconds() * 1e3
+	s[prefix+"p99_ms"] = delays[len(delays)*99/100].Seconds() * 1e3
+	s[prefix+"max_ms"] = delays[len(delays)-1].Seconds() * 1e3
 }
 
 // serverCPU is the user and system time of all the servers' threads, exited ones included.

@@ -32,7 +32,17 @@ func consumeFrom(offsets []int64) kgo.Opt {
 }
 
 func endOffsets(client *kgo.Client) []int64 {
+	return latestOffsets(client, 0)
+}
+
+// stableOffsets are as far as a read_committed consumer can read.
+func stableOffsets(client *kgo.Client) []int64 {
+	return latestOffsets(client, 1)
+}
+
+func latestOffsets(client *kgo.Client, isolation int8) []int64 {
 	request := kmsg.NewPtrListOffsetsRequest()
+	request.IsolationLevel = isolation
 	request.Topics = []kmsg.ListOffsetsRequestTopic{{Topic: *topic}}
 	for index := range int32(*partitions) {
 		partition := kmsg.NewListOffsetsRequestTopicPartition()
@@ -49,6 +59,35 @@ func endOffsets(client *kgo.Client) []int64 {
 	return ends
 }
 
+// setCopying freezes or thaws the copier. A forward is part of the server that takes the backlog,
+// so it is paused instead.
+func setCopying(on bool) {
+	order, signal := "pause", unix.SIGSTOP
+	if on {
+		order, signal = "resume", unix.SIGCONT
+	}
+	switch {
+	case *admin != "":
+		orderForwards(order)
+	case *copierPid > 0:
+		must(unix.Kill(*copierPid, signal))
+	default:
+		log.Fatal("a backlog needs -copier-pid or -admin")
+	}
+}
+
+// writeBacklog leaves the copier stopped, and no dirty pages.
+func writeBacklog(producer *kgo.Client) {
+	setCopying(false)
+	produceWhile(producer, func(sent int) bool { return sent < *backlog }, new(atomic.Int64))
+	unix.Sync()
+}
+
+// waitToLookAgain is exact to 2%, and too seldom to burden the server that is measured.
+func waitToLookAgain(began time.Time) {
+	time.Sleep(max(2*time.Millisecond, time.Since(began)/50))
+}
+
 // catchUp writes a backlog while the copier is frozen, and times it from the thaw until the mirror
 // ends where the topic does. Bytes are those of the backlog's batches, as compressed.
 func catchUp() sample {
@@ -56,30 +95,28 @@ func catchUp() sample {
 	producer, watcher := newBulkProducer(kgo.WithHooks(&counter)), newReader()
 	defer producer.Close()
 	defer watcher.Close()
-	if *copierPid <= 0 {
-		log.Fatal("catch-up needs -copier-pid")
-	}
 	starts := endOffsets(watcher)
-	must(unix.Kill(*copierPid, unix.SIGSTOP))
-	produceWhile(producer, func(sent int) bool { return sent < *backlog }, new(atomic.Int64))
+	writeBacklog(producer)
 	ends := endOffsets(producer)
-	unix.Sync()
 
 	thawed, cpuBefore := time.Now(), serverCPU()
-	must(unix.Kill(*copierPid, unix.SIGCONT))
+	setCopying(true)
 	for !slices.Equal(endOffsets(watcher), ends) {
-		// Exact to 2%, and too seldom to burden the server that is measured.
-		time.Sleep(max(2*time.Millisecond, time.Since(thawed)/50))
+		waitToLookAgain(thawed)
 	}
 	seconds := time.Since(thawed).Seconds()
 	time.Sleep(afterglow)
 	cpu := (serverCPU() - cpuBefore).Seconds()
 
+	copyEnds, copySize := checkBacklog(starts)
+	if !slices.Equal(copyEnds, ends) {
+		log.Fatalf("the mirror's records end at %v, and the topic's at %v", copyEnds, ends)
+	}
 	size := float64(counter.wireBytes.Load())
 	return sample{
 		"seconds":      seconds,
 		"mb":           size / 1e6,
-		"mirror_mb":    float64(checkBacklog(starts)) / 1e6,
+		"mirror_mb":    float64(copySize) / 1e6,
 		"mb_per_s":     size / 1e6 / seconds,
 		"kbit_per_s":   size * 8 / 1e3 / seconds,
 		"cpu_s_per_gb": cpu / (size / 1e9),
@@ -94,24 +131,25 @@ func (c *fetchCounter) OnFetchBatchRead(
 	c.Add(int64(batch.CompressedBytes))
 }
 
-// checkBacklog finds each record of the backlog in its place in the mirror, and returns their
-// compressed size there.
-func checkBacklog(starts []int64) int64 {
+// checkBacklog finds each record of the backlog in the copy, once and in order. It returns the
+// offset after each partition's last, and their compressed size there.
+func checkBacklog(starts []int64, config ...kgo.Opt) ([]int64, int64) {
 	var size fetchCounter
-	consumer := newReader(consumeFrom(starts), kgo.WithHooks(&size))
+	consumer := newReader(append(config, consumeFrom(starts), kgo.WithHooks(&size))...)
 	defer consumer.Close()
-	values := jsonValues()
+	values, rounds, ends := jsonValues(), make([]int, *partitions), slices.Clone(starts)
 	for read := 0; read < *backlog; {
 		fetches := consumer.PollFetches(context.Background())
 		must(fetches.Err())
 		read += fetches.NumRecords()
 		fetches.EachRecord(func(record *kgo.Record) {
-			round := int(record.Offset - starts[record.Partition])
-			sequence := round**partitions + int(record.Partition)
+			sequence := rounds[record.Partition]**partitions + int(record.Partition)
 			if sequence >= *backlog || !bytes.Equal(record.Value, values[sequence%len(values)]) {
-				log.Fatalf("the mirror differs at %d of partition %d", record.Offset, record.Partition)
+				log.Fatalf("the copy differs at %d of partition %d", record.Offset, record.Partition)
 			}
+			rounds[record.Partition]++
+			ends[record.Partition] = record.Offset + 1
 		})
 	}
-	return size.Load()
+	return ends, size.Load()
 }
