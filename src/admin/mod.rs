@@ -67,7 +67,7 @@ pub async fn serve(
     Parts { site, groups, routers, reloading, links, forwards }: Parts,
 ) {
     let access = Arc::new(access);
-    let routes = Router::new()
+    let guarded = Router::new()
         .route(
             "/metrics",
             get(scrape).with_state((metrics.clone(), site.clone(), groups, routers.clone())),
@@ -77,10 +77,11 @@ pub async fn serve(
         .merge(links::routes(links))
         .merge(forwards::routes(forwards))
         .merge(site::routes(site))
-        .layer(middleware::from_fn_with_state(access.clone(), access::guard))
-        // What follows is open to all.
-        .route("/health", get(health).with_state(vitals.clone()))
-        .merge(ready::routes((vitals, access)));
+        .layer(middleware::from_fn_with_state(access.clone(), access::guard));
+    let open =
+        ready::routes((vitals.clone(), access)).route("/health", get(health).with_state(vitals));
+    // In this order, a path that is neither's meets the guard.
+    let routes = open.merge(guarded);
     tokio::join!(connections::accept(socket, tls, max_watchers, routes), metrics.keep_up());
 }
 

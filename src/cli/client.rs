@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{anyhow, bail, ensure};
+use anyhow::{bail, ensure};
 use http_body_util::Full;
 use hyper::{Method, Request, StatusCode, header};
 use serde::de::DeserializeOwned;
@@ -14,7 +14,7 @@ use tokio::time::timeout;
 
 use super::output;
 use crate::config::{ClientTls, Secret};
-use crate::security::http::exchange;
+use crate::security::http::{HttpError, exchange};
 use crate::security::tls::Dialler;
 use crate::types::Address;
 
@@ -56,6 +56,13 @@ pub struct Client {
     tls: Option<Dialler>,
     runtime: Runtime,
 }
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "no answer from an admin port at {0}: {1}; name a running instance's with --admin or \
+     SLUICEGATE_ADMIN, and give --admin-ca if it has TLS"
+)]
+pub struct NoAnswer(Address, HttpError);
 
 #[derive(Deserialize)]
 struct Refusal {
@@ -129,12 +136,7 @@ impl Client {
         }
         let exchange = exchange(address, self.tls.as_ref(), request, MAX_ANSWER_BYTES);
         let exchanged = self.runtime.block_on(async { timeout(self.patience, exchange).await? });
-        let (status, body) = exchanged.map_err(|cause| {
-            anyhow!(
-                "no answer from an admin port at {address}: {cause}; name a running instance's \
-                 with --admin or SLUICEGATE_ADMIN, and give --admin-ca if it has TLS"
-            )
-        })?;
+        let (status, body) = exchanged.map_err(|cause| NoAnswer(address.clone(), cause))?;
         ensure!(
             status != StatusCode::UNAUTHORIZED,
             "the admin port at {address} needs {} token; give it in {TOKEN_VARIABLE}, or with \

@@ -9,7 +9,7 @@ use super::client::{AdminFlags, Client};
 use super::output::{lines, paragraphs, silent, table};
 use crate::fanout::orders::PauseOrder;
 use crate::forward::orders::{ForwardError, Skip, Skipped};
-use crate::forward::status::{Backlog, ForwardStatus, HeldUp, State, Status};
+use crate::forward::status::{Backlog, ForwardStatus, HeldUp, Status};
 use crate::types::PartitionIndex;
 
 const FORWARDS: &str = "/api/v1/forwards";
@@ -97,10 +97,7 @@ fn show_forward(it: &ForwardStatus, all: bool) -> [String; 3] {
     let head = [
         Some(format!("Forward {} to {target}: {state}, {rate}/s", it.name)),
         it.paused.as_ref().map(|why| format!("Paused: {why}")),
-        it.last_error
-            .as_ref()
-            .filter(|_| it.state != State::Live)
-            .map(|why| format!("Last error: {why}")),
+        it.last_error.as_ref().map(|why| format!("Last error: {why}")),
     ];
     let row = |(name, it): (&str, &Backlog)| {
         let left = it.seconds_left.and_then(|it| Duration::try_from_secs_f64(it).ok());

@@ -1,13 +1,15 @@
 //! `sluicegate ready`: `/ready`, for scripts.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::bail;
 
-use super::client::{AdminFlags, Client};
+use super::client::{AdminFlags, Client, NoAnswer};
 use super::output::plain;
 use crate::admin::Readiness;
 use crate::types::check_topic_name;
+
+const RETRY_DELAY: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
 pub struct Flags {
@@ -27,7 +29,17 @@ pub fn run(Flags { topic, wait, admin }: Flags) -> anyhow::Result<()> {
     let topic = topic.map(|name| format!("&topic={name}")).unwrap_or_default();
     let wait = wait.unwrap_or_default();
     let client = Client::new(admin)?.waiting(wait);
-    let answer: Readiness = client.get(&format!("/ready?wait={}ms{topic}", wait.as_millis()))?;
+    let began = Instant::now();
+    let answer: Readiness = loop {
+        let left = wait.saturating_sub(began.elapsed());
+        match client.get(&format!("/ready?wait={}ms{topic}", left.as_millis())) {
+            // It may be starting.
+            Err(error) if error.is::<NoAnswer>() && !left.is_zero() => {
+                std::thread::sleep(RETRY_DELAY)
+            }
+            answer => break answer?,
+        }
+    };
     client.print(&answer, |it| if it.ready { "ready" } else { "not ready" }.into())?;
     match answer {
         Readiness { ready: true, .. } => Ok(()),

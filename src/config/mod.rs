@@ -40,7 +40,7 @@ pub use admin::AdminConfig;
 pub use connection::{ConnectionConfig, LoginConfig};
 pub use error::ConfigError;
 pub use fanout::{FanoutConfig, LinkConfig};
-pub use flow::{Backpressure, FlowConfig, Overflow, QueueRule, Subscribers};
+pub use flow::{Backpressure, Overflow, QueueRule, Subscribers};
 pub use forward::{Delivery, ForwardConfig, Start};
 pub use load::{Override, Source, read_text};
 pub use pattern::Pattern;

@@ -25,7 +25,8 @@ impl Pattern {
                 // The lines before the last draw the pattern.
                 let error = error.to_string();
                 let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
-                format!("{text:?} is not a regular expression: {cause}")
+                let hint = if text.starts_with('*') { r#"; ".*" is any text"# } else { "" };
+                format!("{text:?} is not a regular expression: {cause}{hint}")
             })
         };
         Ok(Self { anywhere: compile(text)?, whole: compile(&format!("^(?:{text})$"))? })

@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
+use super::flow::FlowConfig;
 use super::reload::Texts;
 use super::transactions::TransactionsConfig;
 use super::{
-    AdminConfig, FanoutConfig, FlowConfig, ForwardConfig, Mechanism, PeerConfig, RouterConfig,
-    SecurityConfig, ServerTls, SiteConfig, TopicOverrides, security, value,
+    AdminConfig, FanoutConfig, ForwardConfig, Mechanism, PeerConfig, RouterConfig, SecurityConfig,
+    ServerTls, SiteConfig, TopicOverrides, security, value,
 };
 use crate::types::{Address, InstanceId};
 

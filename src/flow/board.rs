@@ -6,6 +6,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 use dashmap::DashMap;
 use dashmap::mapref::one::RefMut;
@@ -22,6 +23,9 @@ use crate::types::{FORWARD_IDS, LeaderEpoch, PartitionIndex, PartitionKey};
 
 /// A shard posts under its index, and a forward under a number from here.
 const FIRST_POSTING: u64 = 1 << 32;
+
+/// A shard whose sheet takes longer to make spends a tenth of its time on that.
+const QUICK: Duration = Duration::from_millis(1);
 
 #[derive(Default)]
 pub struct Board {
@@ -116,7 +120,7 @@ impl Board {
 
     async fn attend(self: Arc<Self>, tenure: Tenure<Groups>, metadata: Arc<Metadata>) {
         loop {
-            let rules = metadata.image().rules();
+            let (rules, began) = (metadata.image().rules(), Instant::now());
             let Some((queues, _)) = tenure.run(|groups, _| queues_of(groups, &rules.queues)) else {
                 return;
             };
@@ -126,8 +130,13 @@ impl Board {
                 let edition = (tenure.epoch, last.map_or(0, |it| it.edition.1 + 1));
                 self.copy(Arc::new(Sheet { shard: tenure.index, edition, queues }));
             }
+            if began.elapsed() > QUICK {
+                tokio::time::sleep(9 * began.elapsed()).await;
+            }
+            let picks_groups =
+                rules.queues.iter().any(|it| matches!(it.subscribers, Subscribers::Groups(_)));
             tokio::select! {
-                () = tenure.written(), if !rules.queues.is_empty() => {}
+                () = tenure.written(), if picks_groups => {}
                 () = metadata.wait_for(|image| (image.queue_rules() != rules.queues).then_some(())) => {}
             }
         }

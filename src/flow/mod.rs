@@ -27,7 +27,7 @@ use self::gossip::{Gossip, Hindrances};
 use self::overseer::Unsubscribe;
 pub use self::queue::{Queue, Subscriber};
 pub use self::quotas::{Allowance, Direction, Quotas};
-use crate::config::{Backpressure, FlowConfig};
+use crate::config::{Backpressure, Config};
 use crate::coordinator::Coordinator;
 use crate::group::Groups;
 use crate::metadata::{Custody, Metadata, Topic};
@@ -69,7 +69,7 @@ pub struct HeldBack {
 
 impl Flow {
     pub fn new(
-        config: &FlowConfig,
+        config: &Config,
         board: Arc<Board>,
         metadata: Arc<Metadata>,
         partitions: Arc<Partitions>,
@@ -79,12 +79,12 @@ impl Flow {
         Self {
             board,
             quotas: Quotas::default(),
-            budget: Budget::new(config.memory),
+            budget: Budget::new(config.flow.memory, config.instance.network_threads),
             metadata,
             partitions,
             groups,
             calls: Calls::new(Purpose::Flow, credentials),
-            warmup: config.warmup,
+            warmup: config.flow.warmup,
             warm_at: OnceLock::new(),
             full: Mutex::default(),
             elsewhere: Mutex::default(),

@@ -67,14 +67,25 @@ impl Span {
 
 impl Queues {
     pub fn refusal(&mut self, partition: &Partition, records: i64) -> Option<HeldBack> {
-        let held =
-            self.without_room(Span::of(partition)?, records).map(|(queue, pressure)| HeldBack {
-                pressure,
-                why: format!(
-                    "{} may be no more than {} records behind on {partition}",
-                    queue.subscriber, queue.max
-                ),
-            });
+        let span = Span::of(partition)?;
+        // Nobody is refused for good before the overseer has looked for markers at the queue's head.
+        let is_guess = |queue| {
+            self.is_in_doubt(queue, span)
+                && partition
+                    .active_producers()
+                    .is_ok_and(|all| all.iter().any(|it| it.coordinator.is_some()))
+        };
+        let held = self.without_room(span, records).map(|(queue, pressure)| HeldBack {
+            pressure: if pressure == Backpressure::Reject && is_guess(queue) {
+                Backpressure::Wait
+            } else {
+                pressure
+            },
+            why: format!(
+                "{} may be no more than {} records behind on {partition}",
+                queue.subscriber, queue.max
+            ),
+        });
         self.refused = if held.is_some() { records } else { 0 };
         held
     }
@@ -108,12 +119,14 @@ impl Queues {
         self.leaps.get(&queue.position).is_some_and(|leap| leap.is_final && leap.to >= span.start)
     }
 
+    fn is_in_doubt(&self, queue: &Queue, span: Span) -> bool {
+        !self.is_settled(queue, span) && self.head(queue, span) < span.stable
+    }
+
     /// The positions whose next record has to be found, and from where to look for it.
     pub fn in_doubt(&self, span: Span) -> HashMap<Offset, Offset> {
         let doubted = self.all.iter().map(|(_, queue)| queue).filter(|queue| {
-            self.would_overflow(queue, span, self.refused.max(1))
-                && !self.is_settled(queue, span)
-                && self.head(queue, span) < span.stable
+            self.would_overflow(queue, span, self.refused.max(1)) && self.is_in_doubt(queue, span)
         });
         doubted.map(|queue| (queue.position, self.head(queue, span))).collect()
     }

@@ -1,11 +1,14 @@
 //! A forward's position in one partition, as it is stored: as the metadata of a committed offset,
 //! on the target and on this site.
 
+use std::ops::ControlFlow;
+
 use serde::{Deserialize, Serialize};
 
-use crate::partition::Partition;
+use crate::partition::{Partition, PartitionError};
+use crate::protocol::{MAX_INFLATED, Record};
 use crate::types::{
-    ClusterId, FORWARD_IDS, InstanceId, LeaderEpoch, Offset, PartitionIndex, TopicId,
+    ClusterId, FORWARD_IDS, InstanceId, LOCAL_COPY, LeaderEpoch, Offset, PartitionIndex, TopicId,
 };
 
 const FORMAT: u32 = 1;
@@ -19,7 +22,13 @@ pub struct Bookmark {
     pub offset: Offset,
     /// Of the record before it. If this site loses that record, others may take its offset (KIP-320).
     epoch: Option<LeaderEpoch>,
-    /// Only this site's copy has any.
+    /// Only on the target: the [`fingerprint`] of that record. A site that is restored from a backup
+    /// uses epochs a second time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    last: Option<u32>,
+    /// From here on, only on this site. The target's partition that has taken its records.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub slot: Option<i32>,
     #[serde(default, skip_serializing_if = "Missed::is_none")]
     pub missed: Missed,
 }
@@ -47,8 +56,35 @@ impl Missed {
 
 impl Bookmark {
     pub fn at(offset: Offset, partition: &Partition) -> Self {
-        let (topic, epoch) = (partition.key().topic, partition.epoch_at(offset + -1));
-        Self { format: FORMAT, topic, offset, epoch, missed: Missed::default() }
+        let (topic, (epoch, last, slot, missed)) = (partition.key().topic, Default::default());
+        Self { format: FORMAT, topic, offset, epoch, last, slot, missed }
+            .moved_to(offset, partition)
+    }
+
+    /// For the target, after the last record that it has taken.
+    pub fn after((offset, fingerprint): (Offset, u32), partition: &Partition) -> Self {
+        Self { last: Some(fingerprint), ..Self::at(offset + 1, partition) }
+    }
+
+    pub fn moved_to(self, offset: Offset, partition: &Partition) -> Self {
+        Self { offset, epoch: partition.epoch_at(offset + -1), ..self }
+    }
+
+    /// Whether the target's bookmark is about the records that the partition has now. Blocks.
+    pub fn is_about(&self, partition: &Partition) -> Result<bool, PartitionError> {
+        let (last, mut found) = (self.offset + -1, None);
+        if self.offset_in(partition) < self.offset {
+            return Ok(false);
+        } else if last < partition.marks(None)?.start {
+            return Ok(true);
+        }
+        partition.read_committed(last..self.offset, usize::MAX, |batch| {
+            let scratch = &mut Vec::new();
+            let mut records = batch.records(scratch, MAX_INFLATED).into_iter().flatten().flatten();
+            found = records.find(|it| it.offset == last).map(|it| fingerprint(&it));
+            ControlFlow::Break(self.offset)
+        })?;
+        Ok(found.map_or(partition.topic().config.compact, |it| Some(it) == self.last))
     }
 
     /// None if it is about another topic, or if nothing is stored.
@@ -72,6 +108,12 @@ impl Bookmark {
         let end = partition.end().map(|(end, _)| end);
         cut.into_iter().chain(end).fold(self.offset, Offset::min)
     }
+}
+
+/// Compaction leaves it as it is.
+pub fn fingerprint(record: &Record) -> u32 {
+    let fields = [record.key, record.value].into_iter().flatten();
+    fields.fold(crc32c::crc32c(&record.timestamp.0.to_be_bytes()), crc32c::crc32c_append)
 }
 
 /// The names that a forward goes by. They differ from site to site, whatever their files say.
@@ -98,7 +140,7 @@ impl Ids {
 
     /// The group on this site. A link may bring the target's groups here.
     pub fn local_group(&self) -> String {
-        format!("{}+local", self.0)
+        format!("{}{LOCAL_COPY}", self.0)
     }
 }
 

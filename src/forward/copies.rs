@@ -68,8 +68,9 @@ impl Question<Forwards> for Save {
             retention: Some(Duration::MAX),
             partitions: partitions.collect(),
         };
-        let saved =
-            site.groups.run(&self.group, |groups, step| groups.commit(&self.group, &commit, step));
+        let saved = site
+            .groups
+            .run(&self.group, |groups, step| groups.store(&self.group, &commit, None, step));
         let saved = saved.await.map_err(|_| NO_COORDINATOR)?;
         saved
             .map(drop)
@@ -81,7 +82,7 @@ impl Question<Forwards> for Save {
 pub async fn load(site: &Forwards, forward: &Forward) -> Result<(), String> {
     let (config, group) = (&forward.config, forward.ids.local_group());
     let mut lanes = forward.lanes();
-    lanes.retain(|lane| !lane.state.lock().is_loaded);
+    lanes.retain(|lane| !lane.state.lock().is_loaded && lane.first_marks().is_some());
     for some in lanes.chunks(PARTITIONS) {
         let named = |lane: &Arc<Lane>| (lane.partition.topic().name.clone(), lane.partition.key());
         let question =
@@ -94,13 +95,15 @@ pub async fn load(site: &Forwards, forward: &Forward) -> Result<(), String> {
             .forward_orders(&config.name)
             .and_then(|it| it.begun.get(&site.metadata.here()).cloned());
         for (lane, text) in some.iter().zip(stored) {
-            let topic = lane.partition.topic();
+            let (topic, Some(marks)) = (lane.partition.topic(), lane.first_marks()) else {
+                continue;
+            };
             let is_backlog = config.start == Start::Latest
-                && !begun.as_ref().is_some_and(|it| it.selects(&topic.name));
+                && !begun.as_ref().is_some_and(|it| it.covers(&topic));
             match Bookmark::read(&text, topic.id) {
                 Ok(Some(bookmark)) => lane.load(bookmark, true),
                 Ok(None) => {
-                    let first = if is_backlog { lane.first_end } else { lane.position() };
+                    let first = if is_backlog { marks.last_stable } else { marks.start };
                     lane.load(Bookmark::at(first, &lane.partition), false);
                 }
                 Err(error) => forward.rest(lane, error.to_string(), None),

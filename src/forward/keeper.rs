@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::lane::Lane;
 use super::running::Forward;
 use super::{Forwards, copies, status};
-use crate::config::{ForwardConfig, Overflow, Start};
+use crate::config::{Overflow, Start};
 use crate::types::blocking;
 
 /// It bounds how old this site's copy of a position is, and so what `at_least_once` sends again.
@@ -51,7 +51,7 @@ async fn tend(site: &Forwards, forward: &Arc<Forward>) -> Result<(), String> {
     let saved = copies::save(site, forward).await;
     pause_on_overflow(site, forward, &lanes).await?;
     loaded.and(saved)?;
-    note_beginning(site, &forward.config).await
+    note_beginning(site, forward).await
 }
 
 async fn pause_on_overflow(
@@ -88,16 +88,17 @@ async fn pause_on_overflow(
 }
 
 /// Each lane's start is stored by now, so any that comes later is one of a new partition.
-async fn note_beginning(site: &Forwards, config: &ForwardConfig) -> Result<(), String> {
-    let (ForwardConfig { name, selector, start, .. }, here) = (config, site.metadata.here());
+async fn note_beginning(site: &Forwards, forward: &Forward) -> Result<(), String> {
+    let (Forward { config, coverage, .. }, here) = (forward, site.metadata.here());
     let is_noted = site
         .metadata
         .image()
-        .forward_orders(name)
-        .is_some_and(|it| it.begun.get(&here) == Some(selector));
-    if *start == Start::Latest && !is_noted {
-        let noted =
-            site.metadata.order_forward(name, |it| drop(it.begun.insert(here, selector.clone())));
+        .forward_orders(&config.name)
+        .is_some_and(|it| it.begun.get(&here) == Some(coverage));
+    if config.start == Start::Latest && !is_noted {
+        let noted = site
+            .metadata
+            .order_forward(&config.name, |it| drop(it.begun.insert(here, coverage.clone())));
         noted.await.map_err(|error| format!("its start cannot be stored: {error}"))?;
     }
     Ok(())

@@ -1,7 +1,7 @@
 //! One partition in one forward, for as long as this instance owns it under one epoch.
 
 use std::ops::ControlFlow;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -20,8 +20,7 @@ pub const MAX_BATCH: usize = 1_000_000;
 pub struct Lane {
     pub partition: Arc<Partition>,
     pub epoch: LeaderEpoch,
-    /// Where the committed records ended when the lane was made.
-    pub first_end: Offset,
+    first_marks: OnceLock<Marks>,
     forward: Name,
     posting: Posting,
     pub state: Mutex<State>,
@@ -57,6 +56,11 @@ pub struct Trouble {
     pub retry_at: Instant,
 }
 
+impl Trouble {
+    /// An election or a new topic is over before this many failures.
+    pub const LASTING: u32 = 3;
+}
+
 impl State {
     /// The record that is refused for good, or else the position.
     pub fn held_at(&self) -> Offset {
@@ -74,7 +78,8 @@ impl Lane {
         forward: Name,
         posting: Posting,
     ) -> Self {
-        let Marks { start, last_stable, .. } = partition.marks(None).unwrap_or_default();
+        let first_marks = partition.marks(None).map_or_else(|_| OnceLock::new(), OnceLock::from);
+        let start = first_marks.get().map_or(Offset(0), |it| it.start);
         let state = State {
             bookmark: Bookmark::at(start, &partition),
             is_loaded: false,
@@ -88,18 +93,16 @@ impl Lane {
             limits: Vec::new(),
             grace: 0,
         };
-        Self {
-            partition,
-            epoch,
-            first_end: last_stable,
-            forward,
-            posting,
-            state: Mutex::new(state),
-        }
+        Self { partition, epoch, first_marks, forward, posting, state: Mutex::new(state) }
     }
 
     pub fn marks(&self) -> Option<Marks> {
         self.partition.marks(Some(self.epoch)).ok()
+    }
+
+    /// As of the lane's making, or of when its log could first be read.
+    pub fn first_marks(&self) -> Option<Marks> {
+        self.marks().map(|now| *self.first_marks.get_or_init(|| now))
     }
 
     pub fn position(&self) -> Offset {
@@ -147,9 +150,7 @@ impl Lane {
 
     fn move_to(&self, state: &mut State, to: Offset) {
         if to != state.bookmark.offset {
-            let missed = state.bookmark.missed;
-            state.bookmark = Bookmark::at(to, &self.partition);
-            state.bookmark.missed = missed;
+            state.bookmark = state.bookmark.moved_to(to, &self.partition);
             if !state.limits.is_empty() {
                 self.post(state);
             }
@@ -166,6 +167,13 @@ impl Lane {
         Some((skip_to? + -1, why))
     }
 
+    /// Goes back to where the log has been cut, if that is before its position.
+    pub fn follow_cut(&self) {
+        let mut state = self.state.lock();
+        let uncut = state.bookmark.offset_in(&self.partition);
+        self.move_to(&mut state, uncut);
+    }
+
     /// Whether [`Lane::trim`] may find something to do.
     pub fn is_overtaken(&self) -> bool {
         self.marks().is_some_and(|marks| self.position() < marks.start)
@@ -175,6 +183,7 @@ impl Lane {
     /// Moves past what retention has taken and `drop_update` drops, and back to a cut. Blocks.
     pub fn trim(&self, even_if_busy: bool) -> Missed {
         let Some(marks) = self.marks() else { return Missed::default() };
+        self.follow_cut();
         let newest =
             self.limit_of(Overflow::Drop).filter(|max| self.lag() > *max).and_then(|max| {
                 let whole = |batch: &Batch| ControlFlow::Break(batch.header.base_offset());
@@ -186,8 +195,6 @@ impl Lane {
         if !state.is_loaded || state.is_busy && !even_if_busy {
             return Missed::default();
         }
-        let uncut = state.bookmark.offset_in(&self.partition);
-        self.move_to(&mut state, uncut);
         let lost = self.advance_in(&mut state, marks.start);
         let dropped = newest.map_or(0, |newest| self.advance_in(&mut state, newest));
         state.bookmark.missed.lost += lost;

@@ -6,28 +6,28 @@ use std::time::Duration;
 /// batches is sized to take this long at most.
 const ROUND: Duration = Duration::from_secs(2);
 
-const SMALLEST: usize = 4 << 10;
+const SMALLEST: usize = 1 << 10;
 const FIRST: usize = 32 << 10;
 const LARGEST: usize = 8 << 20;
 
 /// Most failures are an election or a closed connection, and over at once.
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 
-/// The bytes of records, before compression, that the next round may carry.
+/// The bytes that the next round may take: its records before compression, and what each of its
+/// partitions adds to the transaction.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Budget(pub usize);
 
-impl Default for Budget {
-    fn default() -> Self {
-        Self(FIRST)
-    }
-}
-
 impl Budget {
-    pub fn on_round(&mut self, bytes: usize, took: Duration) {
+    pub fn new(max_rate: Option<usize>) -> Self {
+        Self(max_rate.map_or(FIRST, |rate| rate.min(FIRST)))
+    }
+
+    /// A round has `spent` this much of it, and the `bytes` of its batches `took` this long.
+    pub fn on_round(&mut self, spent: usize, bytes: usize, took: Duration) {
         let fitting = (bytes as f64 * ROUND.div_duration_f64(took)) as usize;
         // A small round that was quick shows the line's delay, and not its speed.
-        let next = if took > ROUND { fitting } else { fitting.min(4 * bytes).max(self.0) };
+        let next = if took > ROUND { fitting } else { fitting.min(4 * spent).max(self.0) };
         self.0 = next.clamp(SMALLEST, LARGEST);
     }
 
@@ -57,10 +57,10 @@ mod tests {
 
     /// The longest of many full rounds on a line, and the last one's bytes.
     fn on_line(bytes_per_second: f64, round_trip: Duration) -> (Duration, usize) {
-        let (mut budget, mut longest) = (Budget::default(), Duration::ZERO);
+        let (mut budget, mut longest) = (Budget::new(None), Duration::ZERO);
         for _ in 0..20 {
             let took = round_trip + Duration::from_secs_f64(budget.0 as f64 / bytes_per_second);
-            budget.on_round(budget.0, took);
+            budget.on_round(budget.0, budget.0, took);
             longest = longest.max(took);
         }
         (longest, budget.0)

@@ -5,6 +5,7 @@
 
 use std::ops::{ControlFlow, Range};
 
+use super::bookmark::fingerprint;
 use crate::metadata::Topic;
 use crate::partition::{Partition, PartitionError};
 use crate::protocol::{Batch, BatchBuilder, BatchError, Built, MAX_INFLATED, Record};
@@ -28,6 +29,8 @@ pub struct Parcel {
     pub batch: Option<Built>,
     /// The offset of its first record.
     pub first: Offset,
+    /// The offset and the fingerprint of its last.
+    pub last: (Offset, u32),
     pub next: Offset,
     /// The bytes of its records, before compression.
     pub size: usize,
@@ -64,6 +67,7 @@ struct Packer<'a> {
     limit: usize,
     builder: Option<(BatchBuilder, Offset)>,
     codec: Codec,
+    last: (Offset, u32),
     tally: Tally,
     path: Vec<u8>,
     headers: Vec<u8>,
@@ -115,8 +119,8 @@ impl Terms {
 
 impl<'a> Packer<'a> {
     fn new(terms: &'a Terms, from: Offset, limit: usize) -> Self {
-        let (builder, tally, path, headers) = Default::default();
-        Self { terms, from, limit, builder, codec: Codec::None, tally, path, headers }
+        let (builder, last, tally, path, headers) = Default::default();
+        Self { terms, from, limit, builder, codec: Codec::None, last, tally, path, headers }
     }
 
     /// Breaks at the first record that does not fit.
@@ -126,21 +130,27 @@ impl<'a> Packer<'a> {
         via: &[&ClusterId],
         scratch: &mut Vec<u8>,
     ) -> Result<ControlFlow<Offset>, BatchError> {
-        for record in batch.records(scratch, MAX_INFLATED)? {
-            let record = record?;
-            if record.offset < self.from {
-                continue;
-            }
+        let (codec, from, mut last) = (batch.header.codec()?, self.from, None);
+        let mut records = batch.records(scratch, MAX_INFLATED)?;
+        let outcome = loop {
+            let record = match records.next() {
+                Some(Ok(record)) if record.offset < from => continue,
+                Some(Ok(record)) => record,
+                end => break end.transpose().map(|_| ControlFlow::Continue(())),
+            };
             match self.extend_path(&record, via) {
                 Err(Barred::Circle) => self.tally.circled += 1,
                 Err(Barred::TooFar) => self.tally.too_far += 1,
-                Ok(()) if !self.push(record) => return Ok(ControlFlow::Break(record.offset)),
-                Ok(()) if self.codec == Codec::None => self.codec = batch.header.codec()?,
-                Ok(()) => {}
+                Ok(()) if self.push(record) => last = Some(record),
+                Ok(()) => break Ok(ControlFlow::Break(record.offset)),
             }
             self.from = record.offset + 1;
+        };
+        if let Some(record) = last {
+            self.last = (record.offset, fingerprint(&record));
+            self.codec = if self.codec == Codec::None { codec } else { self.codec };
         }
-        Ok(ControlFlow::Continue(()))
+        outcome
     }
 
     /// Leaves in `path` the header that the record is to have.
@@ -186,7 +196,7 @@ impl<'a> Packer<'a> {
         let (size, first) =
             self.builder.as_ref().map_or((0, next), |(it, first)| (it.size(), *first));
         let batch = self.builder.map(|(builder, _)| builder.finish(self.codec));
-        Parcel { batch, first, next, size, tally: self.tally }
+        Parcel { batch, first, last: self.last, next, size, tally: self.tally }
     }
 }
 

@@ -16,7 +16,7 @@ use super::status::State;
 use super::{Forwards, copies};
 use crate::config::{ForwardConfig, QueueRule, Subscribers};
 use crate::flow::Flow;
-use crate::metadata::Image;
+use crate::metadata::{Coverage, Image};
 use crate::types::{ClusterId, Offset, PartitionKey, Rate, SUBSCRIPTIONS, Seldom};
 
 /// How long a stop or a reload waits for each of its two steps.
@@ -24,6 +24,7 @@ const PATIENCE: Duration = Duration::from_secs(2);
 
 pub struct Forward {
     pub config: ForwardConfig,
+    pub coverage: Coverage,
     pub ids: Ids,
     lanes: Mutex<BTreeMap<PartitionKey, Arc<Lane>>>,
     pub contact: Mutex<Contact>,
@@ -42,7 +43,7 @@ pub struct Contact {
     pub state: State,
     /// The site that answered last.
     pub target: Option<ClusterId>,
-    /// It stays once the target answers again.
+    /// Until a session works again.
     pub last_error: Option<String>,
     /// What keeps the keeper from its work on this site, for as long as it does.
     pub own_fault: Option<String>,
@@ -85,6 +86,7 @@ impl Forward {
         }
         Self {
             ids: Ids::new(site.metadata.image().cluster_id(), &config.name),
+            coverage: Coverage::of(&config),
             config,
             lanes: Mutex::new(lanes.into_iter().map(|it| (it.partition.key(), it)).collect()),
             contact: Mutex::new(Contact {
@@ -117,14 +119,14 @@ impl Forward {
 
     /// Has a lane for each selected partition that this instance owns, and no other.
     pub fn review_lanes(&self, site: &Forwards) {
-        let ForwardConfig { name, selector, include_mirrors, .. } = &self.config;
+        let name = &self.config.name;
         let (rules, here) = (site.metadata.image().rules(), Some(site.metadata.here()));
         let picks =
             |rule: &&QueueRule| matches!(&rule.subscribers, Subscribers::Forward(it) if it == name);
         let (old, mut lanes) = (self.lanes.lock().clone(), BTreeMap::new());
         for hosted in site.partitions.topics() {
             let topic = &hosted.topic;
-            if !selector.selects(&topic.name) || topic.mirror().is_some() && !include_mirrors {
+            if !self.coverage.covers(topic) {
                 continue;
             }
             let limits =
@@ -172,8 +174,7 @@ impl Forward {
         let failures = before.as_ref().map_or(1, |it| it.failures + 1);
         let (is_news, wait) = match skip_to {
             Some(_) => (before.is_none_or(|it| it.skip_to != skip_to), Wait::Long),
-            // Elections and new topics are no news.
-            None => (failures == 3, Wait::Short),
+            None => (failures == Trouble::LASTING, Wait::Short),
         };
         let retry_at =
             Instant::now() + pace::backoff(self.config.connection.retry_delay, failures, wait);

@@ -39,7 +39,7 @@ pub async fn run(site: Arc<Forwards>, forward: Arc<Forward>) {
         site: site.clone(),
         forward: forward.clone(),
         settings: None,
-        budget: Budget::default(),
+        budget: Budget::new(forward.config.connection.max_rate),
         failures: 0,
         owed: None,
     };
@@ -89,7 +89,8 @@ impl Sender {
             tracing::info!("forward {} reaches its target again", self.forward.config.name);
         }
         let mut contact = self.forward.contact.lock();
-        (contact.state, contact.target) = (State::Live, Some(session.target.cluster.clone()));
+        (contact.state, contact.last_error) = (State::Live, None);
+        contact.target = Some(session.target.cluster.clone());
     }
 
     async fn hold_session(&mut self) -> Result<Infallible, TargetError> {

@@ -21,7 +21,7 @@ use super::shipment::Route;
 use super::target::{Fate, Place, Refusal, Slot, Target, TargetError, Transactor};
 use crate::config::Delivery;
 use crate::net::ClientSettings;
-use crate::types::{Address, LeaderEpoch};
+use crate::types::{Address, LeaderEpoch, blocking};
 
 /// One epoch of this instance's transactional id, on one target.
 pub struct Session {
@@ -97,7 +97,11 @@ impl Session {
                 .map_err(|error| *error);
             let route = found.and_then(|owners| {
                 let index = lane.partition.index();
-                let number = index.0 % owners.len() as i32;
+                let (count, used) = (owners.len() as i32, lane.state.lock().bookmark.slot);
+                let is_alike = owners.len() == lane.partition.topic().partitions.len();
+                let number = used
+                    .filter(|it| !is_alike && (0..count).contains(it))
+                    .unwrap_or(index.0 % count);
                 let owner =
                     owners[number as usize].clone().ok_or(ResponseError::LeaderNotAvailable)?;
                 let [own, spare] = self.places(&lane);
@@ -194,14 +198,13 @@ impl Session {
         let places = BTreeSet::from_iter(doubted.iter().flat_map(|lane| self.places(lane)));
         let stored = self.target.positions(&Vec::from_iter(places)).await?;
         for lane in doubted {
-            let read = self.places(&lane).iter().try_for_each(|place| {
-                let text = stored[place].as_ref().map_err(ToString::to_string)?;
-                let bookmark = Bookmark::read(text, lane.partition.key().topic)
-                    .map_err(|it| it.to_string())?;
-                bookmark.inspect(|it| _ = lane.advance(it.offset_in(&lane.partition)));
-                Ok(())
-            });
-            match read {
+            let texts = self.places(&lane).map(|place| stored[&place].clone());
+            let (forward, own) = (self.forward.clone(), lane.clone());
+            match blocking(move || {
+                texts.into_iter().try_for_each(|it| catch_up(&forward, &own, it))
+            })
+            .await
+            {
                 Ok(()) => lane.state.lock().confirmed_in = number,
                 Err(why) => self.forward.rest(&lane, why, None),
             }
@@ -229,4 +232,24 @@ impl Session {
         owned.iter().for_each(|lane| lane.state.lock().fenced_on.clone_from(&cluster));
         Ok(())
     }
+}
+
+/// Moves a lane on to a position that the target has stored, if that is about its records. Blocks.
+fn catch_up(forward: &Forward, lane: &Lane, stored: Result<String, Refusal>) -> Result<(), String> {
+    let (partition, text) = (&lane.partition, stored.map_err(|it| it.to_string())?);
+    let bookmark = Bookmark::read(&text, partition.key().topic).map_err(|it| it.to_string())?;
+    lane.follow_cut();
+    let Some(bookmark) = bookmark.filter(|it| it.offset > lane.position()) else { return Ok(()) };
+    if bookmark.is_about(partition).map_err(|it| it.to_string())? {
+        lane.advance(bookmark.offset);
+    } else if forward.warnings.is_one_of_few() {
+        tracing::warn!(
+            "forward {}: {partition} has lost records that were sent, up to offset {}; it goes on \
+             from {}, and may send some twice",
+            forward.config.name,
+            bookmark.offset,
+            lane.position()
+        );
+    }
+    Ok(())
 }

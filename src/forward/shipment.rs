@@ -17,7 +17,7 @@ use super::pack::{PackError, Parcel, Tally, Terms, pack};
 use super::running::Forward;
 use super::session::Session;
 use super::target::{Fate, Place, Refusal, Slot, TargetError};
-use crate::protocol::Producer;
+use crate::protocol::{Header, Producer};
 use crate::types::{Address, MESSAGES, Offset, PartitionKey, blocking};
 
 /// No round begins in a transaction that has been open for longer.
@@ -45,6 +45,7 @@ pub struct Shipment<'a> {
 struct Load {
     route: Route,
     first: Offset,
+    last: (Offset, u32),
     next: Offset,
     tally: Tally,
 }
@@ -58,6 +59,14 @@ pub struct Shipped {
 
 /// A lane's part in a round: from where, if not from its position, and up to where.
 type Turn = (Route, Option<Offset>, Offset);
+
+impl Route {
+    /// About the bytes that a partition adds to a transaction's requests and answers, records aside.
+    fn overhead(&self) -> usize {
+        let is_spare = self.place.1.1 != self.lane.partition.index().0;
+        300 + 6 * self.slot.0.len() + if is_spare { 4 * self.place.0.len() + 150 } else { 0 }
+    }
+}
 
 impl Session {
     /// Moves a lane on to the next record that is to be sent, and gives its offset if it has one.
@@ -132,8 +141,10 @@ impl<'a> Shipment<'a> {
         let began = Instant::now();
         let outcomes = self.produce(&parcels).await;
         if !parcels.is_empty() {
-            let bytes = parcels.iter().map(|(_, parcel)| parcel.size).sum();
-            self.session.budget.on_round(bytes, began.elapsed() + self.outcome.throttle);
+            let bytes = parcels.iter().map(|(_, parcel)| parcel.size + Header::SIZE).sum();
+            let spent =
+                parcels.iter().map(|((route, ..), parcel)| parcel.size + route.overhead()).sum();
+            self.session.budget.on_round(spent, bytes, began.elapsed() + self.outcome.throttle);
         }
         let mut doubt = Ok(());
         for ((turn, parcel), outcome) in parcels.into_iter().zip(outcomes) {
@@ -221,11 +232,12 @@ impl<'a> Shipment<'a> {
             *sequence = sequence.wrapping_add(parcel.tally.sent as i32) & i32::MAX;
             session.rounds += 1;
             let mut state = lane.state.lock();
-            state.last_turn = session.rounds;
+            (state.last_turn, state.bookmark.slot) = (session.rounds, Some(route.slot.1));
             state.batch_limit = MAX_BATCH.min(state.batch_limit + state.batch_limit / 16 + 1);
         }
         match self.loads.get_mut(&lane.partition.key()) {
             Some(load) => {
+                load.last = load.last.max(parcel.last);
                 load.next = parcel.next;
                 load.tally = load.tally.plus(parcel.tally);
             }
@@ -233,6 +245,7 @@ impl<'a> Shipment<'a> {
                 let load = Load {
                     route: route.clone(),
                     first: parcel.first,
+                    last: parcel.last,
                     next: parcel.next,
                     tally: parcel.tally,
                 };
@@ -250,14 +263,13 @@ impl<'a> Shipment<'a> {
         parcel: &Parcel,
         refusal: &Refusal,
     ) -> bool {
-        let fate = refusal.fate();
-        if fate == Fate::BadBatch && parcel.tally.sent > 1 {
+        if refusal.may_take_less() && parcel.tally.sent > 1 {
             lane.state.lock().batch_limit = parcel.size / 2;
             return true;
         }
         // What comes before it has to be committed first, or a skip would move past that too.
         if !self.loads.contains_key(&lane.partition.key()) {
-            let is_final = matches!(fate, Fate::BadBatch | Fate::Never);
+            let is_final = refusal.fate() == Fate::Never;
             self.session.forward.rest(
                 lane,
                 refusal.to_string(),
@@ -275,7 +287,7 @@ impl<'a> Shipment<'a> {
         let bookmarks = self
             .loads
             .values()
-            .map(|it| (it.route.place.clone(), Bookmark::at(it.next, &it.route.lane.partition)));
+            .map(|it| (it.route.place.clone(), Bookmark::after(it.last, &it.route.lane.partition)));
         let culprits = target.stage(transactor, &Vec::from_iter(bookmarks)).await?;
         for Load { route, first, .. } in self.loads.values() {
             if let Some(refusal) = culprits.get(&route.place) {
@@ -316,7 +328,7 @@ fn pack_round(
     let (mut packed, mut left, mut taken, mut scratch) =
         (Vec::new(), Vec::new(), HashSet::new(), Vec::new());
     for turn in turns {
-        let (Route { lane, slot, .. }, from, to) = &turn;
+        let (route @ Route { lane, slot, .. }, from, to) = &turn;
         if budget == 0 || packed.len() == PARTITIONS || taken.contains(slot) {
             left.push(turn);
             continue;
@@ -331,7 +343,7 @@ fn pack_round(
             budget = if limit == budget && parcel.next < *to {
                 0
             } else {
-                budget.saturating_sub(parcel.size)
+                budget.saturating_sub(parcel.size + route.overhead())
             };
             taken.extend(parcel.batch.as_ref().map(|_| slot.clone()));
             packed.push((turn, parcel));

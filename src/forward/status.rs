@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Forwards;
 use super::bookmark::Missed;
-use super::lane::Lane;
+use super::lane::{Lane, Trouble};
 use super::running::Forward;
 use crate::config::ForwardConfig;
 use crate::site::{Desk, Question};
@@ -142,9 +142,11 @@ impl Forward {
         let (mut state, mut total) = (self.contact.lock().worst(), Backlog::default());
         for lane in self.lanes() {
             total.add(Backlog::of(&lane));
-            if lane.state.lock().trouble.as_ref().is_some_and(|it| it.skip_to.is_some()) {
-                state = state.max(State::Stopped);
-            }
+            state = state.max(match lane.state.lock().trouble {
+                Some(Trouble { skip_to: Some(_), .. }) => State::Stopped,
+                Some(Trouble { failures: Trouble::LASTING.., .. }) => State::Retrying,
+                _ => State::Live,
+            });
         }
         (if self.pause(&site.metadata.image()).is_some() { State::Paused } else { state }, total)
     }

@@ -10,7 +10,7 @@ use super::entry::Group;
 use super::metrics::{OFFSETS_COMMITTED, at_limit};
 use super::offsets::weight;
 use super::record::Record;
-use super::shard::check_id;
+use super::shard::{check_id, check_open};
 use super::{Committed, GroupError, Groups, Name, Step, limits};
 use crate::coordinator::Machine;
 use crate::types::{LeaderEpoch, Offset, PartitionIndex, ProducerId, TopicId};
@@ -54,6 +54,7 @@ impl Groups {
         if id.len() > limits::NAME_BYTES {
             return Err(GroupError::InvalidGroupId);
         }
+        check_open(id)?;
         self.admit_commit(id, commit, step)?;
         self.store(id, commit, None, step)
     }
@@ -67,6 +68,7 @@ impl Groups {
         step: &mut Step,
     ) -> Result<Vec<Result<(), GroupError>>, GroupError> {
         check_id(id)?;
+        check_open(id)?;
         self.check_unfenced(id)?;
         let Commit { claim: Claim { member_id, instance_id }, generation, .. } = *commit;
         if generation.is_some() || !member_id.is_empty() || instance_id.is_some() {
@@ -95,7 +97,8 @@ impl Groups {
         }
     }
 
-    fn store(
+    /// Commits whoever asks.
+    pub fn store(
         &mut self,
         id: &str,
         commit: &Commit,

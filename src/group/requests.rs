@@ -7,7 +7,7 @@ use super::classic::{Claim, ClassicGroup, Generation, Join, JoinRefused, Sync};
 use super::consumer::{Beat, ConsumerGroup, Epoch, Standing, Terms, Upgrade};
 use super::metrics::at_limit;
 use super::record::Record;
-use super::shard::check_id;
+use super::shard::{check_id, check_open};
 use super::{Assigned, GroupError, Groups, Joined, Name, Step, limits};
 use crate::coordinator::Ticket;
 
@@ -68,6 +68,7 @@ impl Groups {
 
     /// What a join must pass under either protocol.
     fn admit(&self, id: &str, claim: Claim) -> Result<(), GroupError> {
+        check_open(id)?;
         self.check_unfenced(id)?;
         let has_place = self.groups.get(id).is_some_and(|group| {
             group

@@ -19,7 +19,7 @@ use crate::config::GroupsConfig;
 use crate::coordinator::{Machine, Now};
 use crate::metadata::GroupConfigs;
 use crate::protocol::Marker;
-use crate::types::{ProducerId, TopicId};
+use crate::types::{FORWARD_IDS, LOCAL_COPY, ProducerId, TopicId};
 
 pub struct Groups {
     pub(super) settings: GroupsConfig,
@@ -256,6 +256,12 @@ impl Machine for Groups {
             self.review_if_due(&id, step);
         }
     }
+}
+
+/// A forward's copy of its positions is for no client to join or to set.
+pub(super) fn check_open(id: &str) -> Result<(), GroupError> {
+    let is_own = id.starts_with(FORWARD_IDS) && id.ends_with(LOCAL_COPY);
+    if is_own { Err(GroupError::InvalidGroupId) } else { Ok(()) }
 }
 
 pub(super) fn check_id(id: &str) -> Result<(), GroupError> {

@@ -50,7 +50,7 @@ pub use self::image::{Image, Site, Topic};
 pub use self::instance::{Instance, Orders, Stage};
 pub use self::lineage::{Cut, Kinship, Lineage, Promotion};
 pub use self::moves::{Declined, Election, Outcomes};
-pub use self::orders::Course;
+pub use self::orders::{Course, Coverage};
 pub use self::placement::{Holdings, Placement};
 pub use self::plan::{Layout, NewTopic};
 pub use self::quotas::{Quota, QuotaEntity, Whom};

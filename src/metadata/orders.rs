@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Fence, Image, Metadata, MetadataError};
+use super::{Fence, Image, Metadata, MetadataError, Topic};
+use crate::config::ForwardConfig;
 use crate::types::{InstanceId, Selector};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -32,7 +33,24 @@ pub struct ForwardOrders {
     pub paused: Option<String>,
     /// Under `start = "latest"`: the topics whose ends each instance has taken as its start.
     /// Whatever appears among those later is sent whole.
-    pub begun: BTreeMap<InstanceId, Selector>,
+    pub begun: BTreeMap<InstanceId, Coverage>,
+}
+
+/// The topics that a forward sends.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Coverage {
+    selector: Selector,
+    mirrors: bool,
+}
+
+impl Coverage {
+    pub fn of(forward: &ForwardConfig) -> Self {
+        Self { selector: forward.selector.clone(), mirrors: forward.include_mirrors }
+    }
+
+    pub fn covers(&self, topic: &Topic) -> bool {
+        self.selector.selects(&topic.name) && (self.mirrors || topic.mirror().is_none())
+    }
 }
 
 impl Image {

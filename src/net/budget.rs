@@ -35,6 +35,8 @@ pub struct Budget {
     overdraft: Semaphore,
     /// No share is larger, or it would never be granted.
     half: usize,
+    /// One for each network thread.
+    turns: Semaphore,
     waiting: AtomicUsize,
     held_bytes: metrics::Gauge,
     pub(super) spares: Arc<Spares>,
@@ -49,13 +51,14 @@ pub struct Lease {
 }
 
 impl Budget {
-    pub fn new(bytes: usize) -> Arc<Self> {
+    pub fn new(bytes: usize, threads: usize) -> Arc<Self> {
         let half = (bytes / 2).div_ceil(UNIT).min(u32::MAX as usize);
         Arc::new(Self {
             all: Arc::new(Semaphore::new(2 * half)),
             large: Arc::new(Semaphore::new(half)),
             overdraft: Semaphore::new(half),
             half,
+            turns: Semaphore::new(threads),
             waiting: AtomicUsize::new(0),
             held_bytes: metrics::gauge!("sluicegate_flow_memory_bytes"),
             spares: Arc::default(),
@@ -73,6 +76,13 @@ impl Budget {
         let permit = self.take(&self.all, units).await;
         self.held_bytes.increment((permit.num_permits() * UNIT) as f64);
         Lease { permit, _large: large, held_bytes: self.held_bytes.clone() }
+    }
+
+    /// Has heavy requests start one at a time, with a look at every socket between them. A light
+    /// request would otherwise wait for all that `flow.memory` holds.
+    pub(super) async fn await_turn(&self) {
+        let _turn = self.turns.acquire().await;
+        tokio::task::yield_now().await;
     }
 
     /// For memory that is taken already. Waiting holds back the requests that would take more, but

@@ -16,6 +16,8 @@ use super::transport::Transport;
 const OWN_BUFFER: usize = 8 << 10;
 /// The largest frame before a login. It has room for a large token.
 const MAX_EARLY: usize = 64 << 10;
+/// A larger frame takes long enough to serve that it waits its turn.
+const HEAVY: usize = 128 << 10;
 const PREFIX: usize = 4;
 
 pub struct Frames {
@@ -113,6 +115,9 @@ impl Frames {
             if pace.watch(&self.budget, transport.read(&mut room)).await? == Some(0) {
                 return Err(Fault::Truncated);
             }
+        }
+        if large.size > HEAVY {
+            self.budget.await_turn().await;
         }
         let (large, _) = self.large.take().expect("a large frame was begun");
         Ok(Bytes::from_owner(large))

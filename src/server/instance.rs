@@ -145,7 +145,7 @@ impl Instance {
         ));
         tasks.spawn(fanouts.clone().run(rules.fanouts.subscribe()));
         let flow = Arc::new(Flow::new(
-            &config.flow,
+            &config,
             board,
             metadata.clone(),
             partitions.clone(),

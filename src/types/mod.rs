@@ -46,6 +46,9 @@ pub const TRANSACTIONS_TOPIC: &str = "__transaction_state";
 /// How the groups and transactional ids of forwards begin, on their own site and on their targets.
 pub const FORWARD_IDS: &str = "sluicegate-forward.";
 
+/// How the group ends that holds a site's own copy of a forward's positions.
+pub const LOCAL_COPY: &str = "+local";
+
 /// The targets of the two logs that `[log]` switches on apart from the main one.
 pub const SUBSCRIPTIONS: &str = "subscriptions";
 pub const MESSAGES: &str = "messages";

@@ -152,7 +152,7 @@ fn an_old_file_undoes_nothing_and_shows_in_the_status() {
     assert_eq!(differing(&site), json!([false, true]));
     site[2].terminate();
     site[2].resume();
-    site[2].wait_for_log("the site's fan-outs differ from those of this instance's file");
+    site[2].wait_for_log("queue rules differ from those of this instance's file");
     await_topic(&site[2], "b");
     site.add(3);
     assert_eq!(differing(&site), json!([false, true, true]));

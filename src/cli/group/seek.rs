@@ -13,7 +13,7 @@ use serde::Serialize;
 use super::offsets::{self, EARLIEST, LATEST};
 use crate::cli::kafka::{Kafka, KafkaError, check, check_length, text};
 use crate::cli::output::{paragraphs, table};
-use crate::types::Timestamp;
+use crate::types::{FORWARD_IDS, Timestamp};
 
 #[derive(clap::Args)]
 pub struct Flags {
@@ -42,6 +42,8 @@ enum Goal {
 #[derive(Serialize)]
 pub struct Sought {
     dry_run: bool,
+    /// The group had no offsets at all, so its name may be mistyped.
+    is_new: bool,
     partitions: Vec<Move>,
 }
 
@@ -74,10 +76,9 @@ impl Goal {
             "start" | "earliest" => Ok(Self::Time(EARLIEST)),
             "end" | "latest" => Ok(Self::Time(LATEST)),
             _ if let Ok(offset @ 0..) = text.parse() => Ok(Self::Offset(offset)),
-            _ => ago()
-                .or_else(time)
-                .map(|it| Self::Time(it.0.max(0)))
-                .ok_or("it is not `start`, `end`, an offset or a time"),
+            _ => ago().or_else(time).map(|it| Self::Time(it.0.max(0))).ok_or(
+                "it is not `start`, `end`, an offset, or a time such as 2027-01-31T12:00:00Z",
+            ),
         }
     }
 }
@@ -85,6 +86,10 @@ impl Goal {
 pub fn seek(kafka: &mut Kafka, flags: &Flags) -> anyhow::Result<Sought> {
     let group = &flags.group;
     check_length("group id", group)?;
+    ensure!(
+        !group.starts_with(FORWARD_IDS),
+        "that group holds a forward's position, which only `forward skip` moves"
+    );
     flags.topics.iter().try_for_each(|topic| check_length("topic's name", topic))?;
     let (committed, _) = kafka.patiently(|kafka| {
         kafka.coordinator(group).and_then(|at| offsets::committed(kafka, &at, group))
@@ -127,7 +132,7 @@ pub fn seek(kafka: &mut Kafka, flags: &Flags) -> anyhow::Result<Sought> {
         let was_taken = kafka.patiently(|kafka| commit(kafka, group, &partitions))?;
         ensure!(was_taken, "group {group:?} has members; stop its consumers first");
     }
-    Ok(Sought { dry_run: flags.dry_run, partitions })
+    Ok(Sought { dry_run: flags.dry_run, is_new: committed.is_empty(), partitions })
 }
 
 /// Says no if the group has members.
@@ -166,6 +171,10 @@ pub fn show(sought: &Sought) -> String {
             it.to.to_string(),
         ]
     });
-    let ending = if sought.dry_run { "This was a dry run, and nothing has changed." } else { "" };
+    let ending = match sought {
+        Sought { dry_run: true, .. } => "This was a dry run, and nothing has changed.",
+        Sought { is_new: true, .. } => "The group is new, or had no offsets before.",
+        _ => "",
+    };
     paragraphs([table(["TOPIC", "PARTITION", "FROM", "TO"], rows), ending.into()])
 }

@@ -13,10 +13,10 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use kafka_protocol::ResponseError;
-use kafka_protocol::messages::FindCoordinatorRequest;
+use kafka_protocol::messages::{FindCoordinatorRequest, FindCoordinatorResponse};
 use kafka_protocol::protocol::{Request, StrBytes};
 use parking_lot::Mutex;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 
 pub use self::positions::Place;
 pub use self::records::{Fate, Refusal};
@@ -35,6 +35,9 @@ const NAMES: usize = 200;
 
 /// Kafka closes a connection that has been idle for twice as long.
 const IDLE_LIMIT: Duration = Duration::from_secs(300);
+
+/// The first wait for a coordinator. It doubles up to the second.
+const COORDINATOR_WAITS: [Duration; 2] = [Duration::from_millis(2), Duration::from_millis(100)];
 
 /// Stands for what an answer should have had, and has not.
 const LEFT_OUT: ResponseError = ResponseError::UnknownServerError;
@@ -154,6 +157,32 @@ impl Target {
         .await
     }
 
+    /// Asks again for as long as a coordinator is on its way, or is ending the last transaction.
+    async fn call_in_turn<R: Request>(
+        &self,
+        at: &Address,
+        request: &R,
+        versions: RangeInclusive<i16>,
+        codes: impl Fn(&R::Response) -> Vec<i16>,
+    ) -> Result<R::Response, TargetError> {
+        let (deadline, [mut wait, longest]) = (Instant::now() + TIMEOUT, COORDINATOR_WAITS);
+        let is_passing = |code| {
+            use ResponseError::*;
+            matches!(
+                outcome(code),
+                Err(ConcurrentTransactions | CoordinatorLoadInProgress | CoordinatorNotAvailable)
+            )
+        };
+        loop {
+            let answer = self.call(at, request, versions.clone()).await?;
+            if !codes(&answer).into_iter().any(is_passing) || Instant::now() > deadline {
+                return Ok(answer);
+            }
+            sleep(wait).await;
+            wait = longest.min(2 * wait);
+        }
+    }
+
     /// Afterwards `coordinators` has each of the keys.
     async fn locate(
         &mut self,
@@ -165,7 +194,11 @@ impl Target {
             let request = FindCoordinatorRequest::default()
                 .with_key_type(key_type as i8)
                 .with_coordinator_keys(some.iter().map(|key| text(key)).collect());
-            let answer = self.call(&self.entrance, &request, FIND_COORDINATOR).await?;
+            let codes = |it: &FindCoordinatorResponse| {
+                it.coordinators.iter().map(|it| it.error_code).collect()
+            };
+            let answer =
+                self.call_in_turn(&self.entrance, &request, FIND_COORDINATOR, codes).await?;
             for key in some {
                 let found =
                     answer.coordinators.iter().find(|it| it.key.as_str() == key).ok_or(LEFT_OUT);

@@ -32,9 +32,7 @@ pub struct Refusal {
 pub enum Fate {
     /// Nothing was stored, and the same may be taken later.
     Later,
-    /// Nothing was stored, because of the batch's size or of one of its records.
-    BadBatch,
-    /// Nothing was stored, and no record would be.
+    /// Nothing was stored, and the same would not be.
     Never,
     /// A batch may have been stored.
     Unknown,
@@ -58,17 +56,30 @@ impl Refusal {
         use ResponseError::*;
         match self.error {
             NotEnoughReplicas => Fate::Later,
-            MessageTooLarge | RecordListTooLarge | InvalidRecord | InvalidTimestamp
-            | CorruptMessage => Fate::BadBatch,
             TopicAuthorizationFailed
-            | PolicyViolation
             | InvalidTopicException
             | InvalidConfig
             | InvalidPartitions
             | UnsupportedCompressionType
             | UnsupportedForMessageFormat => Fate::Never,
+            _ if self.may_take_less() => Fate::Never,
             _ => Fate::Unknown,
         }
+    }
+
+    /// Whether the cause may be the batch's size, one of its records, or the room in a queue.
+    pub fn may_take_less(&self) -> bool {
+        use ResponseError::*;
+        matches!(
+            self.error,
+            MessageTooLarge
+                | RecordListTooLarge
+                | InvalidRecord
+                | InvalidTimestamp
+                | CorruptMessage
+                | NotEnoughReplicas
+                | PolicyViolation
+        )
     }
 }
 

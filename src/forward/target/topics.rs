@@ -18,8 +18,11 @@ const METADATA: RangeInclusive<i16> = 4..=12;
 const CREATE_TOPICS: RangeInclusive<i16> = 4..=7;
 const CREATION_TIMEOUT_MS: i32 = 10_000;
 
-/// What a record means, and whether it fits, depend on these. The rest is the target's to choose.
-const KEPT_CONFIGS: [&str; 2] = ["cleanup.policy", "max.message.bytes"];
+const POLICY: &str = "cleanup.policy";
+const LARGEST: &str = "max.message.bytes";
+
+/// Enough for the header with the longest path.
+const PATH_ROOM: usize = 2048;
 
 /// A topic's owners, by partition. It is never empty.
 pub type Shape = Vec<Option<Address>>;
@@ -77,9 +80,15 @@ impl Target {
         name: &str,
         like: &Topic,
     ) -> Result<Result<(), Refusal>, TargetError> {
-        let configs = KEPT_CONFIGS.iter().filter_map(|key| {
-            let value = like.overrides.get(*key).or(like.defaults.get(*key))?;
-            Some(CreatableTopicConfig::default().with_name(text(key)).with_value(Some(text(value))))
+        // What a record means, and whether it fits, depend on these. The rest is the target's to choose.
+        let largest =
+            (like.config.max_message_bytes + PATH_ROOM).min(i32::MAX as usize).to_string();
+        let set = |key| like.overrides.get(key).or(like.defaults.get(key));
+        let configs = [(POLICY, set(POLICY)), (LARGEST, set(LARGEST).and(Some(&largest)))];
+        let configs = configs.into_iter().filter_map(|(key, value)| {
+            Some(
+                CreatableTopicConfig::default().with_name(text(key)).with_value(Some(text(value?))),
+            )
         });
         let topic = CreatableTopic::default()
             .with_name(text(name))

@@ -7,8 +7,6 @@ use std::time::Duration;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::add_partitions_to_txn_request::AddPartitionsToTxnTopic;
 use kafka_protocol::messages::{AddPartitionsToTxnRequest, EndTxnRequest, InitProducerIdRequest};
-use kafka_protocol::protocol::Request;
-use tokio::time::{Instant, sleep};
 
 use super::{KeyType, Refusal, Slot, Target, TargetError, by_topic, outcome, refused, text};
 use crate::types::{Address, Author, ProducerId};
@@ -19,9 +17,6 @@ const END_TXN: RangeInclusive<i16> = 0..=4;
 
 /// An open transaction stalls the target's readers. With its abort, that stays within ten seconds.
 pub const TIMEOUT: Duration = Duration::from_secs(9);
-
-/// The first wait for the last transaction's markers. It doubles up to the second.
-const MARKER_WAITS: [Duration; 2] = [Duration::from_millis(2), Duration::from_millis(100)];
 
 pub struct Transactor {
     pub id: String,
@@ -96,26 +91,5 @@ impl Target {
         let answer =
             self.call_in_turn(&by.coordinator, &request, END_TXN, |it| vec![it.error_code]).await?;
         outcome(answer.error_code).map_err(refused("EndTxn"))
-    }
-
-    /// Asks again for as long as the coordinator is still ending the last transaction.
-    async fn call_in_turn<R: Request>(
-        &self,
-        at: &Address,
-        request: &R,
-        versions: RangeInclusive<i16>,
-        codes: impl Fn(&R::Response) -> Vec<i16>,
-    ) -> Result<R::Response, TargetError> {
-        let (deadline, [mut wait, longest]) = (Instant::now() + TIMEOUT, MARKER_WAITS);
-        loop {
-            let answer = self.call(at, request, versions.clone()).await?;
-            if !codes(&answer).contains(&ResponseError::ConcurrentTransactions.code())
-                || Instant::now() > deadline
-            {
-                return Ok(answer);
-            }
-            sleep(wait).await;
-            wait = longest.min(2 * wait);
-        }
     }
 }

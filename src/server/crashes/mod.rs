@@ -111,7 +111,7 @@ fn live(disk: &SimDisk, config: &str, load: impl AsyncFnOnce(u16) -> Result<(), 
             max_connections: Box::new(|| 100),
             login_timeout: config.security.login_timeout,
             tls: None,
-            budget: net::Budget::new(1 << 24),
+            budget: net::Budget::new(1 << 24, 1),
         };
         let session = move |it| ClientSession::new(services.clone(), listener.clone(), it);
         tokio::spawn(accepting.serve(socket, session));

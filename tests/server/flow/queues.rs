@@ -103,6 +103,21 @@ fn a_transaction_may_be_larger_than_a_queue_and_an_aborted_one_leaves_it_empty()
 }
 
 #[test]
+fn a_marker_before_the_subscriber_has_nobody_refused_for_good() {
+    let (_server, mut client, topic) = start("group = 'slow'\nbackpressure = 'reject'");
+    let producer = client.take_id(&init("writer"));
+    transact(&mut client, &producer, &topic, 1, true);
+    commit(&mut client, "slow", &topic, 8);
+    let mut settled = || {
+        wait_for("an answer", || {
+            Some(error(&mut client, &topic, &records(10)))
+                .filter(|it| *it != Some(NotEnoughReplicas))
+        })
+    };
+    assert_eq!([settled(), settled()], [None, Some(PolicyViolation)]);
+}
+
+#[test]
 fn a_picked_consumer_skips_to_the_batch_of_the_newest_records_and_nobody_else_does() {
     let (server, mut client, topic) =
         start("client_id = 'tick.*|sluicegate'\noverflow_policy = 'drop_update'");

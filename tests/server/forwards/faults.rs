@@ -1,10 +1,13 @@
 //! Exactly once, through cuts, kills and changes of owner.
 
+use std::fs;
+use std::process::Command;
+
 use fastrand::Rng;
 
 use super::*;
 use crate::support::transactions::describe_producers;
-use crate::support::{Line, Site};
+use crate::support::{Line, Site, requests};
 
 /// A hub that is reached only over the line.
 fn hub_behind(line: &Line) -> Server {
@@ -91,4 +94,40 @@ fn an_owner_that_wakes_after_its_partitions_have_moved_sends_nothing_twice() {
     let producers =
         hub.client().ask(&describe_producers("t", &[0])).topics.remove(0).partitions.remove(0);
     assert!(producers.active_producers.iter().all(|it| it.current_txn_start_offset < 0));
+}
+
+#[test]
+fn records_that_take_the_offsets_of_lost_ones_after_a_restore_are_sent() {
+    for new in [&["c"][..], &["c", "d", "e", "f"]] {
+        let (mut edge, topic, hub) = pair("");
+        write(&edge, &topic, &["a"]);
+        wait_for_values(&hub, "t", &["a"]);
+        edge.terminate();
+        let (data, backup) = (edge.data_dir(), edge.data_dir().with_file_name("backup"));
+        fs::remove_file(data.join("reserve")).unwrap();
+        assert!(Command::new("cp").arg("-r").args([&data, &backup]).status().unwrap().success());
+        edge.resume();
+        write(&edge, &topic, &["lost", "lost"]);
+        wait_for_values(&hub, "t", &["a", "lost", "lost"]);
+        edge.terminate();
+
+        fs::remove_dir_all(&data).and_then(|()| fs::rename(backup, data)).unwrap();
+        edge.resume();
+        write(&edge, &topic, new);
+        wait_for_values(&hub, "t", &[&["a", "lost", "lost"], new].concat());
+        edge.wait_for_log("t-0 has lost records that were sent, up to offset 3");
+    }
+}
+
+#[test]
+fn many_partitions_share_a_slow_line_in_several_transactions() {
+    let (hub, edge) = (Server::start(""), Server::start(""));
+    let topic = edge.client().create_topic("t", 300, &[]);
+    edge.client()
+        .ask(&requests::produce_many(&topic, (0..300).map(|it| (it, Batch::of(&["x"]).encode()))));
+    edge.reload(&forward(hub.address(), "max_rate = '8KiB'")).unwrap();
+    let sent = wait_for("a commit", || {
+        Some(edge.metric("sluicegate_forward_records_total")).filter(|it| *it > 0.0)
+    });
+    assert!(sent < 150.0 && edge.metric("sluicegate_forward_failures_total").is_nan(), "{sent}");
 }

@@ -1,6 +1,7 @@
 //! What arrives, and where.
 
 use bytes::Bytes;
+use kafka_protocol::ResponseError;
 use kafka_protocol::messages::ListGroupsRequest;
 
 use super::*;
@@ -56,6 +57,17 @@ fn a_record_keeps_all_that_it_had_and_its_compression() {
 }
 
 #[test]
+fn a_topic_that_it_creates_has_room_for_the_largest_record_and_its_header() {
+    let (edge, _, hub) = pair("");
+    let (topic, value) = (
+        edge.client().create_topic("tight", 1, &[("max.message.bytes", "2000")]),
+        "x".repeat(1925),
+    );
+    write(&edge, &topic, &[&value]);
+    wait_for_values(&hub, "tight", &[&value]);
+}
+
+#[test]
 fn only_committed_records_are_sent() {
     let (edge, topic, hub) = pair("");
     let mut client = edge.client();
@@ -90,18 +102,26 @@ fn partitions_fold_into_a_smaller_topic_and_their_positions_outlast_its_growth()
     write_each(&edge, "a");
     wait_until("the first round", || [0, 1].map(sorted) == ["a0 a2 a4", "a1 a3"]);
 
+    edge.terminate();
+    hub.client().ask(&requests::create_partitions("t", 3));
+    edge.resume();
+    write_each(&edge, "b");
+    wait_until("the same places", || [0, 1].map(sorted) == ["a0 a2 a4 b0 b2 b4", "a1 a3 b1 b3"]);
+
     // Without this site's copy, only the target knows the positions.
     edge.restart_with("");
     let groups = edge.client().ask(&ListGroupsRequest::default()).groups;
+    let commit = edge.client().ask(&requests::offset_commit(&groups[0].group_id, "t", 0, 0));
+    assert_eq!(commit.topics[0].partitions[0].error_code, ResponseError::InvalidGroupId.code());
     assert_eq!(
         edge.client().ask(&requests::delete_groups(&[&groups[0].group_id])).results[0].error_code,
         0
     );
     hub.client().ask(&requests::create_partitions("t", 5));
     edge.reload(&forward(hub.address(), "")).unwrap();
-    write_each(&edge, "b");
-    wait_until("the second", || {
-        [0, 1, 2, 3, 4].map(sorted) == ["a0 a2 a4 b0", "a1 a3 b1", "b2", "b3", "b4"]
+    write_each(&edge, "c");
+    wait_until("the same numbers", || {
+        [0, 1, 2, 3, 4].map(sorted) == ["a0 a2 a4 b0 b2 b4 c0", "a1 a3 b1 b3 c1", "c2", "c3", "c4"]
     });
 }
 

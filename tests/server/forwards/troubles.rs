@@ -5,6 +5,7 @@ use serde_json::json;
 
 use super::*;
 use crate::support::acls::{ALTER, Acl, CLUSTER, CREATE, GROUP, READ, TOPIC, TRANSACTION, WRITE};
+use crate::support::batch::CONTROL;
 use crate::support::requests;
 
 fn rule(policy: &str) -> String {
@@ -135,7 +136,8 @@ fn a_forward_under_unsubscribe_is_paused_and_a_resume_loses_nothing() {
 
 #[test]
 fn a_targets_full_queue_holds_the_forward_back_and_its_own_group_is_no_subscriber() {
-    let hub = Server::start("[[flow.queue]]\nfilter = '*'\ngroup = '.*'\nmax_client_queue = 2");
+    let config = "[[flow.queue]]\nfilter = '*'\ngroup = '.*'\nmax_client_queue = 2";
+    let hub = Server::start(config);
     hub.client().create_topic("t", 1, &[]);
     let commit = |offset| hub.client().ask(&requests::offset_commit("g", "t", 0, offset));
     commit(0);
@@ -143,10 +145,18 @@ fn a_targets_full_queue_holds_the_forward_back_and_its_own_group_is_no_subscribe
     let topic = edge.client().create_topic("t", 1, &[]);
     write(&edge, &topic, &["a", "b"]);
     wait_for_values(&hub, "t", &["a", "b"]);
-    write(&edge, &topic, &["c", "d"]);
+    write(&edge, &topic, &["c"; 20]);
     edge.wait_for_log("t-0 waits at offset 2: the target answers Produce with NotEnoughReplicas");
-    commit(2);
-    wait_for_values(&hub, "t", &["a", "b", "c", "d"]);
+    assert_eq!(status(&edge)["state"], "retrying");
+
+    // The queue is never empty, so the batches have to shrink to its size.
+    let there = hub.client().find_topic("t").unwrap();
+    hub.reload(&config.replace("= 2", "= 12")).unwrap();
+    wait_until("the rest", || {
+        let batches = hub.client().read_batches(&there, 0);
+        commit(batches.iter().rfind(|it| it.flags & CONTROL == 0).unwrap().next_offset() - 1);
+        read(&hub, "t", 0).len() == 22
+    });
 }
 
 #[test]
