@@ -55,6 +55,10 @@ impl Groups {
             return Err(GroupError::InvalidGroupId);
         }
         check_open(id)?;
+        // A member that is fenced may forget its epoch, and must not pass for an operator.
+        if !commit.claim.member_id.is_empty() {
+            self.check_unfenced(id)?;
+        }
         self.admit_commit(id, commit, step)?;
         self.store(id, commit, None, step)
     }

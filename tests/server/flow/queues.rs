@@ -4,7 +4,7 @@ use kafka_protocol::messages::ProduceRequest;
 use super::{commit, error, offer, records, unready};
 use crate::support::consumers::{beat, describe, join};
 use crate::support::transactions::{Producer, init};
-use crate::support::{Batch, Client, Server, Site, Topic, requests, wait_for, wait_until};
+use crate::support::{Batch, Client, Server, Site, Topic, requests, text, wait_for, wait_until};
 
 const FULL: &str = r#"the queue of group "slow" on t-0 is full"#;
 
@@ -172,6 +172,11 @@ fn a_group_that_overflows_is_kept_out_until_its_position_is_set() {
         ];
         codes.map(ResponseError::try_from_code)
     };
+    let late = requests::offset_commit("new", "t", 0, 11).with_member_id(text("a"));
+    assert_eq!(
+        server.client().ask(&late).topics[0].partitions[0].error_code,
+        PolicyViolation.code()
+    );
     assert_eq!(joins(), [Some(PolicyViolation); 2]);
     assert!(server.run(&["group", "describe", "old"]).unwrap().contains("too far behind on t-0"));
     let seek = |group, to| server.run(&["group", "seek", group, "--to", to]);
