@@ -102,10 +102,18 @@ class Producer(Driver):
         name: str | None = None,
         bootstrap: str | None = None,
         login: Login | None = None,
+        outlive_errors: bool = False,
     ) -> None:
         name = name or f"{client}-producer"
         super().__init__(
-            client, "produce", topic, bootstrap, client_id=name, login=login, codec=codec
+            client,
+            "produce",
+            topic,
+            bootstrap,
+            client_id=name,
+            login=login,
+            codec=codec,
+            outlive_errors=outlive_errors,
         )
         self.sent: list[Record] = []
         self._first = first
@@ -137,6 +145,18 @@ class Producer(Driver):
     def write(self, count: int) -> None:
         self.send(count)
         self.flush()
+
+    def attempt(self, count: int) -> list[str]:
+        """Writes under `outlive_errors`. Records that fail leave `sent`; returns their errors."""
+        self.flush()
+        start, bursts, known = len(self.sent), len(self._seen("acked")), len(self._seen("error"))
+        self.send(count)
+        wait_for(f"{self.name} to be answered", lambda: len(self._seen("acked")) > bursts)
+        errors = self._seen("error")[known:]
+        for index in sorted((error["index"] for error in errors), reverse=True):
+            del self.sent[start + index]
+        self._first += len(errors)  # No later record looks like one that failed.
+        return [error["message"] for error in errors]
 
     def streaming(self) -> AbstractContextManager[None]:
         """Keeps writing to every partition while the block runs."""
@@ -205,6 +225,7 @@ class Consumer(Driver):
         rack: str | None = None,
         balance_racks: bool = False,
         ordered_commits: bool = False,
+        outlive_errors: bool = False,
         session_timeout_ms: int = 120_000,
     ) -> None:
         # The default session outlasts PATIENCE, so no expiry can stand in for a member's leaving.
@@ -223,6 +244,7 @@ class Consumer(Driver):
             rack=rack,
             balance_racks=balance_racks,
             ordered_commits=ordered_commits,
+            outlive_errors=outlive_errors,
             session_timeout_ms=session_timeout_ms,
             interval_ms=200,
         )

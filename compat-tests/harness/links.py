@@ -1,16 +1,15 @@
 """Links between servers, and `sluicegate link` as an operator runs it."""
 
-import json
 import shlex
-import subprocess
 from dataclasses import dataclass, replace
 from typing import Any
 
 from harness.clusters import Service
+from harness.commands import Refused, operate
 from harness.records import Log
-from harness.servers import Settings, Sluicegate
+from harness.servers import Settings
 from harness.topics import Topic
-from harness.waiting import PATIENCE, wait_for
+from harness.waiting import wait_for
 
 LINK = "link"
 
@@ -27,10 +26,6 @@ def fanout(url: str, link: Settings, **keys: object) -> dict[str, object]:
     return {"fanout": [{"name": "primary", "url": url, **brisk, **keys, "link": links}]}
 
 
-class Refused(RuntimeError):
-    """The command failed, and this is what it said."""
-
-
 @dataclass(frozen=True)
 class Link:
     """The link of `fanout`, on the site that has it."""
@@ -39,15 +34,8 @@ class Link:
 
     def __call__(self, verb: str, flags: str = "") -> Any:
         """Runs, say, "promote" with "--force", and returns its JSON."""
-        member = next(member for member in self.site.members.values() if member.awake)
-        assert isinstance(member, Sluicegate)
         name = [] if verb == "status" else [LINK]
-        arguments = [verb, *name, *shlex.split(flags), "--json", f"--admin={member.admin}"]
-        command = [str(member.binary), "link", *arguments]
-        ended = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
-        if ended.returncode:
-            raise Refused(ended.stdout + ended.stderr)
-        return json.loads(ended.stdout)
+        return operate(self.site, "link", verb, *name, *shlex.split(flags))
 
     def refusal(self, verb: str) -> str:
         """What the command says as it fails, which it must."""

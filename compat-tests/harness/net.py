@@ -1,4 +1,4 @@
-"""Loopback addresses, HTTP, and a relay that loses a server's answers."""
+"""Loopback addresses, HTTP, and relays that lose or hold up what they carry."""
 
 import json
 import os
@@ -10,7 +10,7 @@ from http import HTTPStatus
 from http.client import HTTPConnection
 from typing import NamedTuple, Self
 
-from harness.waiting import PATIENCE
+from harness.waiting import PATIENCE, wait_for
 
 LOOPBACK = "127.0.0.1"
 
@@ -103,5 +103,77 @@ class Relay:
             while data := source.recv(65_536):
                 if sink not in self._deaf:
                     sink.sendall(data)
+        with suppress(OSError):
+            sink.shutdown(socket.SHUT_RDWR)
+
+
+class Stall:
+    """Connections that carry nothing, not even their end, until the stall is over."""
+
+    def __init__(self, clients: list[socket.socket]) -> None:
+        self.clients = clients
+        self.over = threading.Event()
+        self.delivers = False
+
+    def hang_up(self) -> None:
+        """Tells the clients that their connections are gone. The server is not told."""
+        for client in self.clients:
+            with suppress(OSError):
+                client.shutdown(socket.SHUT_RDWR)
+
+    def end(self, deliver: bool) -> None:
+        """What was held up arrives late, or else is lost with its connection."""
+        self.delivers = deliver
+        self.over.set()
+
+
+class Line(Relay):
+    """A relay that can fail in the middle of a conversation."""
+
+    def __init__(self, address: Address, server: Address) -> None:
+        super().__init__(address, server)
+        self._lock = threading.Lock()
+        self._pieces_left: int | None = None
+        self._stalls: list[Stall] = []
+        self._stalled: dict[socket.socket, Stall] = {}
+
+    def __exit__(self, *_: object) -> None:
+        super().__exit__()
+        for stall in self._stalls:
+            stall.over.set()
+
+    def stall_after(self, pieces: int) -> Stall:
+        """Carries that many more pieces, each about one request or answer, and holds the next.
+
+        That stalls every connection that is open then. Later ones work.
+        """
+        with self._lock:
+            earlier = len(self._stalls)
+            self._pieces_left = pieces
+        return wait_for("traffic on the line", lambda: self._stalls[earlier:], pause=0.005)[0]
+
+    def _count_piece(self) -> None:
+        with self._lock:
+            if self._pieces_left == 0:
+                stall = Stall([it for it in self._clients if it not in self._stalled])
+                self._stalled |= dict.fromkeys(stall.clients, stall)
+                self._stalls.append(stall)
+            self._pieces_left = self._pieces_left - 1 if self._pieces_left else None
+
+    def _lets_through(self, *ends: socket.socket) -> bool:
+        """Waits out any stall of this connection."""
+        for stall in filter(None, map(self._stalled.get, ends)):
+            stall.over.wait()
+            return stall.delivers
+        return True
+
+    def _copy(self, source: socket.socket, sink: socket.socket) -> None:
+        with suppress(OSError):
+            while data := source.recv(65_536):
+                self._count_piece()
+                if not self._lets_through(source, sink):
+                    break
+                sink.sendall(data)
+        self._lets_through(source, sink)
         with suppress(OSError):
             sink.shutdown(socket.SHUT_RDWR)

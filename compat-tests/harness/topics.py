@@ -3,7 +3,7 @@
 Every call opens its own connections, so none depends on what happened to the server before.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, Self
@@ -171,6 +171,16 @@ class Topic:
 
     def read(self, isolation: str = "read_uncommitted") -> Log:
         """Everything that a consumer at this isolation level is shown now."""
+        return {(it.partition(), it.offset()): _record(it) for it in self._messages(isolation)}
+
+    def stamped(self, isolation: str = "read_uncommitted") -> list[list[tuple[Record, int]]]:
+        """Each partition's records in their order, with their timestamps."""
+        partitions: list[list[tuple[Record, int]]] = [[] for _ in range(self.partitions)]
+        for message in self._messages(isolation):
+            partitions[message.partition()].append((_record(message), message.timestamp()[1]))
+        return partitions
+
+    def _messages(self, isolation: str) -> Iterator[Any]:
         config = connection(self.server) | {
             "group.id": "observer",
             "enable.auto.commit": False,
@@ -180,7 +190,6 @@ class Topic:
             "fetch.wait.max.ms": 10,
             "isolation.level": isolation,
         }
-        log: Log = {}
         unfinished = set(range(self.partitions))
         with closing(rdkafka.Consumer(config)) as consumer:
             start = rdkafka.OFFSET_BEGINNING
@@ -190,12 +199,11 @@ class Topic:
                 if message is None:
                     raise TimeoutError(f"partitions {unfinished} of {self.name} never ended")
                 if not message.error():
-                    log[message.partition(), message.offset()] = _record(message)
+                    yield message
                 elif message.error().code() == KafkaError._PARTITION_EOF:
                     unfinished.discard(message.partition())
                 else:
                     raise KafkaException(message.error())
-        return log
 
 
 NOT_SERVED_YET = {

@@ -26,6 +26,11 @@ class Batch:
     producer_epoch: int
     data: bytes = field(repr=False)
 
+    @property
+    def is_marker(self) -> bool:
+        """Whether it ends a transaction, by the control bit of its attributes."""
+        return bool(self.data[22] & 0x20)
+
 
 @dataclass(frozen=True)
 class Placement:

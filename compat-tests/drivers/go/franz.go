@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -63,7 +64,7 @@ func franzProduce(opts options) error {
 		return err
 	}
 	defer client.Close()
-	return forEachBurst(func(burst []record) error {
+	return forEachLine(func(burst []record) error {
 		var records []*kgo.Record
 		for _, r := range burst {
 			out := &kgo.Record{Partition: r.Partition, Key: []byte(r.Key), Value: []byte(r.Value)}
@@ -72,7 +73,20 @@ func franzProduce(opts options) error {
 			}
 			records = append(records, out)
 		}
-		return client.ProduceSync(context.Background(), records...).FirstErr()
+		count := 0
+		for _, result := range client.ProduceSync(context.Background(), records...) {
+			switch {
+			case result.Err == nil:
+				count++
+			case opts.OutliveErrors:
+				index := slices.Index(records, result.Record)
+				emit(map[string]any{"event": "error", "message": result.Err.Error(), "index": index})
+			default:
+				return result.Err
+			}
+		}
+		emitAcked(count)
+		return nil
 	})
 }
 

@@ -34,6 +34,7 @@ type options struct {
 	Partitions       int32  `json:"partitions"`
 	NoTopicIDs       bool   `json:"no_topic_ids"`
 	OldFlow          bool   `json:"old_flow"`
+	OutliveErrors    bool   `json:"outlive_errors"`
 }
 
 func (o options) seeds() []string {
@@ -106,7 +107,7 @@ func forEachBurst(send func([]record) error) error {
 		if err := send(burst); err != nil {
 			return err
 		}
-		emit(map[string]any{"event": "acked", "count": len(burst)})
+		emitAcked(len(burst))
 		return nil
 	})
 }
@@ -151,6 +152,10 @@ func emitRecord(topic string, offset int64, r record) {
 		Offset int64  `json:"offset"`
 		record
 	}{"record", topic, offset, r})
+}
+
+func emitAcked(count int) {
+	emit(map[string]any{"event": "acked", "count": count})
 }
 
 func emitError(err error) {

@@ -29,6 +29,7 @@ import org.apache.kafka.clients.consumer.SubscriptionPattern;
 import org.apache.kafka.clients.producer.KafkaProducer;
 import org.apache.kafka.clients.producer.ProducerRecord;
 import org.apache.kafka.clients.producer.RecordMetadata;
+import org.apache.kafka.common.KafkaException;
 import org.apache.kafka.common.TopicPartition;
 import org.apache.kafka.common.header.Header;
 import org.apache.kafka.common.security.scram.ScramLoginModule;
@@ -79,8 +80,7 @@ public final class Driver {
     return config;
   }
 
-  private static void produce(JsonNode options)
-      throws IOException, InterruptedException, ExecutionException {
+  private static void produce(JsonNode options) throws IOException, InterruptedException {
     Properties config = connection(options);
     config.put("compression.type", options.get("codec").asText());
     config.put("enable.idempotence", true);
@@ -91,12 +91,25 @@ public final class Driver {
         for (JsonNode record : JSON.readTree(line)) {
           answers.add(producer.send(toRecord(options.get("topic").asText(), record)));
         }
-        for (Future<RecordMetadata> answer : answers) {
-          answer.get();
+        int count = 0;
+        for (int index = 0; index < answers.size(); index++) {
+          try {
+            answers.get(index).get();
+            count++;
+          } catch (ExecutionException failure) {
+            System.out.println(outlived(options, failure.getCause()).put("index", index));
+          }
         }
-        System.out.println(event("acked").put("count", answers.size()));
+        System.out.println(event("acked").put("count", count));
       }
     }
+  }
+
+  private static ObjectNode outlived(JsonNode options, Throwable failure) {
+    if (!options.path("outlive_errors").asBoolean()) {
+      throw new IllegalStateException(failure);
+    }
+    return event("error").put("message", failure.toString());
   }
 
   private static ProducerRecord<String, String> toRecord(String topic, JsonNode json) {
@@ -137,7 +150,7 @@ public final class Driver {
     return Optional.ofNullable(options.get(name).textValue());
   }
 
-  private static void consume(JsonNode options) {
+  private static void consume(JsonNode options) throws InterruptedException {
     // A daemon, so that an exception in this thread ends the process.
     var watcher = new Thread(() -> INPUT.lines().count());
     watcher.setDaemon(true);
@@ -150,7 +163,12 @@ public final class Driver {
               pattern -> consumer.subscribe(new SubscriptionPattern(pattern), reporter),
               () -> consumer.subscribe(List.of(options.get("topic").asText()), reporter));
       while (watcher.isAlive()) {
-        consumer.poll(Duration.ofMillis(100)).forEach(Driver::report);
+        try {
+          consumer.poll(Duration.ofMillis(100)).forEach(Driver::report);
+        } catch (KafkaException failure) {
+          System.out.println(outlived(options, failure));
+          Thread.sleep(options.get("interval_ms").asInt());
+        }
       }
     }
   }

@@ -2,6 +2,7 @@
 
 import sys
 import time
+from functools import partial
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer
 
@@ -22,20 +23,30 @@ def connection(options: Json) -> Json:
     return config
 
 
-def raise_failure(error: KafkaError | None, _message: Message) -> None:
-    if error:
+def outlive(options: Json, error: KafkaError, **fields: object) -> None:
+    if not options.get("outlive_errors"):
         raise KafkaException(error)
+    contract.emit("error", message=str(error), **fields)
 
 
 def produce(options: Json) -> None:
     producer = Producer(
         connection(options) | {"compression.type": options["codec"], "enable.idempotence": True}
     )
+    acked: list[int] = []
+
+    def note(index: int, error: KafkaError | None, _message: Message) -> None:
+        if error:
+            outlive(options, error, index=index)
+        else:
+            acked.append(index)
+
     for burst in contract.bursts():
-        for record in burst:
-            producer.produce(options["topic"], on_delivery=raise_failure, **record)
+        acked.clear()
+        for index, record in enumerate(burst):
+            producer.produce(options["topic"], on_delivery=partial(note, index), **record)
         producer.flush()
-        contract.emit("acked", count=len(burst))
+        contract.emit("acked", count=len(acked))
 
 
 def membership(options: Json) -> Json:
@@ -70,7 +81,7 @@ def consume(options: Json) -> None:
     commit_at = 0.0
     while watcher.is_alive():
         if (message := consumer.poll(0.1)) is not None:
-            report(message)
+            report(options, message)
         if options["ordered_commits"] and time.monotonic() > commit_at:
             commit_and_wait(consumer)
             commit_at = time.monotonic() + options["interval_ms"] / 1000
@@ -86,8 +97,10 @@ def commit_and_wait(consumer: Consumer) -> None:
             print(f"a commit failed: {failure}", file=sys.stderr)
 
 
-def report(message: Message) -> None:
-    raise_failure(message.error(), message)
+def report(options: Json, message: Message) -> None:
+    if error := message.error():
+        outlive(options, error)
+        return
     contract.emit(
         "record",
         topic=message.topic(),
@@ -106,7 +119,8 @@ def transact(options: Json) -> None:
     producer = Producer(connection(options) | {"transactional.id": options["group"]})
     producer.init_transactions()
     for message, commit in contract.transactions(lambda: consumer.consume(1)[0]):
-        raise_failure(message.error(), message)
+        if error := message.error():
+            raise KafkaException(error)
         producer.begin_transaction()
         for partition in range(options["partitions"]):
             producer.produce(options["output"], message.value(), partition=partition)
