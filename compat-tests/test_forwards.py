@@ -107,9 +107,6 @@ def test_each_record_arrives_once_through_cuts_and_kills(
     def forwarded():
         return edge.counter("sluicegate_forward_records_total")
 
-    def failures():
-        return edge.counter("sluicegate_forward_failures_total")
-
     with ExitStack() as load:
         for producer in producers.values():
             load.enter_context(producer.streaming())
@@ -118,7 +115,6 @@ def test_each_record_arrives_once_through_cuts_and_kills(
             # Each fault meets a request or an answer on its way, at any step of a transaction.
             pieces, late = chance.randrange(24), chance.random() < 0.5
             print(f"{fault} after {pieces} pieces; the rest is {'late' if late else 'lost'}")
-            failed = failures()
             stall = line.stall_after(pieces)
             if victim := {"edge": edge, "kafka": kafka}.get(fault):
                 victim.kill()
@@ -127,7 +123,7 @@ def test_each_record_arrives_once_through_cuts_and_kills(
             else:
                 if fault == "reset":
                     stall.hang_up()
-                wait_for_more(f"the forward to notice the {fault}", failures, failed)
+                wait_for(f"the forward to dial again after the {fault}", line.is_redialled)
             # What was held up comes only once the forward has gone on without it.
             wait_for_more("the forward to go on", forwarded, forwarded())
             stall.end(deliver=late)

@@ -152,6 +152,10 @@ class Line(Relay):
             self._pieces_left = pieces
         return wait_for("traffic on the line", lambda: self._stalls[earlier:], pause=0.005)[0]
 
+    def is_redialled(self) -> bool:
+        """Whether a connection has been opened since the last stall began."""
+        return any(client not in self._stalled for client in self._clients)
+
     def _count_piece(self) -> None:
         with self._lock:
             if self._pieces_left == 0:
