@@ -102,7 +102,8 @@ fn changes(entry: &EntryData) -> Result<Changes, Failure> {
         let Some(place) = [PRODUCE_RATE, FETCH_RATE].iter().position(|it| *it == key) else {
             return invalid(format!("the quotas are {PRODUCE_RATE} and {FETCH_RATE}, not {key:?}"));
         };
-        if !op.remove && !((1.0..=i64::MAX as f64).contains(&op.value) && op.value.fract() == 0.0) {
+        let is_rate = (1.0..=i64::MAX as f64).contains(&op.value) && op.value.fract() == 0.0;
+        if !op.remove && !is_rate {
             return invalid(format!("{key} must be a whole number above 0"));
         }
         if changes[place].replace((!op.remove).then_some(op.value as u64)).is_some() {

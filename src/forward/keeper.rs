@@ -74,7 +74,7 @@ async fn pause_on_overflow(
         (lag > max + *grace)
             .then(|| format!("it fell more than {max} records behind on {}", lane.partition))
     });
-    let Some(why) = overflows.last() else { return Ok(()) };
+    let Some(why) = overflows.reduce(|first, _| first) else { return Ok(()) };
     let name = &forward.config.name;
     let paused = site.metadata.order_forward(name, |it| it.paused = Some(why.clone()));
     paused.await.map_err(|error| format!("it cannot be paused: {error}"))?;

@@ -14,8 +14,8 @@ use crate::partition::{Marks, Partition};
 use crate::protocol::Batch;
 use crate::types::{ClusterId, LeaderEpoch, Offset};
 
-/// The most bytes of records in one batch. Kafka takes a little more by default.
-pub const MAX_BATCH: usize = 1_000_000;
+/// The largest batch. Kafka takes 1 MiB by default, and what compression gives is only estimated.
+pub const MAX_BATCH: usize = 900_000;
 
 pub struct Lane {
     pub partition: Arc<Partition>,

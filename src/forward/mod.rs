@@ -11,6 +11,7 @@ mod lane;
 pub mod orders;
 mod pace;
 mod pack;
+mod round;
 mod running;
 mod sender;
 mod session;

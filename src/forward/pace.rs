@@ -8,12 +8,12 @@ const ROUND: Duration = Duration::from_secs(2);
 
 const SMALLEST: usize = 1 << 10;
 const FIRST: usize = 32 << 10;
-const LARGEST: usize = 8 << 20;
+const LARGEST: usize = 4 << 20;
 
 /// Most failures are an election or a closed connection, and over at once.
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 
-/// The bytes that the next round may take: its records before compression, and what each of its
+/// The bytes that the next round may take: its batches, and what each of its
 /// partitions adds to the transaction.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Budget(pub usize);

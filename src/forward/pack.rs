@@ -17,6 +17,9 @@ const PATH: &[u8] = b"sluicegate.path";
 /// The most bytes that one parcel is read from, if little of them is to be sent.
 const EFFORT: usize = 16 << 20;
 
+/// It bounds the memory that a batch takes before it is compressed.
+const BEST_RATIO: f64 = 1.0 / 16.0;
+
 pub struct Terms {
     pub here: ClusterId,
     pub target: ClusterId,
@@ -32,7 +35,7 @@ pub struct Parcel {
     /// The offset and the fingerprint of its last.
     pub last: (Offset, u32),
     pub next: Offset,
-    /// The bytes of its records, before compression.
+    /// About its bytes, if its records compress as well as they did.
     pub size: usize,
     pub tally: Tally,
 }
@@ -65,6 +68,7 @@ struct Packer<'a> {
     terms: &'a Terms,
     from: Offset,
     limit: usize,
+    size: usize,
     builder: Option<(BatchBuilder, Offset)>,
     codec: Codec,
     last: (Offset, u32),
@@ -73,7 +77,7 @@ struct Packer<'a> {
     headers: Vec<u8>,
 }
 
-/// Takes up to `limit` bytes of records, or one record. Blocks.
+/// Makes a batch of about `limit` bytes at most, or of one record. Blocks.
 pub fn pack(
     partition: &Partition,
     range: Range<Offset>,
@@ -120,7 +124,18 @@ impl Terms {
 impl<'a> Packer<'a> {
     fn new(terms: &'a Terms, from: Offset, limit: usize) -> Self {
         let (builder, last, tally, path, headers) = Default::default();
-        Self { terms, from, limit, builder, codec: Codec::None, last, tally, path, headers }
+        Self {
+            terms,
+            from,
+            limit,
+            size: 0,
+            builder,
+            codec: Codec::None,
+            last,
+            tally,
+            path,
+            headers,
+        }
     }
 
     /// Breaks at the first record that does not fit.
@@ -131,7 +146,12 @@ impl<'a> Packer<'a> {
         scratch: &mut Vec<u8>,
     ) -> Result<ControlFlow<Offset>, BatchError> {
         let (codec, from, mut last) = (batch.header.codec()?, self.from, None);
+        // A batch that is split has to be decompressed twice.
+        if self.builder.is_some() && self.size + batch.body.len() > self.limit {
+            return Ok(ControlFlow::Break(batch.header.base_offset().max(from)));
+        }
         let mut records = batch.records(scratch, MAX_INFLATED)?;
+        let ratio = (batch.body.len() as f64 / records.bytes_left() as f64).clamp(BEST_RATIO, 1.0);
         let outcome = loop {
             let record = match records.next() {
                 Some(Ok(record)) if record.offset < from => continue,
@@ -141,7 +161,7 @@ impl<'a> Packer<'a> {
             match self.extend_path(&record, via) {
                 Err(Barred::Circle) => self.tally.circled += 1,
                 Err(Barred::TooFar) => self.tally.too_far += 1,
-                Ok(()) if self.push(record) => last = Some(record),
+                Ok(()) if self.push(record, ratio) => last = Some(record),
                 Ok(()) => break Ok(ControlFlow::Break(record.offset)),
             }
             self.from = record.offset + 1;
@@ -176,14 +196,15 @@ impl<'a> Packer<'a> {
     }
 
     /// Says whether it fitted.
-    fn push(&mut self, record: Record) -> bool {
+    fn push(&mut self, record: Record, ratio: f64) -> bool {
         let own = record.headers().filter(|(key, _)| *key != PATH);
         let record =
             record.with_headers(own.chain([(PATH, Some(&self.path[..]))]), &mut self.headers);
-        if self.builder.as_ref().is_some_and(|(it, _)| it.size() + record.size_bound() > self.limit)
-        {
+        let size = self.size + (record.size_bound() as f64 * ratio) as usize;
+        if self.builder.is_some() && size > self.limit {
             return false;
         }
+        self.size = size;
         let (builder, _) = self
             .builder
             .get_or_insert_with(|| (BatchBuilder::new(record.timestamp), record.offset));
@@ -193,10 +214,9 @@ impl<'a> Packer<'a> {
     }
 
     fn finish(self, next: Offset) -> Parcel {
-        let (size, first) =
-            self.builder.as_ref().map_or((0, next), |(it, first)| (it.size(), *first));
+        let first = self.builder.as_ref().map_or(next, |(_, first)| *first);
         let batch = self.builder.map(|(builder, _)| builder.finish(self.codec));
-        Parcel { batch, first, last: self.last, next, size, tally: self.tally }
+        Parcel { batch, first, last: self.last, next, size: self.size, tally: self.tally }
     }
 }
 

@@ -60,12 +60,12 @@ impl Sender {
     async fn on_failure(&mut self, error: TargetError) {
         let forward = &self.forward;
         forward.lanes().iter().for_each(|lane| lane.state.lock().is_busy = false);
+        metrics::counter!("sluicegate_forward_failures_total", "forward" => forward.config.name.clone()).increment(1);
         if matches!(error, TargetError::Spoilt) {
             return;
         }
         self.budget.on_failure();
         self.failures = self.failures.saturating_add(1);
-        metrics::counter!("sluicegate_forward_failures_total", "forward" => forward.config.name.clone()).increment(1);
         // One failure alone is most often a closed connection, or a partition's new owner.
         if self.failures == 2 {
             tracing::warn!(

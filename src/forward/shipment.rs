@@ -1,10 +1,9 @@
-//! One transaction's worth of records, or under `at_least_once` one round's.
+//! One transaction's worth of rounds. Under `at_least_once` each counts as soon as it is taken.
 //!
 //! A round has at most one batch for each of the target's partitions, and no batch is ever sent
 //! twice in a session. So a refusal leaves nothing out of order, and a doubt ends the session.
 
 use std::collections::{BTreeMap, HashSet};
-use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,32 +12,25 @@ use tokio::time::Instant;
 
 use super::bookmark::Bookmark;
 use super::lane::{Lane, MAX_BATCH};
-use super::pack::{PackError, Parcel, Tally, Terms, pack};
+use super::pack::{Parcel, Tally};
+use super::round::{Round, Route, Turn, pack_from};
 use super::running::Forward;
 use super::session::Session;
-use super::target::{Fate, Place, Refusal, Slot, TargetError};
+use super::target::{Fate, Refusal, Slot, TargetError};
 use crate::protocol::{Header, Producer};
 use crate::types::{Address, MESSAGES, Offset, PartitionKey, blocking};
 
 /// No round begins in a transaction that has been open for longer.
-const OPEN_FOR: Duration = Duration::from_millis(250);
-
-/// The most partitions in one round.
-const PARTITIONS: usize = 1000;
-
-#[derive(Clone)]
-pub struct Route {
-    pub lane: Arc<Lane>,
-    pub slot: Slot,
-    pub owner: Address,
-    pub place: Place,
-}
+const OPEN_FOR: Duration = Duration::from_secs(1);
 
 pub struct Shipment<'a> {
     session: &'a mut Session,
     /// What the target has taken, and has yet to commit.
     loads: BTreeMap<PartitionKey, Load>,
     enlisted: HashSet<Slot>,
+    /// The lanes whose batches the last round has not stored, and those of them that try a smaller one.
+    refused: HashSet<PartitionKey>,
+    again: Vec<Turn>,
     outcome: Shipped,
 }
 
@@ -55,17 +47,6 @@ pub struct Shipped {
     pub has_backlog: bool,
     /// How long the target's quota asks to be left alone.
     pub throttle: Duration,
-}
-
-/// A lane's part in a round: from where, if not from its position, and up to where.
-type Turn = (Route, Option<Offset>, Offset);
-
-impl Route {
-    /// About the bytes that a partition adds to a transaction's requests and answers, records aside.
-    fn overhead(&self) -> usize {
-        let is_spare = self.place.1.1 != self.lane.partition.index().0;
-        300 + 6 * self.slot.0.len() + if is_spare { 4 * self.place.0.len() + 150 } else { 0 }
-    }
 }
 
 impl Session {
@@ -97,6 +78,8 @@ impl<'a> Shipment<'a> {
             session,
             loads: BTreeMap::new(),
             enlisted: HashSet::new(),
+            refused: HashSet::new(),
+            again: Vec::new(),
             outcome: Shipped::default(),
         }
     }
@@ -112,31 +95,41 @@ impl<'a> Shipment<'a> {
                 .filter_map(|it| Some((it.lane.marks()?.last_stable, it)))
                 .map(|(to, it)| (it, None, to)),
         );
-        loop {
-            turns = self.round(turns).await?;
-            let may_go_on = self.session.transactor.is_some()
-                && began.elapsed() < OPEN_FOR
-                && self.outcome.throttle.is_zero();
-            if turns.is_empty() || !may_go_on {
-                break;
+        turns.sort_by_cached_key(|(route, ..)| route.lane.state.lock().last_turn);
+        let mut round = self.pack(turns).await;
+        self.outcome.has_backlog = loop {
+            let sequel = round.sequel();
+            let (has_more, goes_on) = (!sequel.is_empty(), began.elapsed() < OPEN_FOR / 2);
+            // The next round is packed while the target takes this one.
+            let packing = self.pack(if goes_on { sequel } else { Vec::new() });
+            let (mut next, sent) = tokio::join!(packing, self.deliver(round.packed));
+            sent?;
+            next.leave_out(&std::mem::take(&mut self.refused));
+            next.left.append(&mut self.again);
+            let is_empty = next.packed.is_empty() && next.left.is_empty();
+            if is_empty
+                || !goes_on
+                || began.elapsed() > OPEN_FOR
+                || !self.outcome.throttle.is_zero()
+            {
+                break has_more || !is_empty;
             }
-        }
+            round = next;
+        };
         self.commit().await?;
         lanes.iter().for_each(|lane| lane.state.lock().is_busy = false);
-        Ok(Shipped { has_backlog: !turns.is_empty(), ..self.outcome })
+        Ok(self.outcome)
     }
 
-    /// Gives the turns of the next round.
-    async fn round(&mut self, turns: Vec<Turn>) -> Result<Vec<Turn>, TargetError> {
+    fn pack(&self, turns: Vec<Turn>) -> impl Future<Output = Round> + use<> {
         let Session { forward, terms, budget, .. } = &*self.session;
-        let (forward, terms, budget) = (forward.clone(), terms.clone(), budget.0);
-        let (packed, mut left) =
-            blocking(move || pack_round(&forward, turns, budget, &terms)).await;
+        Round::pack(forward.clone(), terms.clone(), turns, budget.0)
+    }
+
+    async fn deliver(&mut self, packed: Vec<(Turn, Parcel)>) -> Result<(), TargetError> {
         let (mut parcels, passed): (Vec<_>, Vec<_>) =
             packed.into_iter().partition(|(_, it)| it.batch.is_some());
-        for (turn, parcel) in passed {
-            left.extend(self.on_taken(turn, &parcel));
-        }
+        passed.into_iter().for_each(|((route, ..), parcel)| self.on_taken(route, &parcel));
         self.enlist(&mut parcels).await?;
         let began = Instant::now();
         let outcomes = self.produce(&parcels).await;
@@ -149,9 +142,9 @@ impl<'a> Shipment<'a> {
         let mut doubt = Ok(());
         for ((turn, parcel), outcome) in parcels.into_iter().zip(outcomes) {
             match outcome {
-                Ok(()) => left.extend(self.on_taken(turn, &parcel)),
+                Ok(()) => self.on_taken(turn.0, &parcel),
                 Err(Unsent::Refused(refusal)) if refusal.fate() != Fate::Unknown => {
-                    left.extend(self.on_refused(&turn.0, &parcel, &refusal).then_some(turn));
+                    self.on_refused(turn, &parcel, &refusal);
                 }
                 Err(unsent) => {
                     self.session.forward.rest(&turn.0.lane, unsent.to_string(), None);
@@ -160,7 +153,7 @@ impl<'a> Shipment<'a> {
                 }
             }
         }
-        doubt.map(|()| left)
+        doubt
     }
 
     /// Leaves out the parcels whose partitions cannot join the transaction.
@@ -179,11 +172,12 @@ impl<'a> Shipment<'a> {
             if !new.iter().any(|slot| culprits.contains_key(*slot)) {
                 self.enlisted.extend(new.into_iter().cloned());
             }
-            for ((route, ..), parcel) in
+            for (turn, parcel) in
                 parcels.extract_if(.., |((route, ..), _)| culprits.contains_key(&route.slot))
             {
-                self.session.target.forget(&route.slot.0);
-                self.on_refused(&route, &parcel, &culprits[&route.slot]);
+                self.session.target.forget(&turn.0.slot.0);
+                let refusal = &culprits[&turn.0.slot];
+                self.on_refused(turn, &parcel, refusal);
             }
         }
         Ok(())
@@ -224,8 +218,7 @@ impl<'a> Shipment<'a> {
         outcomes.collect()
     }
 
-    /// Gives the lane's next turn, if it has more.
-    fn on_taken(&mut self, (route, _, to): Turn, parcel: &Parcel) -> Option<Turn> {
+    fn on_taken(&mut self, route: Route, parcel: &Parcel) {
         let (session, lane) = (&mut *self.session, &route.lane);
         if parcel.batch.is_some() {
             let sequence = session.sequences.entry(route.slot.clone()).or_default();
@@ -253,30 +246,20 @@ impl<'a> Shipment<'a> {
             }
             None => arrive(&session.forward, lane, parcel.next, parcel.tally),
         }
-        (parcel.next < to).then_some((route, Some(parcel.next), to))
     }
 
-    /// Nothing of the parcel was stored. Says whether the lane has another go at once.
-    fn on_refused(
-        &mut self,
-        Route { lane, .. }: &Route,
-        parcel: &Parcel,
-        refusal: &Refusal,
-    ) -> bool {
+    /// Nothing of the parcel was stored.
+    fn on_refused(&mut self, turn: Turn, parcel: &Parcel, refusal: &Refusal) {
+        let lane = &turn.0.lane;
+        self.refused.insert(lane.partition.key());
         if refusal.may_take_less() && parcel.tally.sent > 1 {
             lane.state.lock().batch_limit = parcel.size / 2;
-            return true;
+            self.again.push(turn);
+        } else if !self.loads.contains_key(&lane.partition.key()) {
+            // With a load, that has to be committed first, or a skip would move past it too.
+            let skip_to = (refusal.fate() == Fate::Never).then_some(parcel.first + 1);
+            self.session.forward.rest(lane, refusal.to_string(), skip_to);
         }
-        // What comes before it has to be committed first, or a skip would move past that too.
-        if !self.loads.contains_key(&lane.partition.key()) {
-            let is_final = refusal.fate() == Fate::Never;
-            self.session.forward.rest(
-                lane,
-                refusal.to_string(),
-                is_final.then_some(parcel.first + 1),
-            );
-        }
-        false
     }
 
     async fn commit(&mut self) -> Result<(), TargetError> {
@@ -315,60 +298,6 @@ enum Unsent {
     Refused(Refusal),
     #[error("{0}")]
     Unanswered(String),
-}
-
-/// Packs for the lanes that have waited longest. Gives the turns that found no room too. Blocks.
-fn pack_round(
-    forward: &Forward,
-    mut turns: Vec<Turn>,
-    mut budget: usize,
-    terms: &Terms,
-) -> (Vec<(Turn, Parcel)>, Vec<Turn>) {
-    turns.sort_by_cached_key(|(route, ..)| route.lane.state.lock().last_turn);
-    let (mut packed, mut left, mut taken, mut scratch) =
-        (Vec::new(), Vec::new(), HashSet::new(), Vec::new());
-    for turn in turns {
-        let (route @ Route { lane, slot, .. }, from, to) = &turn;
-        if budget == 0 || packed.len() == PARTITIONS || taken.contains(slot) {
-            left.push(turn);
-            continue;
-        }
-        let from = from.unwrap_or_else(|| {
-            forward.trim(lane, true);
-            lane.position()
-        });
-        let limit = lane.state.lock().batch_limit.min(budget);
-        if let Some(parcel) = pack_from(forward, lane, from..*to, limit, terms, &mut scratch) {
-            // What is left after a batch that the budget has cut short is too little for another.
-            budget = if limit == budget && parcel.next < *to {
-                0
-            } else {
-                budget.saturating_sub(parcel.size + route.overhead())
-            };
-            taken.extend(parcel.batch.as_ref().map(|_| slot.clone()));
-            packed.push((turn, parcel));
-        }
-    }
-    (packed, left)
-}
-
-/// A lane whose records cannot be read rests. Blocks.
-fn pack_from(
-    forward: &Forward,
-    lane: &Lane,
-    range: Range<Offset>,
-    limit: usize,
-    terms: &Terms,
-    scratch: &mut Vec<u8>,
-) -> Option<Parcel> {
-    let is_next = range.start == lane.position();
-    let (why, skip_to) = match pack(&lane.partition, range, limit, terms, scratch) {
-        Ok(parcel) => return Some(parcel),
-        Err(PackError::Partition(error)) => (error.to_string(), None),
-        Err(PackError::Batch(error, end)) => (error.to_string(), is_next.then_some(end)),
-    };
-    forward.rest(lane, why, skip_to);
-    None
 }
 
 /// Everything before `next` is on the target for good, or is not for it.

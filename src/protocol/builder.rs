@@ -3,9 +3,7 @@
 use super::batch::{Batch, Header, Marker, Producer};
 use super::codec;
 use super::record::Record;
-use crate::types::{Codec, LeaderEpoch, Offset, Timestamp};
-
-const NO_HEADERS: &[u8] = &[0];
+use crate::types::{Codec, LeaderEpoch, Timestamp};
 
 pub struct BatchBuilder {
     header: Header,
@@ -76,19 +74,7 @@ impl BatchBuilder {
 
     /// Adds a record at the next offset.
     pub fn push(&mut self, key: Option<&[u8]>, value: Option<&[u8]>) {
-        let timestamp = self.header.base_timestamp();
-        self.push_renumbered(Record {
-            offset: Offset(0),
-            timestamp,
-            key,
-            value,
-            headers: NO_HEADERS,
-        });
-    }
-
-    /// The bytes of its records, before compression.
-    pub fn size(&self) -> usize {
-        self.records.len()
+        self.push_renumbered(Record::new(self.header.base_timestamp(), key, value));
     }
 
     /// Adds a copy of a record at the next offset.

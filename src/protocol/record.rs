@@ -18,6 +18,11 @@ pub struct Record<'a> {
 pub type RecordHeader<'a> = (&'a [u8], Option<&'a [u8]>);
 
 impl<'a> Record<'a> {
+    /// It has no headers, and a batch gives it its offset.
+    pub fn new(timestamp: Timestamp, key: Option<&'a [u8]>, value: Option<&'a [u8]>) -> Self {
+        Self { offset: Offset(0), timestamp, key, value, headers: &[0] }
+    }
+
     pub fn headers(&self) -> impl Iterator<Item = RecordHeader<'a>> + Clone + use<'a> {
         let mut fields = Reader(self.headers);
         (0..fields.int().unwrap_or(0)).map_while(move |_| Some((fields.bytes()??, fields.bytes()?)))
@@ -72,7 +77,7 @@ impl<'a> Records<'a> {
     }
 
     /// The size of the records not yet walked.
-    pub(super) fn bytes_left(&self) -> usize {
+    pub fn bytes_left(&self) -> usize {
         self.rest.0.len()
     }
 

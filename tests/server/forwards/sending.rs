@@ -191,3 +191,27 @@ fn a_pause_outlasts_a_restart() {
     command(&edge, "resume").unwrap();
     wait_for_values(&hub, "t", &["a", "b"]);
 }
+
+#[test]
+fn a_backlog_of_many_rounds_arrives_in_order_though_some_batches_are_too_large() {
+    let (hub, edge) = (Server::start(""), Server::start(""));
+    hub.client().create_topic("t", 4, &[("max.message.bytes", "300000")]);
+    let topic = edge.client().create_topic("t", 4, &[]);
+    let values = Vec::from_iter((0..600).map(|number| format!("{number:05000}")));
+    for (some, number) in values.chunks(50).flat_map(|it| [it; 4]).zip(0..) {
+        let batch = Batch::of(&Vec::from_iter(some.iter().map(String::as_str)));
+        edge.client().append(
+            &topic,
+            number % 4,
+            &batch.compressed([Codec::None, Codec::Lz4][number as usize % 4 / 3]),
+        );
+    }
+    edge.reload(&forward(hub.address(), "")).unwrap();
+    wait_for_quiet(&edge, &["t"]);
+    for partition in 0..4 {
+        let arrived = wait_for("the last marker", || {
+            Some(read(&hub, "t", partition)).filter(|it| it.len() >= values.len())
+        });
+        assert!(arrived == values, "{} records", arrived.len());
+    }
+}
