@@ -150,7 +150,7 @@ impl Client {
         {
             Ok(answer)
         } else if let Ok(Refusal { error }) = serde_json::from_slice(&body) {
-            bail!(error.replace(char::is_control, " "))
+            bail!(error)
         } else {
             bail!(
                 "{address} does not answer as this release's admin port does ({status}); check --admin"

@@ -5,11 +5,14 @@ use std::collections::hash_map::Entry;
 use std::ops::RangeInclusive;
 use std::time::{Duration, Instant};
 
-use anyhow::{anyhow, bail, ensure};
+use anyhow::{bail, ensure};
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
-use kafka_protocol::messages::{FindCoordinatorRequest, MetadataRequest, TopicName};
+use kafka_protocol::messages::{
+    FindCoordinatorRequest, MetadataRequest, MetadataResponse, TopicName,
+};
 use kafka_protocol::protocol::{Request, StrBytes};
+use serde::Serialize;
 use tokio::runtime::Runtime;
 
 use super::credentials::{CredentialFlags, cure_for};
@@ -31,6 +34,9 @@ const FIND_COORDINATOR: RangeInclusive<i16> = 1..=3;
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Flags {
+    /// Print JSON instead of text
+    #[arg(long, global = true)]
+    json: bool,
     /// A Kafka port of any instance, or several with commas
     #[arg(long, global = true, value_name = "ADDR", env = "SLUICEGATE_BOOTSTRAP")]
     #[arg(default_value = "127.0.0.1:9092", value_delimiter = ',')]
@@ -55,6 +61,8 @@ pub enum KafkaError {
     Unsupported(Address, ClientError),
     #[error("cannot {doing}: the site answers {error}; {}", cure(*error))]
     Refused { doing: &'static str, error: ResponseError },
+    #[error("cannot {doing}: {message} ({error:?})")]
+    Explained { doing: &'static str, error: ResponseError, message: String },
 }
 
 fn cure(error: ResponseError) -> &'static str {
@@ -71,6 +79,20 @@ pub fn check(code: i16, doing: &'static str) -> Result<(), KafkaError> {
         .map_or(Ok(()), |error| Err(KafkaError::Refused { doing, error }))
 }
 
+/// Likewise, for an answer that may say why.
+pub fn check_message(
+    code: i16,
+    message: &Option<StrBytes>,
+    doing: &'static str,
+) -> Result<(), KafkaError> {
+    match (check(code, doing), message.as_ref().filter(|it| !it.is_empty())) {
+        (Err(KafkaError::Refused { doing, error }), Some(message)) => {
+            Err(KafkaError::Explained { doing, error, message: message.to_string() })
+        }
+        (outcome, _) => outcome,
+    }
+}
+
 /// For a name from the command line, which a request could not otherwise carry.
 pub fn check_length(what: &str, name: &str) -> anyhow::Result<()> {
     ensure!(name.len() <= i16::MAX as usize, "a {what} takes at most 32,767 bytes");
@@ -78,6 +100,7 @@ pub fn check_length(what: &str, name: &str) -> anyhow::Result<()> {
 }
 
 pub struct Kafka {
+    pub json: bool,
     /// The first bootstrap address that answered.
     entrance: Address,
     connections: HashMap<Address, Client>,
@@ -97,6 +120,29 @@ pub struct Instance {
     pub rack: Option<String>,
 }
 
+impl Layout {
+    pub fn of(answer: &MetadataResponse) -> Self {
+        let instances = answer.brokers.iter().map(|it| {
+            let rack = it.rack.as_ref().map(ToString::to_string);
+            (InstanceId(it.node_id.0), Instance { address: address(&it.host, it.port), rack })
+        });
+        let all = answer.topics.iter().flat_map(|topic| {
+            let name = topic.name.as_ref().map_or("", |name| name.as_str());
+            topic
+                .partitions
+                .iter()
+                .map(move |it| ((name.to_owned(), it.partition_index), InstanceId(it.leader_id.0)))
+        });
+        let partitions = all.clone().map(|(key, _)| key).collect();
+        let owners = all.filter(|(_, owner)| owner.0 >= 0).collect();
+        Self { instances: instances.collect(), partitions, owners }
+    }
+
+    pub fn owner(&self, partition: &(String, i32)) -> Option<&Address> {
+        Some(&self.instances.get(self.owners.get(partition)?)?.address)
+    }
+}
+
 impl Kafka {
     pub fn connect(flags: Flags) -> anyhow::Result<Self> {
         check_length("client id", &flags.client_id)?;
@@ -113,7 +159,7 @@ impl Kafka {
             match runtime.block_on(Client::connect(&entrance, &settings)) {
                 Ok(client) => {
                     let connections = HashMap::from([(entrance.clone(), client)]);
-                    return Ok(Self { entrance, connections, settings, runtime });
+                    return Ok(Self { json: flags.json, entrance, connections, settings, runtime });
                 }
                 Err(cause) if cure_for(&cause).is_some() => {
                     bail!(KafkaError::Shut(entrance, cause))
@@ -126,6 +172,15 @@ impl Kafka {
              SLUICEGATE_BOOTSTRAP",
             failures.join(", nor at ")
         )
+    }
+
+    /// Prints as JSON, if the flags ask for that.
+    pub fn print<T: Serialize>(
+        &self,
+        value: &T,
+        text: impl FnOnce(&T) -> String,
+    ) -> anyhow::Result<()> {
+        super::output::print(value, self.json, text)
     }
 
     pub fn ask<R: Request>(
@@ -154,7 +209,7 @@ impl Kafka {
     /// Repeats `attempt` for a while, if it fails as requests do while owners change.
     pub fn patiently<T>(
         &mut self,
-        attempt: impl Fn(&mut Self) -> Result<T, KafkaError>,
+        mut attempt: impl FnMut(&mut Self) -> Result<T, KafkaError>,
     ) -> anyhow::Result<T> {
         let deadline = Instant::now() + PATIENCE;
         loop {
@@ -165,14 +220,40 @@ impl Kafka {
             let may_pass = match error {
                 KafkaError::Unanswered(..) => true,
                 KafkaError::Shut(..) | KafkaError::Unsupported(..) => false,
-                KafkaError::Refused { error, .. } => error.is_retriable(),
+                KafkaError::Refused { error, .. } | KafkaError::Explained { error, .. } => {
+                    error.is_retriable()
+                }
             };
             if !may_pass || deadline <= Instant::now() {
-                // It may quote an address that the server chose.
-                return Err(anyhow!(super::output::plain(&error.to_string())));
+                return Err(error.into());
             }
             std::thread::sleep(RETRY_DELAY);
         }
+    }
+
+    /// For a request that any instance takes.
+    pub fn ask_any<R: Request>(
+        &mut self,
+        request: &R,
+        versions: RangeInclusive<i16>,
+    ) -> Result<R::Response, KafkaError> {
+        self.ask(&self.entrance.clone(), request, versions)
+    }
+
+    /// None is every topic.
+    pub fn metadata(
+        &mut self,
+        topics: Option<Vec<&str>>,
+        may_create: bool,
+    ) -> Result<MetadataResponse, KafkaError> {
+        let named = |name| MetadataRequestTopic::default().with_name(Some(TopicName(text(name))));
+        let topics = topics.map(|names| names.into_iter().map(named).collect());
+        self.ask_any(
+            &MetadataRequest::default()
+                .with_topics(topics)
+                .with_allow_auto_topic_creation(may_create),
+            METADATA,
+        )
     }
 
     /// A topic that does not exist has no owners.
@@ -180,30 +261,12 @@ impl Kafka {
         &mut self,
         topics: impl IntoIterator<Item = &'a str>,
     ) -> Result<Layout, KafkaError> {
-        let named = |name| MetadataRequestTopic::default().with_name(Some(TopicName(text(name))));
-        let request = MetadataRequest::default()
-            .with_topics(Some(topics.into_iter().map(named).collect()))
-            .with_allow_auto_topic_creation(false);
-        let answer = self.ask(&self.entrance.clone(), &request, METADATA)?;
-        let instances = answer.brokers.iter().map(|it| {
-            let rack = it.rack.as_ref().map(ToString::to_string);
-            (InstanceId(it.node_id.0), Instance { address: address(&it.host, it.port), rack })
-        });
-        let all = answer.topics.iter().flat_map(|topic| {
-            let name = topic.name.as_ref().map_or("", |name| name.as_str());
-            topic
-                .partitions
-                .iter()
-                .map(move |it| ((name.to_owned(), it.partition_index), InstanceId(it.leader_id.0)))
-        });
-        let partitions = all.clone().map(|(key, _)| key).collect();
-        let owners = all.filter(|(_, owner)| owner.0 >= 0).collect();
-        Ok(Layout { instances: instances.collect(), partitions, owners })
+        Ok(Layout::of(&self.metadata(Some(topics.into_iter().collect()), false)?))
     }
 
     pub fn coordinator(&mut self, group: &str) -> Result<Address, KafkaError> {
         let request = FindCoordinatorRequest::default().with_key(text(group));
-        let answer = self.ask(&self.entrance.clone(), &request, FIND_COORDINATOR)?;
+        let answer = self.ask_any(&request, FIND_COORDINATOR)?;
         check(answer.error_code, "find the group's coordinator")?;
         Ok(address(&answer.host, answer.port))
     }

@@ -1,23 +1,29 @@
 //! The command line. A command that fails prints one line that names the cause, and exits with 1.
 
+mod acl;
 mod client;
 mod credentials;
+mod examples;
 mod forward;
+mod goal;
 mod group;
 mod kafka;
 mod link;
+mod offsets;
 mod output;
 mod ready;
 mod reload;
 mod route;
 mod serve;
 mod site;
+mod topic;
+mod user;
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::config::Config;
 use crate::security::check_files;
@@ -30,7 +36,9 @@ enum Command {
     /// Work with config files
     #[command(subcommand)]
     Config(ConfigCommand),
-    /// Show consumer groups, or set their positions
+    /// Show, change, write and read topics
+    Topic(topic::Flags),
+    /// Show consumer groups, set their positions, or delete them
     Group(group::Flags),
     /// Show, verify, promote or reverse a site's links
     Link(link::Flags),
@@ -40,10 +48,16 @@ enum Command {
     Ready(ready::Flags),
     /// Show or change a running site
     Site(site::Flags),
+    /// Show, create and delete the users that a site stores
+    User(user::Flags),
+    /// Show, create and delete ACLs
+    Acl(acl::Flags),
     /// Show where a running instance's routers would send a key, and change nothing
     Route(route::Flags),
     /// Have a running instance read its config file again, and apply its fan-outs, forwards, queue rules and routers
     Reload(reload::Flags),
+    /// Print the script that has a shell complete these commands
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Subcommand)]
@@ -52,10 +66,18 @@ enum ConfigCommand {
     Check { file: PathBuf },
 }
 
+fn definition() -> clap::Command {
+    examples::add(Command::command(), "")
+}
+
 pub fn main() -> ExitCode {
-    let outcome = match Command::parse() {
+    let command = Command::from_arg_matches(&definition().get_matches());
+    let outcome = match command.unwrap_or_else(|error| error.exit()) {
         Command::Serve(flags) => serve::run(flags),
         Command::Config(ConfigCommand::Check { file }) => check(&file),
+        Command::Topic(flags) => topic::run(flags),
+        Command::User(flags) => user::run(flags),
+        Command::Acl(flags) => acl::run(flags),
         Command::Group(flags) => group::run(flags),
         Command::Link(flags) => link::run(flags),
         Command::Forward(flags) => forward::run(flags),
@@ -63,11 +85,17 @@ pub fn main() -> ExitCode {
         Command::Site(flags) => site::run(flags),
         Command::Route(flags) => route::run(flags),
         Command::Reload(flags) => reload::run(flags),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut definition(), "sluicegate", &mut script);
+            output::write_out(&script).map(drop)
+        }
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("error: {error}");
+            // It may quote what a server or a client chose.
+            eprintln!("error: {}", output::plain(&error.to_string()));
             ExitCode::FAILURE
         }
     }

@@ -1,8 +1,9 @@
 //! Prints a command's answer, as text or JSON. Clients choose some of the words in it, and none of
 //! them may steer a terminal.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
+use anyhow::{bail, ensure};
 use comfy_table::{Table, presets};
 use serde::Serialize;
 
@@ -13,25 +14,30 @@ pub fn print<T: Serialize>(
     json: bool,
     text: impl FnOnce(&T) -> String,
 ) -> anyhow::Result<()> {
-    let text = if json { to_json(value)? } else { text(value) };
-    match writeln!(io::stdout(), "{text}") {
-        // As under `| head`.
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        written => Ok(written?),
+    let text = if json { escape_json(&serde_json::to_string_pretty(value)?) } else { text(value) };
+    write_out(format!("{text}\n").as_bytes()).map(drop)
+}
+
+/// Says whether anyone still reads, which under `| head` is soon nobody.
+pub fn write_out(bytes: &[u8]) -> anyhow::Result<bool> {
+    let mut out = io::stdout().lock();
+    match out.write_all(bytes).and_then(|()| out.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
+        written => Ok(written.map(|()| true)?),
     }
 }
 
 /// JSON need only escape the controls of ASCII. Any line end that is left is the layout's.
-fn to_json(value: &impl Serialize) -> serde_json::Result<String> {
+pub fn escape_json(json: &str) -> String {
     let mut escaped = String::new();
-    for c in serde_json::to_string_pretty(value)?.chars() {
+    for c in json.chars() {
         if c != '\n' && steers(c) {
             escaped += &format!("\\u{:04x}", u32::from(c));
         } else {
             escaped.push(c);
         }
     }
-    Ok(escaped)
+    escaped
 }
 
 /// Controls, and what breaks a line or turns its direction.
@@ -80,4 +86,23 @@ pub fn lines(all: impl IntoIterator<Item = String>) -> String {
 /// What a status of the whole site ends with.
 pub fn silent(instances: &[InstanceId]) -> impl Iterator<Item = String> {
     instances.iter().map(|id| format!("Instance {id} does not answer, and its part is left out."))
+}
+
+/// Shows what is about to be done, and asks unless `yes`. `deed` is such as "delete these".
+pub fn confirm(plan: &str, deed: &str, yes: bool) -> anyhow::Result<()> {
+    if yes {
+        return Ok(());
+    }
+    eprintln!("{plan}\n");
+    ensure!(io::stdin().is_terminal(), "nothing has changed; give --yes to {deed}");
+    eprint!("Go on, and {deed}? [y/N] ");
+    match io::stdin().lines().next().transpose()?.unwrap_or_default().trim() {
+        "y" | "Y" | "yes" => Ok(()),
+        _ => bail!("nothing has changed"),
+    }
+}
+
+/// `-` stands for none.
+pub fn cell(value: &Option<impl ToString>) -> String {
+    value.as_ref().map_or("-".into(), ToString::to_string)
 }

@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 use anyhow::bail;
 
 use super::client::{AdminFlags, Client, NoAnswer};
-use super::output::plain;
 use crate::admin::Readiness;
 use crate::types::check_topic_name;
 
@@ -46,6 +45,6 @@ pub fn run(Flags { topic, wait, admin }: Flags) -> anyhow::Result<()> {
         Readiness { reasons, .. } if reasons.is_empty() => {
             bail!("the reasons need the admin token")
         }
-        Readiness { reasons, .. } => bail!(plain(&reasons.join("; "))),
+        Readiness { reasons, .. } => bail!(reasons.join("; ")),
     }
 }

@@ -3,6 +3,7 @@
 //!
 //! This layer moves frames and keeps answers in order. What a frame means is a [`Session`]'s affair.
 
+pub mod acls;
 mod budget;
 mod client;
 #[cfg(test)]

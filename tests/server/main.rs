@@ -25,6 +25,8 @@ mod site_commands;
 mod site_requests;
 #[path = "../support/mod.rs"]
 mod support;
+mod topic_commands;
 mod topic_configs;
 mod transactions;
+mod user_commands;
 mod versions;

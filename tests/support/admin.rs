@@ -2,17 +2,29 @@
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use super::{PATIENCE, Server};
 
 impl Server {
     /// Runs a command against it. Gives what it prints, with its complaint if it fails.
     pub fn run(&self, arguments: &[&str]) -> Result<String, String> {
+        self.run_with(arguments, b"")
+    }
+
+    pub fn command_against(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_sluicegate"));
         command.args(arguments).env("SLUICEGATE_ADMIN", self.admin().to_string());
         command.env("SLUICEGATE_BOOTSTRAP", self.address().to_string());
-        let output = command.output().unwrap();
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    /// As [`Server::run`], with this on its standard input.
+    pub fn run_with(&self, arguments: &[&str], input: &[u8]) -> Result<String, String> {
+        let mut process = self.command_against(arguments).spawn().unwrap();
+        let _read_or_not = process.stdin.take().unwrap().write_all(input);
+        let output = process.wait_with_output().unwrap();
         let [printed, complaint] =
             [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
         if output.status.success() { Ok(printed) } else { Err(printed + &complaint) }

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::membership::{self, Member, Membership};
-use super::offsets;
 use crate::cli::kafka::{Kafka, KafkaError};
+use crate::cli::offsets;
 use crate::types::InstanceId;
 
 #[derive(Serialize)]

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::describe::{Group, Partition};
 use super::list::Listed;
 use super::membership::Membership;
-use crate::cli::output::{count, plain, table};
+use crate::cli::output::{cell, count, plain, table};
 
 pub fn list(groups: &[Listed]) -> String {
     if groups.is_empty() {
@@ -88,8 +88,4 @@ fn protocol(protocol: &str, protocol_type: &str) -> String {
         "" | "consumer" => protocol.into(),
         other => format!("{protocol} ({other})"),
     }
-}
-
-fn cell(value: &Option<impl ToString>) -> String {
-    value.as_ref().map_or("-".into(), ToString::to_string)
 }

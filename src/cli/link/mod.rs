@@ -3,16 +3,15 @@
 mod show;
 
 use std::collections::BTreeSet;
-use std::io::{self, IsTerminal};
 use std::time::Duration;
 
-use anyhow::{anyhow, bail, ensure};
+use anyhow::{anyhow, ensure};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::client::{AdminFlags, Client};
-use super::output::{count, plain};
+use super::output::{confirm, count, plain};
 use crate::fanout::failover::promote::{Outlook, PromoteOrder, Promoted};
 use crate::fanout::failover::reset::{Reset, ResetOrder};
 use crate::fanout::failover::reverse::{ReverseOrder, Reversed};
@@ -169,9 +168,7 @@ impl Session {
     fn reset(&self, mut order: ResetOrder, yes: bool) -> anyhow::Result<()> {
         let mut reset: Reset = self.order("reset", &order)?;
         if !reset.topics.is_empty() {
-            if !yes {
-                confirm(&show::discarded(&reset))?;
-            }
+            confirm(&show::discarded(&reset), "set these aside", yes)?;
             order.only = Some(reset.topics.iter().map(|it| it.name.clone()).collect());
             reset = self.order("reset", &ResetOrder { dry_run: false, ..order })?;
             self.wait_for_rewinds(reset.topics.iter().map(|it| &it.name).collect())?;
@@ -204,14 +201,4 @@ impl Session {
 fn spinner() -> anyhow::Result<ProgressBar> {
     let style = ProgressStyle::with_template("{elapsed} {msg}")?;
     Ok(ProgressBar::new_spinner().with_style(style).with_finish(ProgressFinish::AndClear))
-}
-
-fn confirm(plan: &str) -> anyhow::Result<()> {
-    eprintln!("{plan}\n");
-    ensure!(io::stdin().is_terminal(), "nothing has changed; give --yes to set these aside");
-    eprint!("Set these aside, and copy them afresh? [y/N] ");
-    match io::stdin().lines().next().transpose()?.unwrap_or_default().trim() {
-        "y" | "Y" | "yes" => Ok(()),
-        _ => bail!("nothing has changed"),
-    }
 }

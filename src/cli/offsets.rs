@@ -1,10 +1,14 @@
-//! How far a group has come in each partition, and the offsets that their owners know.
+//! A group's committed offsets, and those that partitions' owners know.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
+use kafka_protocol::ResponseError;
 use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
+use kafka_protocol::messages::offset_commit_request::{
+    OffsetCommitRequestPartition, OffsetCommitRequestTopic,
+};
 use kafka_protocol::messages::{
-    BrokerId, GroupId, ListOffsetsRequest, OffsetFetchRequest, TopicName,
+    BrokerId, GroupId, ListOffsetsRequest, OffsetCommitRequest, OffsetFetchRequest, TopicName,
 };
 
 use crate::api::FENCE_TAG;
@@ -17,7 +21,7 @@ pub const LATEST: i64 = -1;
 pub const EARLIEST: i64 = -2;
 
 /// By topic and partition.
-pub type Offsets = HashMap<(String, i32), i64>;
+pub type Offsets = BTreeMap<(String, i32), i64>;
 
 /// Gives the partition too, if any, whose queue has had the group unsubscribed.
 pub fn committed(
@@ -47,6 +51,35 @@ pub fn committed(
     Ok((offsets, overflowed))
 }
 
+/// Commits from outside the group, as Kafka's tool does. That fails while it has members.
+pub fn commit(kafka: &mut Kafka, group: &str, offsets: &Offsets) -> anyhow::Result<()> {
+    let offsets = Vec::from_iter(offsets);
+    let topics = offsets.chunk_by(|(a, _), (b, _)| a.0 == b.0).map(|run| {
+        let partitions = run.iter().map(|((_, index), offset)| {
+            OffsetCommitRequestPartition::default()
+                .with_partition_index(*index)
+                .with_committed_offset(**offset)
+        });
+        OffsetCommitRequestTopic::default()
+            .with_name(TopicName(text(&run[0].0.0)))
+            .with_partitions(partitions.collect())
+    });
+    let request = OffsetCommitRequest::default()
+        .with_group_id(GroupId(text(group)))
+        .with_topics(topics.collect());
+    let was_taken = kafka.patiently(|kafka| {
+        let coordinator = kafka.coordinator(group)?;
+        let answer = kafka.ask(&coordinator, &request, 5..=9)?;
+        let mut codes = answer.topics.iter().flat_map(|it| &it.partitions).map(|it| it.error_code);
+        match codes.find(|code| *code != 0).unwrap_or(0) {
+            code if code == ResponseError::UnknownMemberId.code() => Ok(false),
+            code => check(code, "set the group's offsets").map(|()| true),
+        }
+    })?;
+    anyhow::ensure!(was_taken, "group {group:?} has members; stop its consumers first");
+    Ok(())
+}
+
 /// The offsets that the owners give for a time, or for either end. A description is worth having
 /// without some, and never more so than while an owner is down.
 pub fn look_up<'a>(
@@ -57,10 +90,10 @@ pub fn look_up<'a>(
 ) -> Offsets {
     let mut by_owner = BTreeMap::<&Address, BTreeMap<&str, Vec<_>>>::new();
     for key @ (topic, index) in partitions {
-        if let Some(owner) = layout.owners.get(key).and_then(|id| layout.instances.get(id)) {
+        if let Some(owner) = layout.owner(key) {
             let asked =
                 ListOffsetsPartition::default().with_partition_index(*index).with_timestamp(time);
-            by_owner.entry(&owner.address).or_default().entry(topic).or_default().push(asked);
+            by_owner.entry(owner).or_default().entry(topic).or_default().push(asked);
         }
     }
     let mut offsets = Offsets::new();

@@ -1,0 +1,58 @@
+"""The `topic` and `group` commands speak only the Kafka protocol: they work on Apache Kafka."""
+
+import json
+import subprocess
+
+import pytest
+from kafka.partitioner import murmur2
+
+from harness import built
+from harness.topics import Topic, group_names, topic_names
+from harness.waiting import PATIENCE, wait_for, wait_for_value
+
+pytestmark = pytest.mark.ours_only
+
+
+@pytest.fixture
+def command(apache_kafka):
+    def run(words, lines=()):
+        return subprocess.run(
+            [built.DEBUG_BINARY, *words.split(), "--bootstrap", apache_kafka.bootstrap],
+            input="".join(f"{line}\n" for line in lines),
+            stdout=subprocess.PIPE,
+            text=True,
+            timeout=PATIENCE,
+            check=True,
+        ).stdout
+
+    return run
+
+
+def test_a_topic_and_its_group_live_and_die_on_apache_kafka(apache_kafka, command, name):
+    command(f"topic create {name} --partitions 2 --config retention.ms=86400000")
+    wait_for("the topic", Topic(apache_kafka, name, 2).end_offsets)
+    command(f"topic alter {name} --partitions 7")
+    topic = Topic(apache_kafka, name, 7)
+    wait_for("the new partitions", topic.end_offsets)
+    assert "86400000" in command(f"topic describe {name}")
+    assert name in command("topic list")
+
+    # Every length that the hash treats differently, and bytes with their high bit set.
+    keys = [stem + "x" * length for stem in ("k", "größe", "鍵") for length in range(9)]
+    command(f"topic produce {name} -K : -H h=1 --compression lz4", [f"{it}:v" for it in keys])
+    placed = {record.key: record.partition for record in topic.read().values()}
+    assert placed == {it: (murmur2(it.encode()) & 0x7FFFFFFF) % 7 for it in keys}
+
+    def read(flags):
+        shown = command(f"topic consume {name} --group {name} --to-end --json {flags}")
+        return [json.loads(line)["key"] for line in shown.splitlines()]
+
+    assert sorted(read("--count 10") + read("")) == sorted(keys)
+    assert read("") == []
+    command(f"group seek {name} --to start")
+    assert sorted(read("")) == sorted(keys)
+
+    command(f"group delete {name} --yes")
+    assert name not in group_names(apache_kafka)
+    command(f"topic delete {name} --yes")
+    wait_for_value("the topic to go", lambda: name in topic_names(apache_kafka), False)
