@@ -41,7 +41,9 @@ pub fn respond(
     outcomes: impl Iterator<Item = Result<(), Failure>>,
 ) -> AlterClientQuotasResponse {
     let entries = request.entries.iter().zip(outcomes).map(|(entry, outcome)| {
-        let entity = entry.entity.iter().map(|it| {
+        let mut parts = Vec::from_iter(&entry.entity);
+        parts.sort_by_key(|it| &it.entity_type);
+        let entity = parts.into_iter().map(|it| {
             response::EntityData::default()
                 .with_entity_type(it.entity_type.clone())
                 .with_entity_name(it.entity_name.clone())

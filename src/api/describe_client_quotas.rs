@@ -31,7 +31,7 @@ impl Handler for DescribeClientQuotasRequest {
 }
 
 fn parts(entity: &QuotaEntity) -> impl Iterator<Item = (&'static str, &Whom)> {
-    [(USER, &entity.user), (CLIENT_ID, &entity.client)]
+    [(CLIENT_ID, &entity.client), (USER, &entity.user)]
         .into_iter()
         .filter(|(_, whom)| **whom != Whom::Any)
 }
