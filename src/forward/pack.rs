@@ -35,9 +35,15 @@ pub struct Parcel {
     /// The offset and the fingerprint of its last.
     pub last: (Offset, u32),
     pub next: Offset,
-    /// About its bytes, if its records compress as well as they did.
-    pub size: usize,
+    /// Its bytes, if each record compressed as well as the batch that it came from.
+    pub estimate: usize,
     pub tally: Tally,
+}
+
+impl Parcel {
+    pub fn bytes(&self) -> usize {
+        self.batch.as_ref().map_or(0, |it| it.batch().body.len())
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -79,6 +85,24 @@ struct Packer<'a> {
 
 /// Makes a batch of about `limit` bytes at most, or of one record. Blocks.
 pub fn pack(
+    partition: &Partition,
+    range: Range<Offset>,
+    limit: usize,
+    terms: &Terms,
+    scratch: &mut Vec<u8>,
+) -> Result<Parcel, PackError> {
+    let mut aim = limit;
+    loop {
+        let parcel = pack_by_estimate(partition, range.clone(), aim, terms, scratch)?;
+        // A part of a batch may compress far worse than the whole, and be too much for the line.
+        if parcel.tally.sent < 2 || parcel.bytes() <= limit + limit / 2 {
+            return Ok(parcel);
+        }
+        aim = parcel.estimate * limit / parcel.bytes();
+    }
+}
+
+fn pack_by_estimate(
     partition: &Partition,
     range: Range<Offset>,
     limit: usize,
@@ -216,7 +240,7 @@ impl<'a> Packer<'a> {
     fn finish(self, next: Offset) -> Parcel {
         let first = self.builder.as_ref().map_or(next, |(_, first)| *first);
         let batch = self.builder.map(|(builder, _)| builder.finish(self.codec));
-        Parcel { batch, first, last: self.last, next, size: self.size, tally: self.tally }
+        Parcel { batch, first, last: self.last, next, estimate: self.size, tally: self.tally }
     }
 }
 

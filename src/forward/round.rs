@@ -61,10 +61,10 @@ impl Round {
             parts[*places.entry(turn.0.slot.clone()).or_insert(next)].push(turn);
         }
         parts.retain(|part| !part.is_empty());
-        let share = budget / parts.len().max(1);
+        let (bytes, partitions) = (budget / parts.len().max(1), PARTITIONS / parts.len().max(1));
         let packing = parts.into_iter().map(|part| {
             let (forward, terms) = (forward.clone(), terms.clone());
-            blocking(move || pack_part(&forward, part, share, &terms))
+            blocking(move || pack_part(&forward, part, bytes, partitions, &terms))
         });
         let mut round = Self::default();
         for Self { packed, left } in join_all(Vec::from_iter(packing)).await {
@@ -91,12 +91,18 @@ impl Round {
 }
 
 /// Blocks.
-fn pack_part(forward: &Forward, turns: Vec<Turn>, mut budget: usize, terms: &Terms) -> Round {
+fn pack_part(
+    forward: &Forward,
+    turns: Vec<Turn>,
+    mut budget: usize,
+    most: usize,
+    terms: &Terms,
+) -> Round {
     let (mut packed, mut left, mut taken, mut scratch) =
         (Vec::new(), Vec::new(), HashSet::new(), Vec::new());
     for turn in turns {
         let (route @ Route { lane, slot, .. }, from, to) = &turn;
-        if budget == 0 || packed.len() == PARTITIONS / THREADS || taken.contains(slot) {
+        if budget == 0 || packed.len() == most || taken.contains(slot) {
             left.push(turn);
             continue;
         }
@@ -110,7 +116,7 @@ fn pack_part(forward: &Forward, turns: Vec<Turn>, mut budget: usize, terms: &Ter
             budget = if limit == budget && parcel.next < *to {
                 0
             } else {
-                budget.saturating_sub(parcel.size + route.overhead())
+                budget.saturating_sub(parcel.estimate.max(parcel.bytes()) + route.overhead())
             };
             taken.extend(parcel.batch.as_ref().map(|_| slot.clone()));
             packed.push((turn, parcel));

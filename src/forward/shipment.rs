@@ -134,9 +134,9 @@ impl<'a> Shipment<'a> {
         let began = Instant::now();
         let outcomes = self.produce(&parcels).await;
         if !parcels.is_empty() {
-            let bytes = parcels.iter().map(|(_, parcel)| parcel.size + Header::SIZE).sum();
+            let bytes = parcels.iter().map(|(_, parcel)| parcel.bytes() + Header::SIZE).sum();
             let spent =
-                parcels.iter().map(|((route, ..), parcel)| parcel.size + route.overhead()).sum();
+                parcels.iter().map(|((route, ..), parcel)| parcel.bytes() + route.overhead()).sum();
             self.session.budget.on_round(spent, bytes, began.elapsed() + self.outcome.throttle);
         }
         let mut doubt = Ok(());
@@ -253,7 +253,7 @@ impl<'a> Shipment<'a> {
         let lane = &turn.0.lane;
         self.refused.insert(lane.partition.key());
         if refusal.may_take_less() && parcel.tally.sent > 1 {
-            lane.state.lock().batch_limit = parcel.size / 2;
+            lane.state.lock().batch_limit = parcel.estimate / 2;
             self.again.push(turn);
         } else if !self.loads.contains_key(&lane.partition.key()) {
             // With a load, that has to be committed first, or a skip would move past it too.

@@ -7,7 +7,7 @@ use fastrand::Rng;
 
 use super::*;
 use crate::support::transactions::describe_producers;
-use crate::support::{Line, Site, requests};
+use crate::support::{Codec, Line, Site, requests};
 
 /// A hub that is reached only over the line.
 fn hub_behind(line: &Line) -> Server {
@@ -130,4 +130,20 @@ fn many_partitions_share_a_slow_line_in_several_transactions() {
         Some(edge.metric("sluicegate_forward_records_total")).filter(|it| *it > 0.0)
     });
     assert!(sent < 150.0 && edge.metric("sluicegate_forward_failures_total").is_nan(), "{sent}");
+}
+
+#[test]
+fn a_part_of_a_batch_that_compresses_badly_does_not_overfill_a_round() {
+    let (hub, edge, mut rng) = (Server::start(""), Server::start(""), Rng::with_seed(8));
+    let noise = (0..200).map(|_| String::from_iter((0..1000).map(|_| rng.alphanumeric())));
+    let values = Vec::from_iter(noise.chain(vec!["x".repeat(1000); 3000]));
+    let values = Vec::from_iter(values.iter().map(String::as_str));
+    let topic = edge.client().create_topic("t", 1, &[]);
+    edge.client().append(&topic, 0, &Batch::of(&values).compressed(Codec::Zstd));
+    edge.reload(&forward(hub.address(), "")).unwrap();
+    wait_for_values(&hub, "t", &values);
+    let copy = hub.client().find_topic("t").unwrap();
+    // The first round is for 32 KiB, and the noise alone takes 150 KB.
+    let first = hub.client().read_batches(&copy, 0)[0].encode().len();
+    assert!((16 << 10..50 << 10).contains(&first), "{first}");
 }
