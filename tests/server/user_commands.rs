@@ -47,7 +47,8 @@ fn a_new_user_logs_in_and_may_do_what_its_acls_allow_until_they_are_deleted() {
             .ends_with("Deleted 2 ACLs.\n")
     );
     assert_eq!(admin("acl list").unwrap().lines().count(), 4);
-    assert!(write("").unwrap_err().contains("TopicAuthorizationFailed"));
+    // As on Apache Kafka, a producer id is for those who may write to some topic.
+    assert!(write("").unwrap_err().contains("ClusterAuthorizationFailed"));
 
     assert!(admin("user set admin").unwrap_err().contains("in the config file"));
     admin("user delete ann --yes").unwrap();
