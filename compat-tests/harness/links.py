@@ -22,8 +22,10 @@ def addresses(*sites: Service) -> str:
 def fanout(url: str, link: Settings, **keys: object) -> dict[str, object]:
     """The settings of a secondary with one link, which is named LINK."""
     brisk = {"retry_delay": "100ms", "poll_interval": "200ms"}
+    # A young JVM that shares its cores with other tests can take seconds over a TLS handshake.
+    patient = {"connection_timeout": "30s"}
     links = [{"name": LINK, **link}]
-    return {"fanout": [{"name": "primary", "url": url, **brisk, **keys, "link": links}]}
+    return {"fanout": [{"name": "primary", "url": url, **brisk, **patient, **keys, "link": links}]}
 
 
 @dataclass(frozen=True)
