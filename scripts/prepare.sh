@@ -76,10 +76,13 @@ prepare_oldest_kafka() {
   when_changed "$pom" install_jars "$pom" oldest-jars
 }
 
-# Node looks for packages beside the script, so the driver is copied to where they are.
+# Node looks for packages beside the script, so the driver is copied to where they are. So are the
+# console's scripts, for the linters.
 prepare_node() {
-  mkdir -p "$compat/node"
+  rm -rf "$compat/node/console"
+  mkdir -p "$compat/node/console"
   cp "$drivers"/node/* "$compat/node"
+  cp src/admin/console/*.{js,ts} "$compat/node/console"
   when_changed "$drivers/node/package-lock.json" \
     npm ci --prefix "$compat/node" --no-audit --no-fund --ignore-scripts --loglevel=error
 }

@@ -1,5 +1,5 @@
-//! Decides who may ask the admin port for what. Only `/health` and the status of `/ready` lie
-//! outside it.
+//! Decides who may ask the admin port for what. Only `/health`, the status of `/ready` and the
+//! console's own files lie outside it.
 //!
 //! On loopback there need be no token, and a browser on the machine acts for any page that it
 //! shows. It gives a cross-site request away by `Origin`, and a name that has been rebound to

@@ -8,8 +8,8 @@ use crate::coordinator::Coordinator;
 use crate::group::{Groups, Resident};
 
 /// Clients choose these names and how many there are.
-const MAX_SERIES: usize = 20_000;
-const MAX_NAME_BYTES: usize = 255;
+pub const MAX_SERIES: usize = 20_000;
+pub const MAX_NAME_BYTES: usize = 255;
 
 const LOCAL_SHARE: &str = "sluicegate_group_local_share";
 const MEMBER_HOME: &str = "sluicegate_group_member_home";
@@ -57,6 +57,6 @@ fn report(group: &str, residents: &[Resident]) {
 }
 
 /// The exporter escapes the rest, but takes a backslash to be an escape already.
-fn label(text: &str) -> String {
+pub fn label(text: &str) -> String {
     text.replace('\\', r"\\")
 }

@@ -1,10 +1,15 @@
 //! The admin port: `/health` for an orchestrator, `/ready` for publishers, `/metrics` for
-//! Prometheus, and the JSON API behind the command line. It answers from the start of recovery.
+//! Prometheus, the console, and the JSON API behind it and the command line. It answers from the
+//! start of recovery.
 
 mod access;
+mod browse;
 mod catalogue;
 mod connections;
+mod console;
 mod forwards;
+mod inspect;
+mod lag;
 mod links;
 mod locality;
 mod order;
@@ -25,7 +30,9 @@ use axum::{Router, middleware};
 use tokio::net::TcpListener;
 
 pub use access::Access;
+use browse::Inspecting;
 use forwards::Forwarding;
+pub use inspect::Inspector;
 use links::Linking;
 pub use ready::{Readiness, Vitals};
 pub use recorder::{Metrics, install_metrics};
@@ -48,6 +55,7 @@ pub struct Parts {
     pub reloading: Reloading,
     pub links: Linking,
     pub forwards: Forwarding,
+    pub inspector: Inspecting,
 }
 
 type Coordinating = Arc<OnceLock<Arc<Coordinator<Groups>>>>;
@@ -64,24 +72,23 @@ pub async fn serve(
     Port { socket, tls, max_watchers, access }: Port,
     metrics: Metrics,
     vitals: Arc<Vitals>,
-    Parts { site, groups, routers, reloading, links, forwards }: Parts,
+    parts: Parts,
 ) {
+    let Parts { site, routers, reloading, links, forwards, inspector, .. } = parts.clone();
     let access = Arc::new(access);
     let guarded = Router::new()
-        .route(
-            "/metrics",
-            get(scrape).with_state((metrics.clone(), site.clone(), groups, routers.clone())),
-        )
+        .route("/metrics", get(scrape).with_state((metrics.clone(), parts)))
         .merge(route::routes(routers))
         .merge(reload::routes(reloading))
         .merge(links::routes(links))
         .merge(forwards::routes(forwards))
         .merge(site::routes(site))
+        .merge(browse::routes(inspector))
         .layer(middleware::from_fn_with_state(access.clone(), access::guard));
     let open =
         ready::routes((vitals.clone(), access)).route("/health", get(health).with_state(vitals));
     // In this order, a path that is neither's meets the guard.
-    let routes = open.merge(guarded);
+    let routes = open.merge(console::routes()).merge(guarded);
     tokio::join!(connections::accept(socket, tls, max_watchers, routes), metrics.keep_up());
 }
 
@@ -94,13 +101,16 @@ async fn health(State(vitals): State<Arc<Vitals>>) -> impl IntoResponse {
 }
 
 async fn scrape(
-    State((metrics, site, groups, routers)): State<(Metrics, Joined, Coordinating, Routers)>,
+    State((metrics, Parts { site, groups, routers, inspector, .. })): State<(Metrics, Parts)>,
 ) -> impl IntoResponse {
     if let Some(operations) = site.get() {
         operations.measure();
     }
     routers.get().into_iter().flat_map(|it| it.all()).for_each(|router| router.measure());
     let locality = blocking(move || groups.get().map(|groups| locality::render(groups))).await;
-    let page = metrics.render() + &locality.unwrap_or_default();
+    let mut page = metrics.render() + &locality.unwrap_or_default();
+    if let Some(inspector) = inspector.get() {
+        page += &lag::render(inspector).await;
+    }
     ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], page)
 }

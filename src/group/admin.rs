@@ -2,6 +2,7 @@
 
 use super::classic::{CONSUMERS, Description, State};
 use super::consumer::{ConsumerDescription, ConsumerState};
+use super::entry::Group;
 use super::record::Record;
 use super::shard::check_id;
 use super::{GroupError, Groups, Name, Resident, Step};
@@ -11,6 +12,8 @@ pub struct Listing {
     pub id: Name,
     pub protocol_type: Option<Name>,
     pub status: Status,
+    pub members: usize,
+    pub is_fenced: bool,
 }
 
 /// The protocol that a group follows, and its state there.
@@ -20,17 +23,22 @@ pub enum Status {
     Consumer(ConsumerState),
 }
 
+impl Listing {
+    pub(super) fn of(group: &Group) -> Self {
+        let (protocol_type, status) = match group.consumer() {
+            Some(consumer) => (Some(CONSUMERS.into()), Status::Consumer(consumer.state())),
+            None => {
+                (group.classic.protocol_type().cloned(), Status::Classic(group.classic.state()))
+            }
+        };
+        let (members, is_fenced) = (group.usage().members, group.offsets.is_fenced());
+        Self { id: group.id().clone(), protocol_type, status, members, is_fenced }
+    }
+}
+
 impl Groups {
     pub fn list(&self) -> impl Iterator<Item = Listing> {
-        self.groups.values().map(|group| {
-            let (protocol_type, status) = match group.consumer() {
-                Some(consumer) => (Some(CONSUMERS.into()), Status::Consumer(consumer.state())),
-                None => {
-                    (group.classic.protocol_type().cloned(), Status::Classic(group.classic.state()))
-                }
-            };
-            Listing { id: group.id().clone(), protocol_type, status }
-        })
+        self.groups.values().map(Listing::of)
     }
 
     /// Finds only a group of the classic protocol.

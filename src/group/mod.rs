@@ -22,6 +22,7 @@ mod offsets;
 mod pending;
 mod record;
 mod requests;
+mod roster;
 mod shard;
 mod terms;
 #[cfg(test)]
@@ -42,6 +43,7 @@ pub use locality::Resident;
 pub use metrics::Seats;
 pub use offsets::Committed;
 pub use requests::Reply;
+pub use roster::Roster;
 pub use shard::Groups;
 
 /// An id or a name that a client chose, shared between the tables and records that hold it.

@@ -14,6 +14,7 @@ use super::joining::{Joined, join};
 use super::peer_port::Desks;
 use super::rules::SiteRules;
 use super::{ServerError, peer_port, witness};
+use crate::admin::Inspector;
 use crate::api::Services;
 use crate::config::Config;
 use crate::coordinator::Coordinator;
@@ -59,6 +60,7 @@ pub struct Instance {
     pub routers: Arc<Routers>,
     pub rules: Arc<SiteRules>,
     pub forwards: Arc<Forwards>,
+    pub inspector: Arc<Inspector>,
     pub storage: Storage,
     incarnation: Incarnation,
     /// These end only when the instance cannot go on.
@@ -161,6 +163,13 @@ impl Instance {
             me.clone(),
         ));
         tasks.spawn(forwards.clone().run(rules.forwards.subscribe()));
+        let inspector = Arc::new(Inspector::new(
+            metadata.clone(),
+            partitions.clone(),
+            groups.clone(),
+            flow.clone(),
+            me.clone(),
+        ));
         if let Some(((_, port), me)) = ports.peer.zip(me) {
             let replication = Replication::new(
                 config.site.clone(),
@@ -176,6 +185,7 @@ impl Instance {
                 fanouts,
                 flow: flow.clone(),
                 forwards: forwards.clone(),
+                inspector: inspector.clone(),
             };
             tasks.spawn(peer_port::serve(port, me, desks));
             tasks.spawn(witness::keep(dir.clone(), metadata.clone()));
@@ -203,6 +213,7 @@ impl Instance {
             routers,
             rules,
             forwards,
+            inspector,
             storage,
             incarnation,
             vital,

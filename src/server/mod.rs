@@ -136,6 +136,7 @@ async fn serve(config: Arc<Config>, source: Arc<Source>) -> Result<Option<Storag
     parts.groups.get_or_init(|| instance.services.groups.clone());
     parts.links.get_or_init(|| instance.services.fanouts.clone());
     parts.forwards.get_or_init(|| instance.forwards.clone());
+    parts.inspector.get_or_init(|| instance.inspector.clone());
     parts.routers.get_or_init(|| instance.routers.clone());
     let (orders, ordered) = mpsc::channel(1);
     parts.reloading.get_or_init(|| orders);

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use tokio::net::TcpListener;
 
+use crate::admin::Inspector;
 use crate::fanout::Fanouts;
 use crate::flow::Flow;
 use crate::forward::Forwards;
@@ -20,12 +21,13 @@ pub struct Desks {
     pub fanouts: Arc<Fanouts>,
     pub flow: Arc<Flow>,
     pub forwards: Arc<Forwards>,
+    pub inspector: Arc<Inspector>,
 }
 
 pub async fn serve(port: TcpListener, me: Arc<Credentials>, desks: Desks) {
     let warning = Arc::new(Seldom::default());
     let answer = move |peer: Peer, mut channel: Channel| {
-        let Desks { replication, transactor, fanouts, flow, forwards } = desks.clone();
+        let Desks { replication, transactor, fanouts, flow, forwards, inspector } = desks.clone();
         let warning = warning.clone();
         async move {
             match channel.purpose().await {
@@ -34,6 +36,7 @@ pub async fn serve(port: TcpListener, me: Arc<Credentials>, desks: Desks) {
                 Ok(Purpose::Links) => fanouts.serve(peer.id, channel).await,
                 Ok(Purpose::Flow) => flow.serve(peer.id, channel).await,
                 Ok(Purpose::Forwards) => forwards.serve(peer.id, channel).await,
+                Ok(Purpose::Inspection) => inspector.serve(peer.id, channel).await,
                 Err(error) if !error.is_hang_up() && warning.is_due() => {
                     tracing::warn!("refused instance {} at the peer port: {error}", peer.id);
                 }

@@ -5,6 +5,7 @@ mod bad_input;
 mod cleanup;
 mod cli;
 mod configs;
+mod console;
 mod consumer_groups;
 mod damage;
 mod flow;

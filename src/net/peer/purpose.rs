@@ -10,6 +10,7 @@ pub enum Purpose {
     Links = 2,
     Flow = 3,
     Forwards = 4,
+    Inspection = 5,
 }
 
 impl Channel {
@@ -28,7 +29,7 @@ impl Channel {
     pub async fn purpose(&mut self) -> Result<Purpose, ChannelError> {
         use Purpose::*;
         let said = self.receive().await?;
-        let mut known = [Replication, Transactions, Links, Flow, Forwards].into_iter();
+        let mut known = [Replication, Transactions, Links, Flow, Forwards, Inspection].into_iter();
         known.find(|it| said[..] == [*it as u8]).ok_or(ChannelError::UnknownPurpose)
     }
 }
