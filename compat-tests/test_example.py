@@ -96,7 +96,7 @@ def test_demo_has_traffic_both_ways_and_leaves_nothing_behind(tmp_path):
     # A variable that is meant for a real site is not for the demo's.
     with demo(tmp_path, offset, SLUICEGATE_SITE__ETCD="nonsense") as console:
         assert console == f"http://{admin}/"
-        assert http_get(admin, "/health")
+        assert "<html" in http_get(admin, "/")
         # Each group reads what was written on the other site.
         for site, group in ((branch, "pricing"), (hq, "billing")):
             progress = partial(committed, site, group)
