@@ -77,8 +77,6 @@ spec:
     start: 1
   # After an outage, no instance waits for one whose zone is still away.
   podManagementPolicy: Parallel
-  # Time to catch up and take its partitions back, before an update stops the next instance.
-  minReadySeconds: 60
   selector:
     matchLabels:
       app.kubernetes.io/name: sluicegate
@@ -151,6 +149,9 @@ spec:
             httpGet: {path: /health, port: admin}
             periodSeconds: 5
             timeoutSeconds: 3
+            # Time to catch up before an update or a drain stops the next instance. The disruption
+            # budget ignores minReadySeconds, and under Parallel so may an update.
+            successThreshold: 7
           livenessProbe:
             httpGet: {path: /health, port: admin}
             timeoutSeconds: 5
