@@ -19,11 +19,11 @@ BUILD_TIME = 3600
 
 @pytest.fixture(scope="module")
 def target(tmp_path_factory):
-    """A target directory outside the checkout, which has the dependencies built already."""
+    """A target directory outside the checkout, with any dependencies that are built already."""
     directory = tmp_path_factory.mktemp("target")
     for part in ("debug/.fingerprint", "debug/build", "debug/deps"):
-        ours = shutil.ignore_patterns("*sluicegate*", "*.rcgu.o")
-        shutil.copytree(built.ROOT / "target" / part, directory / part, ignore=ours)
+        if (source := built.ROOT / "target" / part).exists():
+            shutil.copytree(source, directory / part, ignore=shutil.ignore_patterns("*sluicegate*"))
     yield directory
     shutil.rmtree(directory)
 
