@@ -1,4 +1,4 @@
-"""The `topic` and `group` commands speak only the Kafka protocol: they work on Apache Kafka."""
+"""The commands that speak only the Kafka protocol work on Apache Kafka too."""
 
 import json
 import subprocess
@@ -52,7 +52,23 @@ def test_a_topic_and_its_group_live_and_die_on_apache_kafka(apache_kafka, comman
     command(f"group seek {name} --to start")
     assert sorted(read("")) == sorted(keys)
 
+    # As a member, which must have left for the group to be deleted.
+    command(f"group seek {name} --to start")
+    shown = command(f"topic consume {name} --group {name} --count 20 --json").splitlines()
+    assert sorted([json.loads(line)["key"] for line in shown] + read("")) == sorted(keys)
+
     command(f"group delete {name} --yes")
     assert name not in group_names(apache_kafka)
     command(f"topic delete {name} --yes")
     wait_for_value("the topic to go", lambda: name in topic_names(apache_kafka), False)
+
+
+def test_a_user_lives_and_dies_on_apache_kafka(command, name):
+    command(f"user set {name}", ["a password"])
+    wait_for("the user", lambda: name in command("user list"))
+    command(f"user delete {name} --yes")
+    wait_for("the user to go", lambda: name not in command("user list"))
+
+
+def test_doctor_dials_what_apache_kafka_advertises(apache_kafka, command):
+    assert f"advertises {apache_kafka.bootstrap}, and answers there" in command("doctor")

@@ -10,6 +10,7 @@ pub mod cli;
 mod config;
 mod coordinator;
 mod disk;
+mod doctor;
 mod fanout;
 mod flow;
 mod forward;

@@ -1,6 +1,7 @@
 //! What each metric means. This gives `/metrics` its help texts and `docs/metrics.md` its table.
 //!
-//! A name that ends in `_total` is a counter, one in `_seconds` a histogram, and any other a gauge.
+//! A name that ends in `_total` is a counter, one in `_seconds` a histogram unless it is a lag, and
+//! any other a gauge.
 
 /// Each metric's name, labels and meaning. A label's values are fixed words or names from the
 /// config file; only [`super::locality`] has clients' text in them.
@@ -19,6 +20,7 @@ const METRICS: &[(&str, &str, &str)] = &[
     ("sluicegate_security_files_stale", "key", "1 while a certificate, key or password has changed and cannot be used, so that the earlier one is. Absent until the first change."),
     ("sluicegate_peer_connections_refused_total", "", "Connections to the peer port that failed the handshake, or were closed to make room before they finished it."),
     ("sluicegate_requests_total", "request", "Requests received."),
+    ("sluicegate_request_seconds", "request", "The time from a request's start until its answer is ready. That of a Fetch or a JoinGroup includes the wait that it asks for."),
     ("sluicegate_denials_total", "resource, operation", "Times that the ACLs denied what a request asked for. A topic or group that is only left out of a list does not count."),
     ("sluicegate_acls", "", "The site's ACLs."),
     ("sluicegate_produced_bytes_total", "rack", "Bytes of batches taken from producers whose home is in the same rack as this instance, in another, or unknown. A Produce carries no client.rack."),
@@ -77,6 +79,7 @@ const METRICS: &[(&str, &str, &str)] = &[
     ("sluicegate_group_conversions_total", "to", "Groups with members that moved to the `consumer` or the `classic` protocol."),
     ("sluicegate_group_offsets_committed_total", "", "Offsets committed, counted by partition."),
     ("sluicegate_group_offsets_expired_total", "", "Offsets removed by retention."),
+    ("sluicegate_group_lag_offsets", "group", "How far a group's committed offsets are behind, summed. Its coordinator reports it."),
     ("sluicegate_group_local_share", "group", "The part of a group's assigned partitions whose owner is at their member's home, from 0 to 1."),
     ("sluicegate_group_member_home", "group, member, client_id, home, reason", "1 for each member of an assigned group. The reason is client_rack, router, host or none."),
     ("sluicegate_group_locality_left_out", "", "Groups missing from those two, for an id of over 255 bytes, or to keep within 20,000 series."),
@@ -112,7 +115,7 @@ pub fn describe_all() {
     for &(name, _, meaning) in METRICS {
         if name.ends_with("_total") {
             metrics::describe_counter!(name, meaning);
-        } else if name.ends_with("_seconds") {
+        } else if name.ends_with("_seconds") && !name.contains("_lag_") {
             metrics::describe_histogram!(name, meaning);
         } else {
             metrics::describe_gauge!(name, meaning);

@@ -7,6 +7,7 @@ mod browse;
 mod catalogue;
 mod connections;
 mod console;
+mod doctor;
 mod forwards;
 mod inspect;
 mod lag;
@@ -31,6 +32,7 @@ use tokio::net::TcpListener;
 
 pub use access::Access;
 use browse::Inspecting;
+use doctor::Examining;
 use forwards::Forwarding;
 pub use inspect::Inspector;
 use links::Linking;
@@ -53,6 +55,7 @@ pub struct Parts {
     pub groups: Coordinating,
     pub routers: Routers,
     pub reloading: Reloading,
+    pub doctor: Examining,
     pub links: Linking,
     pub forwards: Forwarding,
     pub inspector: Inspecting,
@@ -74,12 +77,13 @@ pub async fn serve(
     vitals: Arc<Vitals>,
     parts: Parts,
 ) {
-    let Parts { site, routers, reloading, links, forwards, inspector, .. } = parts.clone();
+    let Parts { site, routers, reloading, doctor, links, forwards, inspector, .. } = parts.clone();
     let access = Arc::new(access);
     let guarded = Router::new()
         .route("/metrics", get(scrape).with_state((metrics.clone(), parts)))
         .merge(route::routes(routers))
         .merge(reload::routes(reloading))
+        .merge(doctor::routes(doctor))
         .merge(links::routes(links))
         .merge(forwards::routes(forwards))
         .merge(site::routes(site))

@@ -104,7 +104,7 @@ impl ClientSession {
         if let Ok(Some(Introduction::Link)) = Introduction::find(&header.unknown_tagged_fields) {
             Arc::make_mut(&mut self.caller).is_link = true;
         }
-        self.caller.services.shared.meters.requests[place].increment(1);
+        let stopwatch = self.caller.services.shared.meters.arrive(place);
         let context = Context { caller: self.caller.clone(), version, correlation_id };
         let mut request = Arrival { row, context, frame, body };
         // A relay introduces itself in its first request, which comes before its login.
@@ -114,13 +114,13 @@ impl ClientSession {
         if let Some(login) = &self.login {
             match login.screen(request) {
                 ControlFlow::Continue(passed) => request = passed,
-                ControlFlow::Break(step) => return Ok(step),
+                ControlFlow::Break(step) => return Ok(stopwatch.follow(step)),
             }
         }
-        Ok(match &mut self.gate {
+        Ok(stopwatch.follow(match &mut self.gate {
             Some(gate) => gate.admit(request),
             None => request.serve(),
-        })
+        }))
     }
 }
 

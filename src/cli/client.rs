@@ -13,7 +13,7 @@ use tokio::runtime::Runtime;
 use tokio::time::timeout;
 
 use super::output;
-use crate::config::{ClientTls, Secret};
+use crate::config::{AdminConfig, ClientTls, Secret};
 use crate::security::http::{HttpError, exchange};
 use crate::security::tls::Dialler;
 use crate::types::Address;
@@ -32,10 +32,9 @@ pub struct AdminFlags {
     /// Print JSON instead of text
     #[arg(long, global = true)]
     json: bool,
-    /// The admin port of any instance
+    /// The admin port of any instance [default: 127.0.0.1:9640]
     #[arg(long, global = true, value_name = "ADDR", env = "SLUICEGATE_ADMIN")]
-    #[arg(default_value = "127.0.0.1:9640")]
-    admin: Address,
+    admin: Option<Address>,
     /// A file that holds its token [default: the value of SLUICEGATE_ADMIN_TOKEN]
     #[arg(long, global = true, value_name = "FILE", env = "SLUICEGATE_ADMIN_TOKEN_FILE")]
     admin_token_file: Option<PathBuf>,
@@ -46,6 +45,12 @@ pub struct AdminFlags {
     /// Reach it over TLS, trusting the authorities in this PEM file
     #[arg(long, global = true, value_name = "FILE", env = "SLUICEGATE_ADMIN_CA")]
     admin_ca: Option<PathBuf>,
+}
+
+impl AdminFlags {
+    pub fn is_named(&self) -> bool {
+        self.admin.is_some()
+    }
 }
 
 pub struct Client {
@@ -71,8 +76,8 @@ struct Refusal {
 
 impl Client {
     pub fn new(flags: AdminFlags) -> anyhow::Result<Self> {
-        let AdminFlags { json, admin: mut address, admin_token_file, admin_tls, admin_ca: ca } =
-            flags;
+        let AdminFlags { json, admin, admin_token_file, admin_tls, admin_ca: ca } = flags;
+        let mut address = admin.unwrap_or_else(|| AdminConfig::default().bind);
         // SLUICEGATE_ADMIN is also where a server binds, which in a container is every address.
         match address.host.parse() {
             Ok(IpAddr::V4(Ipv4Addr::UNSPECIFIED)) => address.host = Ipv4Addr::LOCALHOST.to_string(),

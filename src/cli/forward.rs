@@ -1,18 +1,19 @@
 //! `sluicegate forward`: shows and steers a site's forwards, through any instance's admin port.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::ensure;
 use indicatif::{HumanBytes, HumanDuration};
 
 use super::client::{AdminFlags, Client};
-use super::output::{lines, paragraphs, silent, table};
+use super::output::{confirm, lines, paragraphs, silent, table};
 use crate::fanout::orders::PauseOrder;
 use crate::forward::orders::{ForwardError, Skip, Skipped};
-use crate::forward::status::{Backlog, ForwardStatus, HeldUp, Status};
+use crate::forward::status::{Backlog, ForwardStatus, HeldUp, State, Status};
 use crate::types::PartitionIndex;
 
 const FORWARDS: &str = "/api/v1/forwards";
+const POLL_PERIOD: Duration = Duration::from_millis(250);
 
 #[derive(clap::Args)]
 pub struct Flags {
@@ -31,6 +32,9 @@ enum Command {
         /// Show every topic
         #[arg(long)]
         all: bool,
+        /// First wait until everything has been sent, and fail if that takes over this long, such as 30s
+        #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+        wait: Option<Duration>,
     },
     /// Stop sending until `resume`, across restarts too
     Pause {
@@ -52,6 +56,9 @@ enum Command {
         /// Only this partition of it
         #[arg(long, requires = "topic")]
         partition: Option<i32>,
+        /// Do not ask first
+        #[arg(long)]
+        yes: bool,
     },
 }
 
@@ -62,22 +69,53 @@ pub fn run(flags: Flags) -> anyhow::Result<()> {
         client.print(&status, |it| show(it, false))
     };
     match flags.command {
-        Command::Status { name, all } => {
-            let mut status: Status = client.get(FORWARDS)?;
-            if let Some(name) = name {
-                status.forwards.retain(|it| it.name == name);
-                ensure!(!status.forwards.is_empty(), ForwardError::Unknown(name));
+        Command::Status { name, all, wait } => {
+            let (began, mut status) = (Instant::now(), status_of(&client, &name)?);
+            while !is_sent(&status) && wait.is_some_and(|wait| began.elapsed() < wait) {
+                std::thread::sleep(POLL_PERIOD);
+                status = status_of(&client, &name)?;
             }
-            client.print(&status, |it| show(it, all))
+            client.print(&status, |it| show(it, all))?;
+            ensure!(wait.is_none() || is_sent(&status), "not everything has been sent yet");
+            Ok(())
         }
         Command::Pause { name } => order("pause", name),
         Command::Resume { name } => order("resume", name),
-        Command::Skip { name, topic, partition } => {
+        Command::Skip { name, topic, partition, yes } => {
             let order = Skip { name, topic, partition: partition.map(PartitionIndex) };
+            let forwards = status_of(&client, &order.name)?.forwards;
+            let stopped = forwards.iter().flat_map(|forward| {
+                let picked = |it: &&HeldUp| {
+                    it.stopped && order.picks(&forward.name, &it.topic, it.partition)
+                };
+                forward.held_up.iter().filter(picked).map(show_held_up)
+            });
+            let plan = lines(stopped);
+            ensure!(!plan.is_empty(), ForwardError::NotStopped);
+            confirm(&plan, "leave these records out", yes)?;
             let skipped: Vec<Skipped> = client.post(&format!("{FORWARDS}/skip"), &order)?;
             client.print(&skipped, |all| lines(all.iter().map(show_skipped)))
         }
     }
+}
+
+/// None is every forward.
+fn status_of(client: &Client, name: &Option<String>) -> anyhow::Result<Status> {
+    let mut status: Status = client.get(FORWARDS)?;
+    if let Some(name) = name {
+        status.forwards.retain(|it| it.name == *name);
+        ensure!(!status.forwards.is_empty(), ForwardError::Unknown(name.clone()));
+    }
+    Ok(status)
+}
+
+fn is_sent(Status { forwards, silent }: &Status) -> bool {
+    silent.is_empty() && forwards.iter().all(|it| it.state == State::Live && it.total.lag == 0)
+}
+
+fn show_held_up(HeldUp { topic, partition, offset, stopped, reason }: &HeldUp) -> String {
+    let verb = if *stopped { "has stopped" } else { "waits" };
+    format!("{topic}-{partition} {verb} at offset {offset}: {reason}")
 }
 
 fn show_skipped(Skipped { forward, record }: &Skipped) -> String {
@@ -111,10 +149,7 @@ fn show_forward(it: &ForwardStatus, all: bool) -> [String; 3] {
     let total = format!("(all {})", it.topics.len());
     let heading = ["TOPIC", "RECORDS BEHIND", "RETENTION LEFT", "LOST", "DROPPED", "SKIPPED"];
     let backlogs = table(heading, topics.chain([(total.as_str(), &it.total)]).map(row));
-    let held_up = it.held_up.iter().map(|HeldUp { topic, partition, offset, stopped, reason }| {
-        let verb = if *stopped { "has stopped" } else { "waits" };
-        format!("{topic}-{partition} {verb} at offset {offset}: {reason}")
-    });
+    let held_up = it.held_up.iter().map(show_held_up);
     let cure = it.held_up.iter().any(|it| it.stopped).then(|| {
         "Mend the cause and run `forward resume`, or leave that record out with `forward skip`."
             .into()

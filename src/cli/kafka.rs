@@ -20,6 +20,9 @@ use crate::config::ConnectionConfig;
 use crate::net::{Client, ClientError, ClientSettings};
 use crate::types::{Address, InstanceId};
 
+pub const DEFAULT_BOOTSTRAP: &str = "127.0.0.1:9092";
+pub const DEFAULT_CLIENT_ID: &str = "sluicegate-cli";
+
 const CONNECTION_TIMEOUT: Duration = Duration::from_secs(5);
 const IDLE_TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -39,10 +42,10 @@ pub struct Flags {
     json: bool,
     /// A Kafka port of any instance, or several with commas
     #[arg(long, global = true, value_name = "ADDR", env = "SLUICEGATE_BOOTSTRAP")]
-    #[arg(default_value = "127.0.0.1:9092", value_delimiter = ',')]
+    #[arg(default_value = DEFAULT_BOOTSTRAP, value_delimiter = ',')]
     bootstrap: Vec<Address>,
     /// The client id to send, which a router may go by
-    #[arg(long, global = true, value_name = "ID", default_value = "sluicegate-cli")]
+    #[arg(long, global = true, value_name = "ID", default_value = DEFAULT_CLIENT_ID)]
     client_id: String,
     #[command(flatten)]
     credentials: CredentialFlags,

@@ -3,14 +3,17 @@
 mod acl;
 mod client;
 mod credentials;
+mod doctor;
 mod examples;
 mod forward;
 mod goal;
 mod group;
 mod kafka;
 mod link;
+mod log;
 mod offsets;
 mod output;
+mod progress;
 mod ready;
 mod reload;
 mod route;
@@ -56,6 +59,10 @@ enum Command {
     Route(route::Flags),
     /// Have a running instance read its config file again, and apply its fan-outs, forwards, queue rules and routers
     Reload(reload::Flags),
+    /// Dial every advertised address, primary and target, check certificates, disk and file limits, and say what to change
+    Doctor(doctor::Flags),
+    /// Check, print or repair the data directory of a stopped instance
+    Log(log::Flags),
     /// Print the script that has a shell complete these commands
     Completions { shell: clap_complete::Shell },
 }
@@ -85,6 +92,8 @@ pub fn main() -> ExitCode {
         Command::Site(flags) => site::run(flags),
         Command::Route(flags) => route::run(flags),
         Command::Reload(flags) => reload::run(flags),
+        Command::Doctor(flags) => doctor::run(flags),
+        Command::Log(flags) => log::run(flags),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut definition(), "sluicegate", &mut script);

@@ -53,6 +53,18 @@ pub fn committed(
 
 /// Commits from outside the group, as Kafka's tool does. That fails while it has members.
 pub fn commit(kafka: &mut Kafka, group: &str, offsets: &Offsets) -> anyhow::Result<()> {
+    let was_taken = commit_as(kafka, group, ("", -1), offsets)?;
+    anyhow::ensure!(was_taken, "group {group:?} has members; stop its consumers first");
+    Ok(())
+}
+
+/// Says whether the group takes commits from that member, in that epoch.
+pub fn commit_as(
+    kafka: &mut Kafka,
+    group: &str,
+    (member, epoch): (&str, i32),
+    offsets: &Offsets,
+) -> anyhow::Result<bool> {
     let offsets = Vec::from_iter(offsets);
     let topics = offsets.chunk_by(|(a, _), (b, _)| a.0 == b.0).map(|run| {
         let partitions = run.iter().map(|((_, index), offset)| {
@@ -66,18 +78,20 @@ pub fn commit(kafka: &mut Kafka, group: &str, offsets: &Offsets) -> anyhow::Resu
     });
     let request = OffsetCommitRequest::default()
         .with_group_id(GroupId(text(group)))
+        .with_member_id(text(member))
+        .with_generation_id_or_member_epoch(epoch)
         .with_topics(topics.collect());
-    let was_taken = kafka.patiently(|kafka| {
+    let unwelcome =
+        [ResponseError::UnknownMemberId, ResponseError::StaleMemberEpoch].map(|it| it.code());
+    kafka.patiently(|kafka| {
         let coordinator = kafka.coordinator(group)?;
         let answer = kafka.ask(&coordinator, &request, 5..=9)?;
         let mut codes = answer.topics.iter().flat_map(|it| &it.partitions).map(|it| it.error_code);
         match codes.find(|code| *code != 0).unwrap_or(0) {
-            code if code == ResponseError::UnknownMemberId.code() => Ok(false),
+            code if unwelcome.contains(&code) => Ok(false),
             code => check(code, "set the group's offsets").map(|()| true),
         }
-    })?;
-    anyhow::ensure!(was_taken, "group {group:?} has members; stop its consumers first");
-    Ok(())
+    })
 }
 
 /// The offsets that the owners give for a time, or for either end. A description is worth having

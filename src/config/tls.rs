@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::Deserialize;
 
-use super::value;
+use super::{Config, value};
 
 /// For dialling a server.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -56,5 +56,22 @@ impl PeerTls {
 
     pub fn accepting(&self) -> ServerTls {
         ServerTls { cert: self.cert.clone(), key: self.key.clone(), client_ca: None }
+    }
+}
+
+impl Config {
+    /// Every `tls` table: those for accepting, and those for dialling.
+    pub fn tls_tables(&self) -> (Vec<ServerTls>, Vec<ClientTls>) {
+        let peer = self.peer.tls.as_ref();
+        let accepting = self.listeners.iter().map(|it| &it.tls).chain([&self.admin.tls]);
+        let pools =
+            self.routers.iter().filter_map(|router| Some(&router.remote_pool()?.connection));
+        let outbound = pools.chain(self.fanouts.iter().map(|it| &it.connection));
+        let outbound = outbound.chain(self.forwards.iter().map(|it| &it.connection));
+        let dialling = outbound.map(|it| &it.tls).chain([&self.site.etcd_tls]);
+        (
+            accepting.flatten().cloned().chain(peer.map(PeerTls::accepting)).collect(),
+            dialling.flatten().cloned().chain(peer.map(PeerTls::dialling)).collect(),
+        )
     }
 }

@@ -1,6 +1,7 @@
 //! The file layer. Everything stored goes through it, so that tests can put a disk in its place
 //! that loses and tears whatever was not synced.
 
+mod draft;
 mod os;
 #[cfg(test)]
 pub mod sim;
@@ -11,6 +12,7 @@ use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub use draft::DraftDisk;
 pub use os::OsDisk;
 
 pub trait Disk: Debug + Send + Sync {

@@ -48,6 +48,14 @@ impl Question<Forwards> for Nudge {
     }
 }
 
+impl Skip {
+    pub fn picks(&self, forward: &str, topic: &str, partition: PartitionIndex) -> bool {
+        self.name.as_ref().is_none_or(|it| it == forward)
+            && self.topic.as_ref().is_none_or(|it| it == topic)
+            && self.partition.is_none_or(|it| it == partition)
+    }
+}
+
 impl Question<Forwards> for Skip {
     type Answer = Vec<Skipped>;
 
@@ -58,9 +66,7 @@ impl Question<Forwards> for Skip {
             for lane in forward.lanes() {
                 let (topic, partition) =
                     (lane.partition.topic().name.to_string(), lane.partition.index());
-                let is_picked = self.name.as_ref().is_none_or(|it| it == name)
-                    && self.topic.as_ref().is_none_or(|it| *it == topic)
-                    && self.partition.is_none_or(|it| it == partition);
+                let is_picked = self.picks(name, &topic, partition);
                 let Some((offset, reason)) = is_picked.then(|| lane.skip()).flatten() else {
                     continue;
                 };

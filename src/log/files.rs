@@ -89,6 +89,12 @@ impl Handle {
         }
     }
 
+    /// A missing file has none.
+    pub fn size(self: &Arc<Self>) -> Result<u64, DiskError> {
+        let size = if_present(self.get(false).and_then(|file| file.size()));
+        Ok(size.doing("read", &self.path)?.unwrap_or(0))
+    }
+
     pub fn damage(&self, position: u64, what: impl fmt::Display) -> LogError {
         Damage::at(&self.path, position, what).into()
     }

@@ -132,12 +132,17 @@ impl Segment {
     }
 
     pub fn block(&self, number: usize) -> Result<Block, LogError> {
-        if let Some(recent) = number.checked_sub(self.outline.indexed) {
-            return Ok(self.outline.recent[recent]);
-        }
-        match index::read(&self.index, number)? {
+        match self.known_block(number)? {
             Some(block) => Ok(block),
             None => Ok(self.rebuild_index()?[number]),
+        }
+    }
+
+    /// None if the index does not have it.
+    pub fn known_block(&self, number: usize) -> Result<Option<Block>, LogError> {
+        match number.checked_sub(self.outline.indexed) {
+            Some(recent) => Ok(Some(self.outline.recent[recent])),
+            None => index::read(&self.index, number),
         }
     }
 
@@ -163,6 +168,11 @@ impl Segment {
     ) -> Result<&'a [u8], LogError> {
         let bytes = room(buffer, block.len as usize);
         self.data.read(bytes, block.position)?;
+        self.check_block(block, bytes)?;
+        Ok(bytes)
+    }
+
+    pub fn check_block(&self, block: &Block, bytes: &[u8]) -> Result<(), LogError> {
         let (mut at, mut headers_crc) = (0, 0);
         while at < bytes.len() {
             let batch = Batch::parse(&bytes[at..])
@@ -175,7 +185,7 @@ impl Segment {
             let what = format!("a batch's offset or epoch has changed in the next {at} bytes");
             return Err(self.data.damage(block.position, what));
         }
-        Ok(bytes)
+        Ok(())
     }
 
     /// The last block and its number, were the batches that end after `end` not there.

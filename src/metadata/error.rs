@@ -16,12 +16,12 @@ pub enum MetadataError {
     Unavailable(String),
     #[error(
         "etcd holds nothing of this site, though this instance has been part of it; \
-         check site.name and site.etcd, or bring back etcd's data"
+         check site.name and site.etcd; if etcd's data is lost, see `sluicegate site restore`"
     )]
     Emptied,
     #[error(
         "etcd has been restored to an older state: this instance has seen revision {seen} of the \
-         site, and etcd knows of {found}; bring back etcd's newer data"
+         site, and etcd knows of {found}; bring back etcd's newer data, or see `sluicegate site restore`"
     )]
     Older { seen: u64, found: u64 },
     #[error(

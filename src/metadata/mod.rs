@@ -4,6 +4,7 @@
 //! change, commit it on condition that nothing it read has changed, and wait to see it arrive.
 
 mod acls;
+mod archive;
 mod copied_acls;
 mod custody;
 mod decide;
@@ -40,6 +41,7 @@ use tokio::time::Instant;
 use uuid::Uuid;
 
 pub use self::acls::MAX_ACLS;
+pub use self::archive::Archive;
 pub use self::copied_acls::AclChange;
 pub use self::custody::{Custody, Gap, Loss, Mirror, Phase, Primary, Rewind};
 pub use self::decide::Fence;
@@ -84,6 +86,8 @@ pub struct Metadata {
     /// Whether other instances can join.
     on_etcd: bool,
     image: RwLock<Image>,
+    /// Only with etcd.
+    archive: Option<RwLock<Archive>>,
     changed: watch::Sender<()>,
     /// Held from reading the image to seeing the change in it.
     deciding: Mutex<()>,
@@ -103,7 +107,10 @@ impl Metadata {
         let (all, feed) = store.watch().await?;
         let mut image = Image::default();
         image.apply(schema::read(&image, &all)?);
+        let mut archive = config.site.has_etcd().then(|| Archive::new(config.instance.id));
+        archive.iter_mut().for_each(|it| it.apply(&all));
         let metadata = Self {
+            archive: archive.map(RwLock::new),
             store: Box::new(store),
             here: config.instance.id,
             process: Uuid::new_v4(),
@@ -144,6 +151,7 @@ impl Metadata {
         }
         update.removed_topics.iter().for_each(|topic| follower.topic_deleted(topic.id));
         update.topics.iter().for_each(|topic| follower.topic_changed(topic));
+        self.archive.iter().for_each(|it| it.write().apply(&change));
         let mut image = self.image.write();
         image.apply(update);
         if reconnected {
@@ -159,6 +167,11 @@ impl Metadata {
     /// Changes wait while this is held, so hold it briefly, and never twice.
     pub fn image(&self) -> RwLockReadGuard<'_, Image> {
         self.image.read()
+    }
+
+    /// It is no older than the image. None without etcd.
+    pub fn archive(&self) -> Option<Archive> {
+        self.archive.as_ref().map(|it| it.read().clone())
     }
 
     /// Ticks after each change to the image.

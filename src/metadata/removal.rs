@@ -35,6 +35,11 @@ impl Metadata {
         Err(Refused::Fenced.into())
     }
 
+    /// Fails as [`Self::remove_instance`] would.
+    pub fn check_removal(&self, id: InstanceId, force: bool) -> Result<(), MetadataError> {
+        Ok(check(&self.image(), id, force)?)
+    }
+
     async fn sweep(&self, id: InstanceId, force: bool) -> Result<(), MetadataError> {
         self.decide_each(&self.topic_ids(), Fence::None, |image, topic, txn| {
             let Some(old) = image.topic_by_id(*topic).filter(|it| holds_any(it, id)) else {

@@ -202,6 +202,10 @@ impl Transaction {
     }
 }
 
+pub(super) fn is_leased(key: &str) -> bool {
+    key == "controller" || key.starts_with("present/")
+}
+
 fn encode(value: impl Serialize) -> Vec<u8> {
     serde_json::to_vec(&Versioned { format: FORMAT, value }).expect("every map's keys are strings")
 }

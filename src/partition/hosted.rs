@@ -129,3 +129,16 @@ fn log_name(topic: &str, id: TopicId, index: usize) -> LogName {
     let topic = &topic[..topic.len().min(NAME_BYTES)];
     LogName(format!("{topic}-{index}.{}", id.0.simple()).into())
 }
+
+/// The topic's name, which may be cut short, and the partition.
+pub fn partition_of(log: &LogName) -> Option<(&str, i32)> {
+    let (topic, index) = log.0.rsplit_once('.')?.0.rsplit_once('-')?;
+    Some((topic, index.parse().ok()?))
+}
+
+/// None is any partition.
+pub fn is_log_of(log: &LogName, topic: &str, partition: Option<i32>) -> bool {
+    partition_of(log).is_some_and(|(name, index)| {
+        name.bytes().eq(topic.bytes().take(NAME_BYTES)) && partition.is_none_or(|it| it == index)
+    })
+}

@@ -23,7 +23,7 @@ mod upkeep;
 mod write;
 
 pub use error::PartitionError;
-pub use hosted::{HostedTopic, Partitions};
+pub use hosted::{HostedTopic, Partitions, is_log_of, partition_of};
 pub use news::News;
 pub use owner::{Asker, Change, Proposal};
 pub use read::{Isolation, Lookup};

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::{oauth, tls};
-use crate::config::{Config, PeerTls};
+use crate::config::Config;
 
 #[derive(Debug, thiserror::Error)]
 pub enum FileError {
@@ -21,18 +21,8 @@ pub enum FileError {
 
 /// Reads every certificate and key that `config` names.
 pub fn check_files(config: &Config) -> Result<(), FileError> {
-    let peer = config.peer.tls.as_ref();
-    let (accepting, dialling) = (peer.map(PeerTls::accepting), peer.map(PeerTls::dialling));
-    let listeners = config.listeners.iter().map(|listener| &listener.tls);
-    for files in listeners.chain([&config.admin.tls, &accepting]).flatten() {
-        tls::server(files)?;
-    }
-    let pools = config.routers.iter().filter_map(|router| Some(&router.remote_pool()?.connection));
-    let outbound = pools.chain(config.fanouts.iter().map(|it| &it.connection));
-    let outbound =
-        outbound.chain(config.forwards.iter().map(|it| &it.connection)).map(|it| &it.tls);
-    for files in outbound.chain([&config.site.etcd_tls, &dialling]).flatten() {
-        tls::client(files)?;
-    }
+    let (accepting, dialling) = config.tls_tables();
+    accepting.iter().try_for_each(|files| tls::server(files).map(drop))?;
+    dialling.iter().try_for_each(|files| tls::client(files).map(drop))?;
     config.security.oauthbearer.iter().try_for_each(oauth::check_files)
 }

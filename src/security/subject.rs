@@ -1,9 +1,12 @@
-//! A certificate's subject as Kafka names it, so that the same ACLs fit.
+//! A certificate's term, and its subject as Kafka names it, so that the same ACLs fit.
 //!
 //! That is Java's form of RFC 2253, which knows fewer attribute names than other libraries do, and
 //! escapes more.
 
-use der::asn1::{AnyRef, ObjectIdentifier};
+use std::ops::Range;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use der::asn1::{AnyRef, GeneralizedTime, ObjectIdentifier, UtcTime};
 use der::{Decode, Encode, ErrorKind, Reader, SliceReader, Tag, Tagged};
 
 const KEYWORDS: [(&str, &str); 9] = [
@@ -18,14 +21,30 @@ const KEYWORDS: [(&str, &str); 9] = [
     ("0.9.2342.19200300.100.1.25", "DC"),
 ];
 
-/// In a certificate it follows the serial number, algorithm, issuer and validity (RFC 5280).
+/// In a certificate they follow the serial number, algorithm and issuer (RFC 5280).
+const VALIDITY: usize = 3;
 const SUBJECT: usize = 4;
 
-pub fn subject(certificate: &[u8]) -> der::Result<String> {
+fn field(certificate: &[u8], place: usize) -> der::Result<Vec<AnyRef<'_>>> {
     let signed = parts(AnyRef::from_der(certificate)?)?;
     let fields = parts(*signed.first().ok_or(ErrorKind::Failed)?)?;
     let mut after_version = fields.into_iter().skip_while(|it| it.tag().is_context_specific());
-    let levels = parts(after_version.nth(SUBJECT).ok_or(ErrorKind::Failed)?)?;
+    parts(after_version.nth(place).ok_or(ErrorKind::Failed)?)
+}
+
+pub fn term(certificate: &[u8]) -> der::Result<Range<SystemTime>> {
+    let time = |it: AnyRef| match it.tag() {
+        Tag::UtcTime => it.decode_as::<UtcTime>().map(|it| UNIX_EPOCH + it.to_unix_duration()),
+        _ => it.decode_as::<GeneralizedTime>().map(|it| UNIX_EPOCH + it.to_unix_duration()),
+    };
+    let [start, end] = field(certificate, VALIDITY)?[..] else {
+        return Err(ErrorKind::Failed.into());
+    };
+    Ok(time(start)?..time(end)?)
+}
+
+pub fn subject(certificate: &[u8]) -> der::Result<String> {
+    let levels = field(certificate, SUBJECT)?;
     let level = |set| {
         let attributes: der::Result<Vec<_>> = parts(set)?.into_iter().map(attribute).collect();
         Ok(attributes?.join("+"))

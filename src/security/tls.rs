@@ -2,20 +2,23 @@
 //! the file at fault, and never quotes it.
 
 use std::fmt::Display;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::SystemTime;
 
+use rustls::client::verify_server_name;
 use rustls::crypto::{CryptoProvider, aws_lc_rs};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
-use rustls::server::WebPkiClientVerifier;
+use rustls::server::{ParsedCertificate, WebPkiClientVerifier};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{
     ClientConfig, ConfigBuilder, ConfigSide, RootCertStore, ServerConfig, WantsVerifier,
     WantsVersions,
 };
 
-use super::{FileError, Watched};
+use super::{FileError, Watched, subject};
 use crate::config::{ClientTls, ServerTls, read_text};
 
 /// What a connection to a server starts TLS with.
@@ -74,6 +77,19 @@ pub(super) fn server(tls: &ServerTls) -> Result<Arc<ServerConfig>, FileError> {
     };
     let builder = begin(ServerConfig::builder_with_provider).with_client_cert_verifier(verifier);
     Ok(Arc::new(builder.with_cert_resolver(identity(&tls.cert, &tls.key)?)))
+}
+
+/// When each certificate in the file is valid.
+pub fn terms(file: &Path) -> Result<Vec<Range<SystemTime>>, FileError> {
+    let term = |it: &CertificateDer| subject::term(it).map_err(|error| unusable(file, error));
+    certificates(file)?.iter().map(term).collect()
+}
+
+/// Whether a client would take the file's first certificate to be that of `host`.
+pub fn has_name(file: &Path, host: &str) -> Result<bool, FileError> {
+    let chain = certificates(file)?;
+    let first = ParsedCertificate::try_from(&chain[0]).map_err(|error| unusable(file, error))?;
+    Ok(verify_server_name(&first, &server_name(host)?).is_ok())
 }
 
 /// What to look for in the certificate of `host`, which is a DNS name or an IP address.

@@ -14,10 +14,14 @@ use crate::types::{ClusterId, Incarnation, InstanceId};
 /// The version of the directory as a whole. It rises with that of anything in it.
 const FORMAT: u32 = 1;
 
+pub const METADATA_FILE: &str = "metadata.redb";
+
 #[derive(Debug, thiserror::Error)]
 pub enum DataDirError {
     #[error("{} is locked by another process; stop that, or choose another with --data-dir", .0.display())]
     Locked(PathBuf),
+    #[error("{} is no instance's data directory; name one that has an identity.json", .0.display())]
+    Unused(PathBuf),
     #[error("{} has format {found}, and this release reads up to {FORMAT}; use a newer Sluicegate", dir.display())]
     Newer { dir: PathBuf, found: u32 },
     #[error("{} belongs to instance {found}; set instance.id to that, or choose another with --data-dir", dir.display())]
@@ -83,7 +87,11 @@ pub fn lock(dir: &Path) -> Result<fs::File, DataDirError> {
     let existing = dir.ancestors().position(Path::exists).unwrap_or(0);
     fs::create_dir_all(dir).doing("create", dir)?;
     dir.ancestors().skip(1).take(existing).try_for_each(|parent| OsDisk.sync_dir(parent))?;
-    // Locking the directory itself leaves no file behind in one that is then refused.
+    lock_existing(dir)
+}
+
+/// Locking the directory itself leaves no file behind in one that is then refused.
+pub fn lock_existing(dir: &Path) -> Result<fs::File, DataDirError> {
     let handle = fs::File::open(dir).doing("open", dir)?;
     match handle.try_lock() {
         Ok(()) => Ok(handle),
@@ -94,8 +102,11 @@ pub fn lock(dir: &Path) -> Result<fs::File, DataDirError> {
 
 impl DataDir {
     pub fn open(disk: Arc<dyn Disk>, path: PathBuf, id: InstanceId) -> Result<Self, DataDirError> {
-        let identity = Mutex::new(Identity::read(&*disk, &path, id)?);
-        Ok(Self { disk, path, identity })
+        let identity = Identity::read(&*disk, &path)?;
+        if let Some(found) = identity.as_ref().map(|it| it.instance_id).filter(|it| *it != id) {
+            return Err(DataDirError::OtherInstance { dir: path, found });
+        }
+        Ok(Self { disk, path, identity: Mutex::new(identity) })
     }
 
     /// None if the directory is new.
@@ -104,7 +115,7 @@ impl DataDir {
     }
 
     pub fn metadata_file(&self) -> PathBuf {
-        self.path.join("metadata.redb")
+        self.path.join(METADATA_FILE)
     }
 
     pub fn write(&self, identity: Identity) -> Result<(), DataDirError> {
@@ -158,11 +169,7 @@ impl Identity {
         self.unsynced.as_ref().is_some_and(|boot| boot.is_empty() || *boot != boot_id())
     }
 
-    fn read(
-        disk: &(dyn Disk + 'static),
-        dir: &Path,
-        id: InstanceId,
-    ) -> Result<Option<Self>, DataDirError> {
+    pub fn read(disk: &(dyn Disk + 'static), dir: &Path) -> Result<Option<Self>, DataDirError> {
         #[derive(Deserialize)]
         struct Version {
             format: u32,
@@ -185,14 +192,7 @@ impl Identity {
         if format > FORMAT {
             return Err(DataDirError::Newer { dir: dir.to_owned(), found: format });
         }
-        let identity: Self = serde_json::from_slice(&json).map_err(|error| unreadable(&error))?;
-        if identity.instance_id != id {
-            return Err(DataDirError::OtherInstance {
-                dir: dir.to_owned(),
-                found: identity.instance_id,
-            });
-        }
-        Ok(Some(identity))
+        serde_json::from_slice(&json).map(Some).map_err(|error| unreadable(&error))
     }
 
     fn path(dir: &Path) -> PathBuf {

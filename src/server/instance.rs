@@ -9,6 +9,7 @@ use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
+use super::archive::Archivist;
 use super::data_dir::DataDir;
 use super::joining::{Joined, join};
 use super::peer_port::Desks;
@@ -62,6 +63,7 @@ pub struct Instance {
     pub forwards: Arc<Forwards>,
     pub inspector: Arc<Inspector>,
     pub storage: Storage,
+    pub archivist: Arc<Archivist>,
     incarnation: Incarnation,
     /// These end only when the instance cannot go on.
     vital: JoinSet<ServerError>,
@@ -110,6 +112,7 @@ impl Instance {
         tasks.spawn(site::watch_authorization(metadata.clone()));
         tasks.spawn(partition::keep_up(partitions.clone(), config.storage.cleanup_interval));
         tasks.spawn(partition::remove_deleted(partitions.clone(), metadata.clone()));
+        let archivist = Archivist::new(dir.clone(), metadata.clone());
         let rules = SiteRules::new(&config, metadata.clone());
         tasks.spawn(rules.clone().follow());
 
@@ -189,6 +192,7 @@ impl Instance {
             };
             tasks.spawn(peer_port::serve(port, me, desks));
             tasks.spawn(witness::keep(dir.clone(), metadata.clone()));
+            tasks.spawn(archivist.clone().keep());
         }
 
         if !metadata.image().queue_rules().is_empty() {
@@ -215,6 +219,7 @@ impl Instance {
             forwards,
             inspector,
             storage,
+            archivist,
             incarnation,
             vital,
             membership,

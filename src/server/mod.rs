@@ -1,5 +1,6 @@
 //! Wires the layers into a running instance, and stops it again.
 
+mod archive;
 #[cfg(test)]
 mod crashes;
 mod data_dir;
@@ -11,6 +12,7 @@ mod peer_port;
 mod process;
 mod reload;
 mod rules;
+mod stopped;
 mod witness;
 
 use std::sync::Arc;
@@ -24,9 +26,11 @@ use tokio::sync::mpsc;
 use self::data_dir::DataDirError;
 use self::instance::{Instance, Ports, Storage};
 use self::reload::Reloader;
+pub use self::stopped::Stopped;
 use crate::api::{ClientSession, Gate};
 use crate::config::{Config, Source};
 use crate::disk::OsDisk;
+use crate::doctor::Doctor;
 use crate::flow::Reserve;
 use crate::log::StoreError;
 use crate::metadata::MetadataError;
@@ -141,6 +145,9 @@ async fn serve(config: Arc<Config>, source: Arc<Source>) -> Result<Option<Storag
     let (orders, ordered) = mpsc::channel(1);
     parts.reloading.get_or_init(|| orders);
     let (rules, routers) = (instance.rules.clone(), instance.routers.clone());
+    parts
+        .doctor
+        .get_or_init(|| Doctor::new(instance.services.metadata.clone(), rules.file.subscribe()));
     tokio::spawn(Reloader { source, config: config.clone(), rules, routers }.run(hangups, ordered));
     flow.begin_warmup();
     let budget = &flow.budget;
@@ -180,13 +187,17 @@ async fn serve(config: Arc<Config>, source: Arc<Source>) -> Result<Option<Storag
         config.instance.data_dir.display()
     );
 
-    tokio::select! {
-        () = stop() => {}
-        error = instance.failed() => return Err(error),
+    let ended = tokio::select! {
+        () = stop() => Ok(()),
+        error = instance.failed() => Err(error),
+    };
+    if ended.is_ok() {
+        vitals.is_serving.store(false, Ordering::Release);
+        instance.leave().await;
     }
-    vitals.is_serving.store(false, Ordering::Release);
-    instance.leave().await;
-    Ok(Some(instance.storage.clone()))
+    // It matters most when the instance stops because etcd has lost its data.
+    instance.archivist.save().await;
+    ended.map(|()| Some(instance.storage.clone()))
 }
 
 fn reached_at(

@@ -12,7 +12,9 @@ use crate::router::site_filters;
 pub struct SiteRules {
     metadata: Arc<Metadata>,
     /// Held while they are published, so that new rules never meet the old file's secrets.
-    own: Mutex<Arc<Config>>,
+    publishing: Mutex<()>,
+    /// As it was last read, but for the keys that need a restart.
+    pub file: watch::Sender<Arc<Config>>,
     /// Those that this instance can run.
     pub fanouts: watch::Sender<Arc<[FanoutConfig]>>,
     pub forwards: watch::Sender<Arc<[ForwardConfig]>>,
@@ -26,23 +28,27 @@ impl SiteRules {
         let forwards = watch::Sender::new(
             rules.forwards_with(&config.forwards).into_iter().flatten().collect(),
         );
-        Arc::new(Self { metadata, own: Mutex::new(config.clone()), fanouts, forwards })
+        let file = watch::Sender::new(config.clone());
+        Arc::new(Self { metadata, publishing: Mutex::new(()), file, fanouts, forwards })
     }
 
     /// Runs for ever.
     pub async fn follow(self: Arc<Self>) {
         loop {
-            let seen = self.hand_out(&*self.own.lock().await);
+            let seen = {
+                let _alone = self.publishing.lock().await;
+                self.hand_out(&self.file.borrow())
+            };
             self.metadata.wait_for(|image| (image.rules() != seen).then_some(())).await;
         }
     }
 
     /// Makes the rules of `config` the site's.
     pub async fn publish(&self, config: &Arc<Config>) -> Result<Published, MetadataError> {
-        let mut own = self.own.lock().await;
+        let _alone = self.publishing.lock().await;
         let filters = site_filters(config);
         let before = self.metadata.publish(Rules::of(config), &filters, Reading::Reload).await?;
-        let old = std::mem::replace(&mut *own, config.clone());
+        let old = self.file.send_replace(config.clone());
         self.hand_out(config);
         Ok(Published {
             fanouts: changes(&before.fanouts_with(&old.fanouts), &config.fanouts),

@@ -59,6 +59,8 @@ pub struct RemoveOrder {
     pub instance: InstanceId,
     #[serde(default)]
     pub force: bool,
+    #[serde(default)]
+    pub dry_run: bool,
 }
 
 /// The topics that a rebalance changes.
@@ -135,7 +137,11 @@ impl Operations {
             removed.replicas += usize::from(placement.replicas.contains(&order.instance));
             removed.lost += usize::from(placement.depends_on(order.instance));
         }
-        self.metadata.remove_instance(order.instance, order.force).await?;
+        if order.dry_run {
+            self.metadata.check_removal(order.instance, order.force)?;
+        } else {
+            self.metadata.remove_instance(order.instance, order.force).await?;
+        }
         Ok(removed)
     }
 

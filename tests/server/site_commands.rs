@@ -70,12 +70,12 @@ fn assert_intact(site: &Site, topic: &Topic, partitions: i32) {
 }
 
 #[test]
-fn one_instance_is_a_site_whose_topics_are_short() {
+fn one_instance_is_a_site_with_one_copy_of_everything() {
     let server = Server::start("site.name = 'shop'");
     let shown = text(&server, "status");
     let instance =
         format!("1 serving 1 50 50 {} - {}", server.address(), env!("CARGO_PKG_VERSION"));
-    let short = "__consumer_offsets 50 50 (want 3 replicas) - - - -";
+    let short = "Every partition has an owner, which holds its only copy.";
     for row in ["Site shop", "etcd not used", &instance, short] {
         assert!(has_row(&shown, row), "no {row:?} in\n{shown}");
     }
@@ -220,7 +220,7 @@ fn a_dead_instance_is_removed_and_its_replicas_are_made_again() {
     assert_fails(site[1].admin(), "remove 3", "partition lonely-0; start it and `site drain 3`");
     assert_eq!(column(&json(&site[1], "status"), "held")[2], 54);
     assert_eq!(
-        json(&site[2], "remove 3 --force"),
+        json(&site[2], "remove 3 --force --yes"),
         json!({"instance": 3, "replicas": 54, "lost": 1})
     );
     assert!(has_row(&text(&site[1], "status"), "topic 3 3 (want 3 replicas) - - - -"));

@@ -2,10 +2,11 @@
 
 use std::io::{BufRead, BufReader, Write};
 
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 use crate::support::transactions::init;
-use crate::support::{Batch, Codec, Server, Site, consumers, requests};
+use crate::support::{Batch, Codec, Server, Site, consumers, requests, wait_until};
 
 /// What is printed, with one space between cells.
 fn run(server: &Server, words: &str, input: impl AsRef<[u8]>) -> Result<String, String> {
@@ -104,13 +105,51 @@ fn a_reader_begins_at_an_offset_a_time_or_its_groups_position() {
     assert_eq!(read("--group g"), "cd");
 
     client.ask(&consumers::join("busy", "m", &["t"]));
-    check_refused(&server, "topic consume t --group busy", "has members");
+    check_refused(&server, "topic consume t --group busy -e", "has members");
     check_refused(&server, "group delete busy --yes", "has members");
     check_refused(&server, "group delete g", "give --yes");
     assert_eq!(printed(&server, "group delete g --yes"), r#"Deleted group "g"."#);
     assert_eq!(read("--group g"), "abcd");
     check_refused(&server, "topic consume t --partition 1", "has no such partition");
     check_refused(&server, "topic consume typo", "there is no topic");
+}
+
+#[test]
+fn readers_in_a_group_share_its_partitions_and_hand_them_over_when_they_stop() {
+    let server = Server::start("groups.consumer_heartbeat_interval = '50ms'");
+    let topic = server.client().create_topic("t", 2, &[]);
+    let await_shares = |expected: Value| {
+        wait_until("the members' shares", || {
+            let Ok(shown) = run(&server, "group describe g --json", "") else { return false };
+            let members = serde_json::from_str::<Value>(&shown).unwrap()["members"].take();
+            let shares =
+                members.as_array().unwrap().iter().map(|it| json!([it["home"], it["partitions"]]));
+            Value::from_iter(shares) == expected
+        })
+    };
+    let mut readers = [(); 2].map(|()| {
+        let command = ["topic", "consume", "t", "--group", "g", "--rack", "1"];
+        let mut process = server.command_against(&command).spawn().unwrap();
+        (BufReader::new(process.stdout.take().unwrap()).lines().map(Result::unwrap), process)
+    });
+    let write = |value| {
+        (0..2).for_each(|index| _ = server.client().append(&topic, index, &Batch::of(&[value])))
+    };
+    await_shares(json!([["1", 1], ["1", 1]]));
+    write("shared");
+    readers.iter_mut().for_each(|(lines, _)| assert_eq!(lines.next().unwrap(), "shared"));
+
+    for (place, (lines, mut process)) in readers.into_iter().enumerate() {
+        let mut lines = lines.fuse();
+        if place == 1 {
+            await_shares(json!([["1", 2]]));
+            write("alone");
+            assert_eq!(Vec::from_iter(lines.by_ref().take(2)), ["alone"; 2]);
+        }
+        kill_process(Pid::from_child(&process), Signal::TERM).unwrap();
+        assert!(process.wait().unwrap().success() && lines.next().is_none());
+    }
+    assert_eq!(printed(&server, "topic consume t --group g -e"), "");
 }
 
 #[test]

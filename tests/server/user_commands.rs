@@ -48,7 +48,7 @@ fn a_new_user_logs_in_and_may_do_what_its_acls_allow_until_they_are_deleted() {
     );
     assert_eq!(admin("acl list").unwrap().lines().count(), 4);
     // As on Apache Kafka, a producer id is for those who may write to some topic.
-    assert!(write("").unwrap_err().contains("ClusterAuthorizationFailed"));
+    assert!(write("").unwrap_err().contains("cannot write to any topic"));
 
     assert!(admin("user set admin").unwrap_err().contains("in the config file"));
     admin("user delete ann --yes").unwrap();

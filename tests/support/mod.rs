@@ -21,6 +21,7 @@ mod site;
 mod tls;
 pub mod transactions;
 
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 pub use batch::{Batch, Codec, Record};
@@ -52,4 +53,16 @@ pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
 #[track_caller]
 pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
     wait_for(what, || condition().then_some(()));
+}
+
+/// Copies a stopped process's directory, as a backup would.
+pub fn copy_dir(from: &Path, to: &Path) {
+    assert!(
+        std::process::Command::new("cp").arg("-a").args([from, to]).status().unwrap().success()
+    );
+}
+
+pub fn replace_dir(dir: &Path, with: &Path) {
+    std::fs::remove_dir_all(dir).unwrap();
+    std::fs::rename(with, dir).unwrap();
 }

@@ -38,11 +38,21 @@ impl Authority {
 
     /// A certificate of `O=Acme,CN=name`, for these hosts.
     pub fn issue(&self, name: &str, hosts: &[&str]) -> Pair {
+        self.issue_with(name, hosts, |_| {})
+    }
+
+    pub fn issue_with(
+        &self,
+        name: &str,
+        hosts: &[&str],
+        change: impl FnOnce(&mut CertificateParams),
+    ) -> Pair {
         let key = KeyPair::generate().unwrap();
         let hosts = Vec::from_iter(hosts.iter().map(ToString::to_string));
         let mut params = CertificateParams::new(hosts).unwrap();
         params.distinguished_name.push(DnType::CommonName, name);
         params.distinguished_name.push(DnType::OrganizationName, "Acme");
+        change(&mut params);
         let cert = params.signed_by(&key, &self.issuer).unwrap().pem();
         Pair {
             cert: self.write(&format!("{name}.pem"), &cert),

@@ -3,15 +3,15 @@
 mod show;
 
 use std::collections::BTreeSet;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{anyhow, ensure};
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::client::{AdminFlags, Client};
 use super::output::{confirm, count, plain};
+use super::progress::Countdown;
 use crate::fanout::failover::promote::{Outlook, PromoteOrder, Promoted};
 use crate::fanout::failover::reset::{Reset, ResetOrder};
 use crate::fanout::failover::reverse::{ReverseOrder, Reversed};
@@ -21,6 +21,7 @@ use crate::fanout::verify::{Verified, VerifyOrder};
 
 const LINKS: &str = "/api/v1/links";
 const POLL_PERIOD: Duration = Duration::from_millis(100);
+const VERIFY_PERIOD: Duration = Duration::from_millis(500);
 
 #[derive(clap::Args)]
 pub struct Flags {
@@ -49,7 +50,13 @@ enum Command {
         name: Option<String>,
     },
     /// Compare topics, offsets, checksums and groups with the primary
-    Verify(Topics),
+    Verify {
+        #[command(flatten)]
+        topics: Topics,
+        /// Compare again until nothing is behind, and fail if that takes over this long, such as 30s
+        #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+        wait: Option<Duration>,
+    },
     /// Make mirrors writable, once the primary has stopped and they have everything
     Promote {
         #[command(flatten)]
@@ -101,9 +108,7 @@ pub fn run(flags: Flags) -> anyhow::Result<()> {
         Command::Resume { name } => {
             show_status(session.order("resume", &PauseOrder { name })?, false)
         }
-        Command::Verify(Topics { name, filter }) => {
-            session.verify(VerifyOrder { name, topics: filter, from: None })
-        }
+        Command::Verify { topics, wait } => session.verify(&topics, wait),
         Command::Promote { topics: Topics { name, filter }, force, dry_run } => {
             session.promote(&PromoteOrder { name, topics: filter, force, dry_run })
         }
@@ -119,32 +124,54 @@ impl Session {
         self.client.post(&format!("{LINKS}/{verb}"), order)
     }
 
-    fn verify(&self, mut order: VerifyOrder) -> anyhow::Result<()> {
-        let (spinner, mut found): (_, Verified) = (spinner()?, self.order("verify", &order)?);
-        while let Some(next) = found.next.take() {
-            spinner.set_message(format!("comparing {}-{}", next.topic, next.partition));
-            order.from = Some(next);
-            found.add(self.order("verify", &order)?);
+    fn verify(&self, topics: &Topics, wait: Option<Duration>) -> anyhow::Result<()> {
+        let (began, mut found) = (Instant::now(), self.compare(topics));
+        // A link that has only just begun has no primary yet, and no mirror.
+        let may_change = |found: &anyhow::Result<Verified>| {
+            found.as_ref().map_or(true, |it| it.differences.is_empty() && !it.behind.is_empty())
+        };
+        while may_change(&found) && wait.is_some_and(|wait| began.elapsed() < wait) {
+            std::thread::sleep(VERIFY_PERIOD);
+            found = self.compare(topics);
         }
-        drop(spinner);
+        let found = found?;
         self.client.print(&found, show::verified)?;
         let differences = found.differences.len();
         ensure!(differences == 0, "found {}", count(differences, "difference"));
+        ensure!(wait.is_none() || found.behind.is_empty(), "it is still behind; see `link status`");
         Ok(())
+    }
+
+    fn compare(&self, Topics { name, filter }: &Topics) -> anyhow::Result<Verified> {
+        let mut order = VerifyOrder { name: name.clone(), topics: filter.clone(), from: None };
+        let bar = Countdown::of("partitions");
+        let mut found: Verified = self.order("verify", &order)?;
+        bar.show(found.partitions as u64, "");
+        while let Some(next) = found.next.take() {
+            bar.show(found.partitions_left as u64, format!("at {}-{}", next.topic, next.partition));
+            order.from = Some(next);
+            found.add(self.order("verify", &order)?);
+        }
+        Ok(found)
     }
 
     /// What it waits for is printed, since the wait has no end while the primary is busy.
     fn promote(&self, order: &PromoteOrder) -> anyhow::Result<()> {
-        let mut promoted: Promoted = self.order("promote", order)?;
-        let mut said = None;
+        let (bar, mut said) = (Countdown::of("records"), None);
+        let ask = || {
+            let answer: Promoted = self.order("promote", order)?;
+            bar.show(answer.topics.iter().map(|it| it.lag.records.max(0) as u64).sum(), "");
+            anyhow::Ok(answer)
+        };
+        let mut promoted = ask()?;
         while !promoted.done && !order.dry_run {
             let why = promoted.waiting_for.take();
             if let Some(why) = why.as_ref().filter(|_| why != said) {
-                eprintln!("waiting: {}", plain(why));
+                bar.0.suspend(|| eprintln!("waiting: {}", plain(why)));
             }
             said = why;
             std::thread::sleep(POLL_PERIOD);
-            let latest: Promoted = self.order("promote", order).map_err(|error| {
+            let latest = ask().map_err(|error| {
                 anyhow!("{error}. The promotion has begun, and the same command goes on with it")
             })?;
             // The first answer says how things stood, but for topics that have come since.
@@ -153,6 +180,7 @@ impl Session {
             promoted.topics.extend(latest.topics.into_iter().filter(is_new));
             promoted = Promoted { topics: promoted.topics, ..latest };
         }
+        drop(bar);
         self.client.print(&promoted, |it| show::promoted(it, order.force))
     }
 
@@ -178,7 +206,7 @@ impl Session {
 
     /// Gives the topics that hold what has been set aside.
     fn wait_for_rewinds(&self, names: Vec<&String>) -> anyhow::Result<Vec<String>> {
-        let spinner = spinner()?;
+        let bar = Countdown::of("topics");
         loop {
             let status: Status =
                 self.client.get(LINKS).map_err(|error| anyhow!("the work goes on, but {error}"))?;
@@ -190,15 +218,9 @@ impl Session {
             };
             match names.iter().filter(is_rewinding).count() {
                 0 => return Ok(status.set_aside),
-                left => spinner.set_message(format!("{} to go", count(left, "topic"))),
+                left => bar.show(left as u64, ""),
             }
             std::thread::sleep(POLL_PERIOD);
         }
     }
-}
-
-/// It is drawn only if standard error is a terminal.
-fn spinner() -> anyhow::Result<ProgressBar> {
-    let style = ProgressStyle::with_template("{elapsed} {msg}")?;
-    Ok(ProgressBar::new_spinner().with_style(style).with_finish(ProgressFinish::AndClear))
 }

@@ -70,7 +70,7 @@ pub fn verified(it: &Verified) -> String {
     let (topics, groups) = (count(it.topics, "topic"), count(it.groups, "group"));
     let (batches, bytes) = (it.batches, HumanBytes(it.bytes));
     let mut summary =
-        format!("Compared {topics} and {groups}. Batches alike: {batches}, of {bytes}.");
+        format!("Compared {topics} and {groups}. Batches alike: {batches} ({bytes}).");
     if it.compacted > 0 {
         summary += &format!(" Compacted on one side only: {}.", it.compacted);
     }

@@ -1,15 +1,16 @@
 //! `sluicegate site`: shows and changes a running site, through any instance's admin port.
 
+mod restore;
 mod show;
 
 use std::collections::HashSet;
 use std::time::Duration;
 
 use anyhow::{anyhow, ensure};
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::client::{AdminFlags, Client};
 use super::output;
+use super::progress::Countdown;
 use crate::site::operations::{DrainOrder, RebalanceOrder, Rebalanced, RemoveOrder};
 use crate::site::status::{Etcd, Status};
 use crate::types::InstanceId;
@@ -60,7 +61,12 @@ enum Command {
         /// Even if records are lost that no other instance holds
         #[arg(long)]
         force: bool,
+        /// Do not ask first
+        #[arg(long)]
+        yes: bool,
     },
+    /// With every instance stopped, give a new etcd the metadata that their data directories keep
+    Restore(restore::Flags),
 }
 
 struct Session {
@@ -78,12 +84,15 @@ pub fn run(flags: Flags) -> anyhow::Result<()> {
             let order = RebalanceOrder { topics: topics.into_iter().collect(), replicas, dry_run };
             session.rebalance(&order, !no_wait && !dry_run)
         }
-        Command::Remove { id, force } => {
-            let order = RemoveOrder { instance: InstanceId(id), force };
-            session
-                .client
-                .print(&session.client.post("/api/v1/site/remove", &order)?, show::removed)
+        Command::Remove { id, force, yes } => {
+            let remove = |dry_run| {
+                let order = RemoveOrder { instance: InstanceId(id), force, dry_run };
+                session.client.post("/api/v1/site/remove", &order)
+            };
+            output::confirm(&show::to_remove(&remove(true)?), "remove it for good", yes)?;
+            session.client.print(&remove(false)?, show::removed)
         }
+        Command::Restore(flags) => session.client.print(&restore::run(&flags)?, restore::show),
     }
 }
 
@@ -126,12 +135,9 @@ impl Session {
         self.client.print(&plan, |plan| show::rebalanced(plan, ending))
     }
 
-    /// Waits until no partition is `left`. The bar is drawn only if standard error is a terminal.
+    /// Waits until no partition is `left`.
     fn wait(&self, left: impl Fn(&Status) -> usize) -> anyhow::Result<Status> {
-        let style =
-            ProgressStyle::with_template("[{bar:40}] {pos}/{len} partitions, {elapsed} {msg}")?;
-        let bar = ProgressBar::new(0).with_style(style.progress_chars("=> "));
-        let bar = bar.with_finish(ProgressFinish::AndClear);
+        let bar = Countdown::of("partitions");
         loop {
             let status: Status =
                 self.client.get(STATUS).map_err(|error| anyhow!("the moves go on, but {error}"))?;
@@ -139,14 +145,7 @@ impl Session {
             if left == 0 {
                 return Ok(status);
             }
-            let total = bar.length().unwrap_or(0).max(left);
-            bar.set_length(total);
-            bar.set_position(total - left);
-            bar.set_message(if status.etcd == Etcd::OutOfTouch {
-                "(waiting for etcd)"
-            } else {
-                ""
-            });
+            bar.show(left, if status.etcd == Etcd::OutOfTouch { "(waiting for etcd)" } else { "" });
             std::thread::sleep(POLL_PERIOD);
         }
     }

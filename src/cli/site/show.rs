@@ -23,7 +23,14 @@ pub fn status(status: &Status) -> String {
     });
     let lax: String = lax.collect();
     let files: String = status.instances.iter().filter_map(file_note).collect();
-    let topics = match status.topics.is_empty() {
+    // Without etcd no other instance can join, so nothing is amiss in being short.
+    let is_alone = status.etcd == Etcd::Unused;
+    let is_amiss = |it: &&TopicStatus| {
+        !is_alone || Concerns { short: 0, ..it.concerns } != Concerns::default()
+    };
+    let topics = Vec::from_iter(status.topics.iter().filter(is_amiss));
+    let topics = match topics.is_empty() {
+        true if is_alone => "Every partition has an owner, which holds its only copy.".into(),
         true if matches!(status.etcd, Etcd::OutOfTouch) => {
             "Failures since then do not show.".into()
         }
@@ -38,7 +45,7 @@ pub fn status(status: &Status) -> String {
                 "OWNERLESS",
                 "MOVING",
             ],
-            status.topics.iter().map(topic_row),
+            topics.into_iter().map(topic_row),
         ),
     };
     format!(
@@ -130,6 +137,11 @@ pub fn rebalanced(plan: &Rebalanced, ending: &str) -> String {
     });
     let table = table(["TOPIC", "PARTITIONS CHANGED", "NEW OWNERS", "REPLICAS COPIED"], rows);
     format!("{table}\n\n{ending}")
+}
+
+pub fn to_remove(&Removed { instance, replicas, lost }: &Removed) -> String {
+    let (replicas, lost) = (count(replicas, "replica"), count(lost, "partition"));
+    format!("Instance {instance} has {replicas}. It alone holds all records of {lost}.")
 }
 
 pub fn removed(&Removed { instance, replicas, lost }: &Removed) -> String {

@@ -1,5 +1,4 @@
-//! `topic consume`. With a group it joins nothing: it reads every partition from the group's
-//! offsets, and commits what it has printed.
+//! `topic consume`. With a group, it commits what it has printed.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -9,6 +8,7 @@ use kafka_protocol::messages::FetchRequest;
 use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
 use kafka_protocol::messages::fetch_response::PartitionData;
 
+use super::member::Member;
 use super::name;
 use super::shown::{self, Printer};
 use crate::cli::goal::{self, Goal};
@@ -31,9 +31,12 @@ pub struct Flags {
     /// Only this partition; may be repeated
     #[arg(long = "partition", value_name = "N")]
     partitions: Vec<i32>,
-    /// Begin at this group's offsets where it has any, and commit there; it must have no members
+    /// Join this group, and read a share from its offsets. With --to-end or --partition, or before Apache Kafka 4, it reads alone, and the group must have no members
     #[arg(long)]
     group: Option<String>,
+    /// The member's client.rack, so that it is given the partitions there
+    #[arg(long, requires = "group", conflicts_with_all = ["to_end", "partitions"])]
+    rack: Option<String>,
     /// Stop at the topic's present end
     #[arg(long, short = 'e')]
     to_end: bool,
@@ -60,36 +63,91 @@ struct Reader<'a> {
 }
 
 pub fn run(kafka: &mut Kafka, flags: &Flags) -> anyhow::Result<()> {
-    let mut positions = flags.from.find(kafka, &[&flags.topic], &flags.partitions)?;
-    if let Some(group) = &flags.group {
-        check_length("group id", group)?;
-        let (committed, _) = kafka.patiently(|kafka| {
-            kafka.coordinator(group).and_then(|at| offsets::committed(kafka, &at, group))
-        })?;
-        positions
-            .iter_mut()
-            .for_each(|(key, offset)| *offset = committed.get(key).copied().unwrap_or(*offset));
-        // A group that takes no commit is found out before anything is printed.
-        offsets::commit(kafka, group, &positions)?;
-    }
+    let positions = flags.from.find(kafka, &[&flags.topic], &flags.partitions)?;
     let (left, printer) = (flags.count.unwrap_or(u64::MAX), Printer::new(&flags.shown, kafka.json));
     let mut reader = Reader { flags, positions, ends: Offsets::new(), left, printer, layout: None };
-    while reader.left > 0 && reader.open().next().is_some() {
-        let before = reader.positions.clone();
-        for data in kafka.patiently(|kafka| reader.fetch(kafka))? {
-            reader.take(kafka, &data)?;
-        }
-        if !write_out(&std::mem::take(&mut reader.printer.out))? {
-            break;
-        }
-        if let Some(group) = flags.group.as_ref().filter(|_| reader.positions != before) {
-            offsets::commit(kafka, group, &reader.positions)?;
-        }
+    let Some(group) = &flags.group else { return reader.read_alone(kafka, None) };
+    check_length("group id", group)?;
+    check_length("rack", flags.rack.as_deref().unwrap_or_default())?;
+    if !flags.to_end
+        && flags.partitions.is_empty()
+        && let Some(mut member) = Member::join(kafka, group, &flags.topic, flags.rack.as_deref())?
+    {
+        let read = reader.read_share(kafka, group, &mut member);
+        member.leave(kafka);
+        return read;
     }
-    Ok(())
+    reader.positions = resumed(kafka, group, reader.positions)?;
+    // A group that takes no commit is found out before anything is printed.
+    offsets::commit(kafka, group, &reader.positions)?;
+    reader.read_alone(kafka, Some(group))
+}
+
+/// `positions`, but for those of which the group has its own.
+fn resumed(kafka: &mut Kafka, group: &str, mut positions: Offsets) -> anyhow::Result<Offsets> {
+    let (committed, _) = kafka.patiently(|kafka| {
+        kafka.coordinator(group).and_then(|at| offsets::committed(kafka, &at, group))
+    })?;
+    positions.iter_mut().for_each(|(key, offset)| *offset = *committed.get(key).unwrap_or(offset));
+    Ok(positions)
 }
 
 impl Reader<'_> {
+    fn read_alone(&mut self, kafka: &mut Kafka, group: Option<&str>) -> anyhow::Result<()> {
+        while self.left > 0 && self.open().next().is_some() {
+            let before = self.positions.clone();
+            if !self.print_round(kafka)? {
+                break;
+            }
+            if let Some(group) = group.filter(|_| self.positions != before) {
+                offsets::commit(kafka, group, &self.positions)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn read_share(
+        &mut self,
+        kafka: &mut Kafka,
+        group: &str,
+        member: &mut Member,
+    ) -> anyhow::Result<()> {
+        // Where `--from` was when it began. A partition that is added later is read whole.
+        let (firsts, mut committed) = (std::mem::take(&mut self.positions), Offsets::new());
+        while self.left > 0 && !member.is_told_to_stop() {
+            let assigned = member.partitions();
+            self.positions.retain(|(_, index), _| assigned.contains(index));
+            let keys = assigned.iter().map(|index| (self.flags.topic.clone(), *index));
+            let gained = keys.filter(|key| !self.positions.contains_key(key));
+            let gained = Offsets::from_iter(
+                gained.map(|key| (key.clone(), *firsts.get(&key).unwrap_or(&0))),
+            );
+            if !gained.is_empty() {
+                self.positions.extend(resumed(kafka, group, gained)?);
+            }
+            if !assigned.is_empty() && !self.print_round(kafka)? {
+                break;
+            }
+            if !assigned.is_empty() && self.positions != committed {
+                match offsets::commit_as(kafka, group, (&member.id, member.epoch), &self.positions)?
+                {
+                    true => committed.clone_from(&self.positions),
+                    false => member.doubt(),
+                }
+            }
+            member.beat(kafka)?;
+        }
+        Ok(())
+    }
+
+    /// Says whether anyone still reads.
+    fn print_round(&mut self, kafka: &mut Kafka) -> anyhow::Result<bool> {
+        for data in kafka.patiently(|kafka| self.fetch(kafka))? {
+            self.take(kafka, &data)?;
+        }
+        write_out(&std::mem::take(&mut self.printer.out))
+    }
+
     /// The partitions that have not come to their ends.
     fn open(&self) -> impl Iterator<Item = (&(String, i32), &i64)> {
         self.positions

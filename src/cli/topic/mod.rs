@@ -3,8 +3,9 @@
 mod change;
 mod consume;
 mod describe;
+mod member;
 mod produce;
-mod shown;
+pub mod shown;
 
 use super::kafka::{self, Kafka};
 use crate::types::check_topic_name;

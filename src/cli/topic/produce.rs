@@ -73,7 +73,12 @@ pub fn run(kafka: &mut Kafka, flags: &Flags) -> anyhow::Result<()> {
     let author = kafka.patiently(|kafka| {
         let given =
             kafka.ask_any(&InitProducerIdRequest::default().with_transactional_id(None), 0..=4)?;
-        check(given.error_code, "get a producer id")?;
+        // Write on any topic would be enough for an id.
+        let is_denied = given.error_code == ResponseError::ClusterAuthorizationFailed.code();
+        check(
+            given.error_code,
+            if is_denied { "write to any topic" } else { "get a producer id" },
+        )?;
         Ok(Author { id: ProducerId(given.producer_id.0), epoch: given.producer_epoch })
     })?;
     let turn = fastrand::usize(..layout.partitions.len());

@@ -27,6 +27,12 @@ pub struct Flags {
     offsets: bool,
 }
 
+impl Flags {
+    pub fn all() -> Self {
+        Self { key_separator: Some("\t".into()), headers: true, offsets: true }
+    }
+}
+
 pub struct Printer<'a> {
     flags: &'a Flags,
     json: bool,
@@ -53,10 +59,7 @@ impl<'a> Printer<'a> {
             return writeln!(self.out, "{}", escape_json(&shown.to_string()));
         }
         if self.flags.offsets {
-            let time = u64::try_from(time).ok().filter(|it| *it <= LAST_TIME);
-            let time = time
-                .map(|it| humantime::format_rfc3339_millis(UNIX_EPOCH + Duration::from_millis(it)));
-            write!(self.out, "{partition}\t{offset}\t{}\t", cell(&time))?;
+            write!(self.out, "{partition}\t{offset}\t{}\t", self::time(time))?;
         }
         if self.flags.headers {
             for ((name, value), before) in
@@ -83,6 +86,11 @@ impl<'a> Printer<'a> {
             bytes => self.out.extend(bytes),
         }
     }
+}
+
+pub fn time(millis: i64) -> String {
+    let millis = u64::try_from(millis).ok().filter(|it| *it <= LAST_TIME);
+    cell(&millis.map(|it| humantime::format_rfc3339_millis(UNIX_EPOCH + Duration::from_millis(it))))
 }
 
 /// Null, a string, or for what is not UTF-8 `{"base64": "..."}`.

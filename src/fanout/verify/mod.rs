@@ -50,6 +50,7 @@ pub struct Place {
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Verified {
     pub topics: usize,
+    pub partitions: usize,
     pub groups: usize,
     /// Those that both sides have, with one checksum.
     pub batches: u64,
@@ -62,6 +63,8 @@ pub struct Verified {
     pub behind: Vec<String>,
     /// None once everything has been compared.
     pub next: Option<Place>,
+    /// Those from `next` on.
+    pub partitions_left: usize,
 }
 
 /// Each mirror that is its source's, by its name here.
@@ -75,7 +78,7 @@ impl Verified {
         self.compacted += more.compacted;
         self.differences.extend(more.differences);
         self.behind.extend(more.behind);
-        self.next = more.next;
+        (self.next, self.partitions_left) = (more.next, more.partitions_left);
     }
 }
 
@@ -106,6 +109,9 @@ impl Fanouts {
         for (topic, source) in pairs.range(first..).map(|(_, pair)| pair) {
             let from = order.from.as_ref().filter(|it| *it.topic == *topic.name);
             if let Some(next) = comparer.compare(topic, source, from).await? {
+                let rest = pairs.range(next.topic.clone()..).map(|(_, it)| it.0.partitions.len());
+                found.partitions_left =
+                    rest.sum::<usize>().saturating_sub(next.partition.0 as usize);
                 found.next = Some(next);
                 break;
             }
@@ -155,6 +161,7 @@ fn pair(
     let gone = unmet.into_iter().filter(|name| scope.has(name));
     found.differences.extend(gone.map(|name| format!("{name}: {}", Trouble::Gone)));
     found.topics += pairs.len();
+    found.partitions += pairs.values().map(|(topic, _)| topic.partitions.len()).sum::<usize>();
     pairs
 }
 

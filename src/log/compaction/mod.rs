@@ -12,16 +12,12 @@ use std::ops::ControlFlow;
 use self::keys::KeyMap;
 use self::sieve::{Sieve, Verdict};
 use super::error::LogError;
-use super::index;
-use super::segment::{Era, Segment, SegmentId, how_many_fit};
+use super::rewrite::Rewrite;
+use super::segment::{Era, Segment, how_many_fit};
 use super::state::{Log, State};
 use crate::config::TopicConfig;
-use crate::disk::Doing;
 use crate::protocol::Batch;
 use crate::types::{Offset, Timestamp};
-
-/// Output is written in pieces of this size.
-const WRITE_BYTES: usize = 256 << 10;
 
 /// The most keys that one pass maps, which takes 25 MiB. More keys take more passes.
 const MAX_KEYS: usize = if cfg!(test) { 50 } else { 900_000 };
@@ -98,12 +94,9 @@ impl Log {
     /// Replaces neighbouring segments with one. Says no if some were dropped meanwhile, or the
     /// log was cut: the records that superseded theirs may be gone.
     fn rewrite(&self, era: Era, group: Vec<Segment>, sieve: &mut Sieve) -> Result<bool, LogError> {
-        let id = SegmentId { rewrite: self.store.next_revision().0, ..group[0].id() };
-        let mut output = Segment::empty(&self.store.files, &self.dir, id);
-        if let Err(error) = self.fill(&mut output, &group, sieve) {
-            self.store.discard(vec![output]);
-            return Err(self.suffer_in(&group[0], error));
-        }
+        let output = self.write_anew(&group[0], |output| {
+            group.iter().try_for_each(|segment| self.sift(segment, sieve, output))
+        })?;
 
         let mut state = self.serving()?;
         let first = state.segments.binary_search_by_key(&group[0].id(), Segment::id);
@@ -121,43 +114,23 @@ impl Log {
         self.persist(replaced).map(|()| true)
     }
 
-    /// Writes, indexes and syncs what survives of `group`.
-    fn fill(
+    /// Writes what survives of `segment`.
+    fn sift(
         &self,
-        output: &mut Segment,
-        group: &[Segment],
+        segment: &Segment,
         sieve: &mut Sieve,
+        output: &mut Rewrite,
     ) -> Result<(), LogError> {
-        let (file, path) = (output.data.open_or_create()?, output.data.path().to_owned());
-        let mut pending = Vec::new();
-        let write = |pending: &mut Vec<u8>, size: u64| {
-            let written = file.write_at(pending, &[], size - pending.len() as u64);
-            pending.clear();
-            written.doing("write", &path)
-        };
-        for segment in group {
-            self.scan_segment::<()>(segment, Offset(i64::MIN), ALL_TIMES, |batch| {
-                let verdict = sieve.sift(batch)?;
-                let kept = match &verdict {
-                    Verdict::Drop => return Ok(ControlFlow::Continue(())),
-                    Verdict::Keep => *batch,
-                    Verdict::Replace(built) => built.batch(),
-                };
-                pending.extend_from_slice(kept.header.as_bytes());
-                pending.extend_from_slice(kept.body);
-                output.note(&kept.header, segment.outline.written);
-                if pending.len() >= WRITE_BYTES {
-                    write(&mut pending, output.size())?;
-                }
-                Ok(ControlFlow::Continue(()))
-            })?;
-        }
-        write(&mut pending, output.size())?;
-        file.sync().syncing(&path)?;
-        index::write(&output.index, 0, &output.outline.take_closed_blocks())?;
-        self.store.disk.sync_dir(&self.dir)?;
-        (output.fresh, output.flushed, output.covered) = (output.end(), output.end(), output.end());
-        Ok(())
+        let written = segment.outline.written;
+        let scanned = self.scan_segment::<()>(segment, Offset(i64::MIN), ALL_TIMES, |batch| {
+            match sieve.sift(batch)? {
+                Verdict::Drop => {}
+                Verdict::Keep => output.push(batch, written)?,
+                Verdict::Replace(built) => output.push(&built.batch(), written)?,
+            }
+            Ok(ControlFlow::Continue(()))
+        });
+        scanned.map(drop)
     }
 }
 

@@ -17,5 +17,5 @@ mod syncer;
 
 pub(super) use journal::{Entry, Generation, Journal};
 pub(super) use progress::Progress;
-pub(super) use snapshot::{Revision, Snapshot};
+pub(super) use snapshot::{Contents, Revision, Snapshot};
 pub(super) use syncer::{Inbox, Syncer};

@@ -32,10 +32,19 @@ fn a_record_that_is_too_large_stops_its_partition_alone_until_it_is_skipped() {
     assert_eq!(edge.logged(stop).len(), 1);
 
     assert!(command(&edge, "skip up --topic t --partition 1").is_err());
+    let asked = command(&edge, "skip up").unwrap_err();
+    assert!(asked.contains(stop) && asked.contains("nothing has changed"), "{asked}");
     assert!(
-        command(&edge, "skip up").unwrap().starts_with("Forward up has skipped offset 5 of t-0")
+        command(&edge, "status --wait 0s").unwrap_err().contains("not everything has been sent")
+    );
+    assert!(
+        command(&edge, "skip up --yes")
+            .unwrap()
+            .starts_with("Forward up has skipped offset 5 of t-0")
     );
     edge.wait_for_log("forward up skips offset 5 of t-0");
+    command(&edge, "status up --wait 60s").unwrap();
+    assert_eq!(read(&hub, "t", 0).last().unwrap(), "after");
     edge.kill();
     edge.resume();
     wait_for_values(&hub, "t", &[&small, &small, &small, &small, &small, "after"]);

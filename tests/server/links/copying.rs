@@ -192,7 +192,7 @@ fn a_links_own_retention_keeps_what_the_primary_drops() {
     write(&primary, "t", &["second"]);
     wait_until("both records", || values(&secondary, "t").len() == 2);
     assert_eq!(config_of(&secondary, "t", "retention.ms"), "-1");
-    assert!(link(&secondary, "verify all").unwrap().contains("Batches alike: 1,"));
+    assert!(link(&secondary, "verify all --wait 60s").unwrap().contains("Batches alike: 1 ("));
 }
 
 #[test]

@@ -75,7 +75,7 @@ fn a_removed_instance_is_refused_and_keeps_its_records() {
     site[2].terminate();
     let admin = site[1].admin().to_string();
     let mut remove = Command::new(env!("CARGO_BIN_EXE_sluicegate"));
-    remove.args(["site", "remove", "2", "--force", "--admin", &admin]);
+    remove.args(["site", "remove", "2", "--force", "--yes", "--admin", &admin]);
     assert!(remove.output().unwrap().status.success());
     assert!(site[2].refusal().contains("has been removed from the site"));
     assert_eq!(site[2].files_of("topic", 0, "log").len(), 1);

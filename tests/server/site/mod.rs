@@ -5,24 +5,13 @@ mod guarded;
 mod homes;
 mod membership;
 mod replication;
+mod restoring;
 mod transactions;
 
-use crate::support::{Server, wait_for};
+use crate::support::{Server, copy_dir, replace_dir, wait_for};
 
 /// So that a test waits little for a failure to be noticed, and sees no owner return by itself.
 const BRISK: &str = "site.failure_timeout = '2s'\nsite.return_delay = '1h'";
-
-/// Copies a stopped process's directory, as a backup would.
-fn copy_dir(from: &std::path::Path, to: &std::path::Path) {
-    assert!(
-        std::process::Command::new("cp").arg("-a").args([from, to]).status().unwrap().success()
-    );
-}
-
-fn replace_dir(dir: &std::path::Path, with: &std::path::Path) {
-    std::fs::remove_dir_all(dir).unwrap();
-    std::fs::rename(with, dir).unwrap();
-}
 
 /// Waits until the instance's directory and etcd agree on a revision, and gives it.
 fn await_mark(server: &Server) -> u64 {

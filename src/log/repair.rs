@@ -1,0 +1,155 @@
+//! Brings a damaged log back, while nothing else uses it: with bytes from a backup, or without the
+//! batches that are beyond help.
+
+use std::collections::HashMap;
+use std::ops::{ControlFlow, Range};
+use std::path::Path;
+use std::sync::Arc;
+
+use super::error::LogError;
+use super::ledger::{Ending, Ledger};
+use super::rewrite::Rewrite;
+use super::segment::Segment;
+use super::state::Log;
+use super::survey::{Flaw, Met};
+use crate::disk::{Disk, DiskError, Doing, File};
+use crate::protocol::{Batch, BatchBuilder, Built, Marker};
+use crate::types::{Author, Codec, LeaderEpoch, Offset, ProducerId, Timestamp};
+
+impl Log {
+    /// Writes to `disk` what the data directory `backup` has of the damaged blocks. Nothing is
+    /// overwritten unless the block then passes its checksums. Gives the bytes that it wrote.
+    pub fn mend(&self, backup: &Path, disk: &dyn Disk) -> Result<u64, LogError> {
+        let (spares, mut written) = (backup.join("logs").join(&*self.name.0), 0);
+        for segment in self.expected_segments() {
+            let spare = Segment::new(&self.store.files, &spares, segment.outline.clone());
+            let (size, spare_size, path) =
+                (segment.data.size()?, spare.data.size()?, segment.data.path());
+            let mut file = None;
+            for number in 0..segment.block_count() {
+                let known = segment.known_block(number)?.or(spare.known_block(number)?);
+                let Some(block) = known.filter(|it| it.position < spare_size) else { continue };
+                let within =
+                    |size: u64| size.saturating_sub(block.position).min(block.len) as usize;
+                let mut bytes = vec![0; block.len as usize];
+                if within(size) > 0 {
+                    segment.data.read(&mut bytes[..within(size)], block.position)?;
+                }
+                if within(size) == bytes.len() && segment.check_block(&block, &bytes).is_ok() {
+                    continue;
+                }
+                // The block may have grown since the backup.
+                spare.data.read(&mut bytes[..within(spare_size)], block.position)?;
+                let from =
+                    if segment.check_block(&block, &bytes).is_ok() { 0 } else { within(size) };
+                if from < within(spare_size) {
+                    let file = match &file {
+                        Some(file) => file,
+                        None => file.insert(self.open_for_repair(&segment, disk)?),
+                    };
+                    let (bytes, position) =
+                        (&bytes[from..within(spare_size)], block.position + from as u64);
+                    file.write_at(bytes, &[], position).doing("write", path)?;
+                    written += bytes.len() as u64;
+                }
+            }
+            file.iter().try_for_each(|file| file.sync().syncing(path))?;
+        }
+        Ok(written)
+    }
+
+    /// Gives each missing or short file on `disk` its size, so that the log can be opened there.
+    pub fn pad(&self, disk: &dyn Disk) -> Result<(), LogError> {
+        for segment in self.expected_segments() {
+            let (file, path) = (self.open_for_repair(&segment, disk)?, segment.data.path());
+            if file.size().doing("read", path)? < segment.size() {
+                file.set_size(segment.size()).doing("write", path)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn open_for_repair(
+        &self,
+        segment: &Segment,
+        disk: &dyn Disk,
+    ) -> Result<Arc<dyn File>, DiskError> {
+        disk.create_dir(&self.dir).doing("create", &self.dir)?;
+        let file = disk.open(segment.data.path(), true).doing("create", segment.data.path())?;
+        [&self.dir, &self.store.logs_dir].into_iter().try_for_each(|dir| disk.sync_dir(dir))?;
+        Ok(file)
+    }
+
+    /// Writes each damaged segment anew with its sound batches, and renames its file `*.damaged`.
+    /// Every other record keeps its offset.
+    pub fn give_up_damage(&self) -> Result<(), LogError> {
+        let (segments, ledger) =
+            self.serving().map(|it| (it.segments.clone(), it.ledger.clone()))?;
+        let is_flaw = |met: Met| match met {
+            Met::Batch(_) => ControlFlow::Continue(()),
+            Met::Flaw(_) => ControlFlow::Break(()),
+        };
+        for (place, segment) in segments.into_iter().enumerate() {
+            if segment.survey(Offset(i64::MIN), &mut { is_flaw })?.is_continue() {
+                continue;
+            }
+            let sound =
+                self.write_anew(&segment, |output| copy_sound(&segment, &ledger, output))?;
+            self.serving()?.segments[place] = sound;
+            // The file is not removed while this holds it.
+            self.persist(vec![segment.clone()])?;
+            let path = segment.data.path();
+            self.store
+                .disk
+                .rename(path, &path.with_extension("damaged"))
+                .doing("set aside", path)?;
+            self.store.disk.sync_dir(&self.dir)?;
+        }
+        Ok(())
+    }
+}
+
+fn copy_sound(segment: &Segment, ledger: &Ledger, output: &mut Rewrite) -> Result<(), LogError> {
+    let (written, mut epochs, mut outcome) = (segment.outline.written, HashMap::new(), Ok(()));
+    let _broken_by_an_error = segment.survey(Offset(i64::MIN), &mut |met| {
+        outcome = match met {
+            Met::Batch(batch) => {
+                epochs.extend(batch.header.producer().map(|it| (it.id, it.epoch)));
+                output.push(batch, written)
+            }
+            Met::Flaw(Flaw { offsets, .. }) => {
+                stand_ins(offsets.unwrap_or_default(), ledger, &epochs).try_for_each(
+                    |(offset, built)| {
+                        let Batch { mut header, body } = built.batch();
+                        header.stamp(offset, ledger.epochs.at(offset).unwrap_or(LeaderEpoch(-1)));
+                        output.push(&Batch { header, body }, written)
+                    },
+                )
+            }
+        };
+        if outcome.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    })?;
+    Ok(outcome?)
+}
+
+/// What takes the place of lost offsets. Without its abort marker, a reader would drop a producer's
+/// later records too; and without a batch at the last offset, it might never get past it.
+fn stand_ins(
+    lost: Range<Offset>,
+    ledger: &Ledger,
+    epochs: &HashMap<ProducerId, i16>,
+) -> impl Iterator<Item = (Offset, Built)> {
+    let mut aborted = ledger.transactions.aborted_in(lost.start, lost.end);
+    aborted.retain(|it| lost.contains(&it.marker));
+    aborted.sort_by_key(|it| it.marker);
+    let last = Some(lost.end + -1).filter(|it| lost.contains(it));
+    let last = last.filter(|last| aborted.last().is_none_or(|it| it.marker < *last));
+    let markers = aborted.into_iter().map(|it| {
+        let author =
+            Author { id: it.producer, epoch: epochs.get(&it.producer).copied().unwrap_or(0) };
+        let ending =
+            Ending { author, marker: Marker::Abort, coordinator: LeaderEpoch(0), serial: None };
+        (it.marker, ending.build(Timestamp::NONE))
+    });
+    markers.chain(last.map(|last| (last, BatchBuilder::new(Timestamp::NONE).finish(Codec::None))))
+}
