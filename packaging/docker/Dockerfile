@@ -5,7 +5,6 @@
 FROM rust:1.95-bookworm AS build
 WORKDIR /source
 COPY Cargo.toml Cargo.lock ./
-COPY docs/openapi.json docs/
 COPY src src
 RUN cargo install --locked --path . --root /installed
 

@@ -13,6 +13,7 @@ mod inspect;
 mod lag;
 mod links;
 mod locality;
+mod openapi;
 mod order;
 mod ready;
 mod recorder;
@@ -27,7 +28,7 @@ use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::get;
-use axum::{Router, middleware};
+use axum::{Json, Router, middleware};
 use tokio::net::TcpListener;
 
 pub use access::Access;
@@ -36,6 +37,7 @@ use doctor::Examining;
 use forwards::Forwarding;
 pub use inspect::Inspector;
 use links::Linking;
+pub use order::Failure;
 pub use ready::{Readiness, Vitals};
 pub use recorder::{Metrics, install_metrics};
 use reload::Reloading;
@@ -81,6 +83,7 @@ pub async fn serve(
     let access = Arc::new(access);
     let guarded = Router::new()
         .route("/metrics", get(scrape).with_state((metrics.clone(), parts)))
+        .route("/api/v1/openapi.json", get(async || Json(openapi::document())))
         .merge(route::routes(routers))
         .merge(reload::routes(reloading))
         .merge(doctor::routes(doctor))

@@ -6,7 +6,9 @@ use axum::Json;
 use axum::extract::{FromRequest, Request};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
+use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 pub const MAX_BODY_BYTES: usize = 256 << 10;
 
@@ -15,8 +17,14 @@ pub type Answer<T> = Result<Json<T>, ApiError>;
 /// The JSON body of a request that may change the site.
 pub struct Order<T>(pub T);
 
-/// It is sent as `{"error": "..."}`.
 pub struct ApiError(pub StatusCode, pub String);
+
+/// The body of an answer whose status is 400 or more.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Failure {
+    /// The cause, and the cure if there is one.
+    pub error: String,
+}
 
 impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Order<T> {
     type Rejection = ApiError;
@@ -42,6 +50,6 @@ pub fn once_joined<T>(it: &OnceLock<T>) -> Result<&T, ApiError> {
 
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
-        (self.0, Json(serde_json::json!({ "error": self.1 }))).into_response()
+        (self.0, Json(Failure { error: self.1 })).into_response()
     }
 }

@@ -8,6 +8,7 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::routing::post;
 use axum::{Json, Router};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, oneshot};
 
@@ -20,7 +21,7 @@ pub type ReloadOrder = oneshot::Sender<Result<Reloaded, ReloadError>>;
 /// Empty until the instance has started.
 pub type Reloading = Arc<OnceLock<mpsc::Sender<ReloadOrder>>>;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Reloaded {
     pub file: String,
     #[serde(flatten)]
@@ -32,7 +33,7 @@ pub struct Reloaded {
 }
 
 /// What has changed of the site's rules.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Published {
     pub fanouts: Changes,
     pub forwards: Changes,
@@ -40,7 +41,7 @@ pub struct Published {
 }
 
 /// Sections, by name.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
 pub struct Changes {
     added: Vec<String>,
     changed: Vec<String>,

@@ -7,12 +7,13 @@ use std::time::Duration;
 use anyhow::{bail, ensure};
 use http_body_util::Full;
 use hyper::{Method, Request, StatusCode, header};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 use tokio::runtime::Runtime;
 use tokio::time::timeout;
 
 use super::output;
+use crate::admin::Failure;
 use crate::config::{AdminConfig, ClientTls, Secret};
 use crate::security::http::{HttpError, exchange};
 use crate::security::tls::Dialler;
@@ -68,11 +69,6 @@ pub struct Client {
      SLUICEGATE_ADMIN, and give --admin-ca if it has TLS"
 )]
 pub struct NoAnswer(Address, HttpError);
-
-#[derive(Deserialize)]
-struct Refusal {
-    error: String,
-}
 
 impl Client {
     pub fn new(flags: AdminFlags) -> anyhow::Result<Self> {
@@ -154,7 +150,7 @@ impl Client {
             && let Ok(answer) = serde_json::from_slice(&body)
         {
             Ok(answer)
-        } else if let Ok(Refusal { error }) = serde_json::from_slice(&body) {
+        } else if let Ok(Failure { error }) = serde_json::from_slice(&body) {
             bail!(error)
         } else {
             bail!(

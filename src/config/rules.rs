@@ -3,6 +3,7 @@
 //! Passwords and TLS files are each instance's own. The site knows only which of them a connection
 //! needs, and an instance takes them from the section of the same name in its file.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -71,7 +72,7 @@ struct TlsNeeds {
 }
 
 /// What keeps an instance from running one of the site's fan-outs or forwards.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error, JsonSchema)]
 #[error("cannot run {kind} {name}, since its file lacks {missing}")]
 pub struct Lack {
     pub kind: String,

@@ -12,6 +12,7 @@ use std::fmt::Display;
 use std::sync::Arc;
 
 use futures_util::future::join_all;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Mutex, watch};
 
@@ -20,7 +21,7 @@ use crate::config::{Config, Lack};
 use crate::metadata::Metadata;
 use crate::types::blocking;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Finding {
     pub verdict: Verdict,
     /// What was looked at.
@@ -30,7 +31,7 @@ pub struct Finding {
     pub cure: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
     Ok,

@@ -2,12 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::metadata::Gap;
 use crate::types::{ClusterId, InstanceId, states};
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "LinksStatus")]
 pub struct Status {
     pub fanouts: Vec<FanoutStatus>,
     /// The topics that hold what failovers and resets have set aside.
@@ -16,7 +18,7 @@ pub struct Status {
     pub silent: Vec<InstanceId>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct FanoutStatus {
     pub name: String,
     pub url: Vec<String>,
@@ -31,7 +33,7 @@ pub struct FanoutStatus {
     pub links: Vec<LinkStatus>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct LinkStatus {
     pub name: String,
     pub state: LinkState,
@@ -43,7 +45,8 @@ pub struct LinkStatus {
     pub topics: BTreeMap<String, TopicStatus>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "MirrorStatus")]
 pub struct TopicStatus {
     pub state: TopicState,
     pub reason: Option<String>,
@@ -52,7 +55,7 @@ pub struct TopicStatus {
     pub gaps: Vec<Gap>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Lag {
     /// In offsets, as last known.
     pub records: i64,

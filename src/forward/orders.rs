@@ -1,5 +1,6 @@
 //! What the `forward` commands do.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Forwards;
@@ -20,7 +21,7 @@ pub enum ForwardError {
 }
 
 /// Moves each stopped partition that it picks past one record.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Skip {
     /// None is every forward.
@@ -30,7 +31,7 @@ pub struct Skip {
     pub partition: Option<PartitionIndex>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Skipped {
     pub forward: String,
     pub record: HeldUp,

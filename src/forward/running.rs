@@ -117,6 +117,16 @@ impl Forward {
         format!("{}{}", self.config.prefix, lane.partition.topic().name)
     }
 
+    /// Whether a partition is so new here that [`Self::review_lanes`] has yet to see it.
+    pub fn lacks_a_lane(&self, site: &Forwards) -> bool {
+        let (topics, here) = (site.partitions.topics(), Some(site.metadata.here()));
+        let lanes = self.lanes.lock();
+        topics.iter().filter(|it| self.coverage.covers(&it.topic)).any(|hosted| {
+            let mut placed = hosted.partitions.iter().zip(&hosted.topic.partitions);
+            placed.any(|(partition, it)| it.owner == here && !lanes.contains_key(&partition.key()))
+        })
+    }
+
     /// Has a lane for each selected partition that this instance owns, and no other.
     pub fn review_lanes(&self, site: &Forwards) {
         let name = &self.config.name;

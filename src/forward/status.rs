@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use metrics::gauge;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Forwards;
@@ -13,14 +14,15 @@ use crate::config::ForwardConfig;
 use crate::site::{Desk, Question};
 use crate::types::{Address, ClusterId, InstanceId, Offset, PartitionIndex, states};
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "ForwardsStatus")]
 pub struct Status {
     pub forwards: Vec<ForwardStatus>,
     /// The instances that serve and did not answer, so that their partitions are left out.
     pub silent: Vec<InstanceId>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ForwardStatus {
     pub name: String,
     pub target: Vec<Address>,
@@ -37,7 +39,7 @@ pub struct ForwardStatus {
     pub held_up: Vec<HeldUp>,
 }
 
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Backlog {
     /// In offsets.
     pub lag: i64,
@@ -49,7 +51,7 @@ pub struct Backlog {
 }
 
 /// A partition whose last attempt has failed.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct HeldUp {
     pub topic: String,
     pub partition: PartitionIndex,
@@ -61,6 +63,7 @@ pub struct HeldUp {
 
 states! {
     /// Best first. The site's is the worst of its instances'.
+    #[schemars(rename = "ForwardState")]
     State {
         Live = "live",
         Connecting = "connecting",
@@ -111,7 +114,10 @@ impl Forwards {
 impl Forward {
     fn report(&self, site: &Forwards) -> ForwardStatus {
         let mut status = ForwardStatus::blank(&self.config);
-        (status.state, status.total) = self.gauges(site);
+        // Its lag is not in the total, so nobody may take that to be all.
+        let at_best = if self.lacks_a_lane(site) { State::Connecting } else { State::Live };
+        let (state, total) = self.gauges(site);
+        (status.state, status.total) = (state.max(at_best), total);
         status.paused = self.pause(&site.metadata.image()).cloned();
         status.bytes_per_second = self.meters.rate.per_second();
         for lane in self.lanes() {

@@ -1,5 +1,6 @@
 //! What `sluicegate route` shows: each step that a value would take.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Router;
@@ -7,7 +8,7 @@ use super::key::Key;
 use super::rule::{Bearing, Decision, Destination, Health, Stage, Target};
 use crate::config::{KeyType, Pattern, RouterConfig};
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Explanation {
     pub router: String,
     pub key_type: KeyType,
@@ -21,7 +22,7 @@ pub struct Explanation {
     pub pool: Vec<Member>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Step {
     pub step: String,
     /// The setting that it goes by.
@@ -29,7 +30,7 @@ pub struct Step {
     pub result: String,
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
     Local,
@@ -38,7 +39,7 @@ pub enum Outcome {
     Refused,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Member {
     pub target: String,
     pub filter: Option<String>,

@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 
@@ -36,7 +37,7 @@ pub enum OperationError {
     Store(MetadataError),
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct DrainOrder {
     pub instance: InstanceId,
@@ -44,7 +45,7 @@ pub struct DrainOrder {
     pub undo: bool,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct RebalanceOrder {
     /// Empty for all.
@@ -53,7 +54,7 @@ pub struct RebalanceOrder {
     pub dry_run: bool,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RemoveOrder {
     pub instance: InstanceId,
@@ -64,12 +65,12 @@ pub struct RemoveOrder {
 }
 
 /// The topics that a rebalance changes.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Rebalanced {
     pub topics: Vec<RebalancedTopic>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct RebalancedTopic {
     pub name: String,
     /// Those whose replicas, or their order, change.
@@ -78,7 +79,7 @@ pub struct RebalancedTopic {
     pub copies: usize,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Removed {
     pub instance: InstanceId,
     pub replicas: usize,

@@ -2,13 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::config::{Lack, SiteConfig};
 use crate::metadata::{Image, Instance, Placement, Stage, Topic, layout};
 use crate::types::{Address, ClusterId, InstanceId};
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "SiteStatus")]
 pub struct Status {
     pub name: String,
     pub cluster_id: ClusterId,
@@ -22,7 +24,7 @@ pub struct Status {
 }
 
 /// As the instance that answers finds it. Out of touch, the rest is what it last knew.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Etcd {
     Unused,
@@ -30,7 +32,7 @@ pub enum Etcd {
     OutOfTouch,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct InstanceStatus {
     pub id: InstanceId,
     pub rack: String,
@@ -51,8 +53,9 @@ pub struct InstanceStatus {
     pub stranded: usize,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[schemars(rename = "InstanceState")]
 pub enum State {
     Joining,
     Serving,
@@ -60,7 +63,8 @@ pub enum State {
     Stopped,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "TopicConcerns")]
 pub struct TopicStatus {
     pub name: String,
     pub partitions: usize,
@@ -70,7 +74,7 @@ pub struct TopicStatus {
 }
 
 /// Counts of partitions. One may be in several.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Concerns {
     /// It has fewer replicas than its topic wants.
     pub short: usize,

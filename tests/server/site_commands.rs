@@ -176,7 +176,8 @@ fn an_instance_is_drained_and_removed_with_every_record_kept() {
     assert_eq!(text(&site[4], "drain 1"), "Instance 1 is drained, and holds nothing.\n");
     assert_fails(site[2].admin(), "remove 1", "is running");
     site[1].terminate();
-    assert_eq!(json(&site[2], "remove 1"), json!({"instance": 1, "replicas": 0, "lost": 0}));
+    assert!(site[2].run(&["site", "remove", "1"]).unwrap_err().contains("give --yes"));
+    assert_eq!(json(&site[2], "remove 1 --yes"), json!({"instance": 1, "replicas": 0, "lost": 0}));
 
     assert_eq!(column(&await_calm(&site[3]), "id"), json!([2, 3, 4]));
     assert_intact(&site, &single, 6);

@@ -118,13 +118,12 @@ fn a_reader_begins_at_an_offset_a_time_or_its_groups_position() {
 fn readers_in_a_group_share_its_partitions_and_hand_them_over_when_they_stop() {
     let server = Server::start("groups.consumer_heartbeat_interval = '50ms'");
     let topic = server.client().create_topic("t", 2, &[]);
-    let await_shares = |expected: Value| {
-        wait_until("the members' shares", || {
+    let await_sharing = |members: usize| {
+        wait_until("both partitions to have a member at home", || {
             let Ok(shown) = run(&server, "group describe g --json", "") else { return false };
-            let members = serde_json::from_str::<Value>(&shown).unwrap()["members"].take();
-            let shares =
-                members.as_array().unwrap().iter().map(|it| json!([it["home"], it["partitions"]]));
-            Value::from_iter(shares) == expected
+            let group = serde_json::from_str::<Value>(&shown).unwrap();
+            let [first, second] = [0, 1].map(|index| &group["partitions"][index]["member"]);
+            group["local"] == 2 && 1 + usize::from(first != second) == members
         })
     };
     let mut readers = [(); 2].map(|()| {
@@ -135,14 +134,14 @@ fn readers_in_a_group_share_its_partitions_and_hand_them_over_when_they_stop() {
     let write = |value| {
         (0..2).for_each(|index| _ = server.client().append(&topic, index, &Batch::of(&[value])))
     };
-    await_shares(json!([["1", 1], ["1", 1]]));
+    await_sharing(2);
     write("shared");
     readers.iter_mut().for_each(|(lines, _)| assert_eq!(lines.next().unwrap(), "shared"));
 
     for (place, (lines, mut process)) in readers.into_iter().enumerate() {
         let mut lines = lines.fuse();
         if place == 1 {
-            await_shares(json!([["1", 2]]));
+            await_sharing(1);
             write("alone");
             assert_eq!(Vec::from_iter(lines.by_ref().take(2)), ["alone"; 2]);
         }

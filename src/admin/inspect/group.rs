@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::groups::{GroupSummary, words_for};
@@ -16,14 +17,14 @@ use crate::types::{InstanceId, Offset, PartitionIndex, PartitionKey, Timestamp, 
 
 const MAX_PARTITIONS: usize = 10_000;
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct GroupQuery {
     /// It is not in the path, since a browser would not leave an id such as `..` alone there.
     pub id: String,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct GroupDetail {
     pub summary: GroupSummary,
     /// None while a classic group has not agreed on one.
@@ -37,7 +38,7 @@ pub struct GroupDetail {
     pub silent: Vec<InstanceId>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct GroupMember {
     pub id: String,
     /// A static member's lasting name.
@@ -53,7 +54,7 @@ pub struct GroupMember {
     pub local: usize,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct GroupPartition {
     pub topic: String,
     pub partition: PartitionIndex,

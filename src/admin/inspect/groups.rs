@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::lag::has_lag;
@@ -17,7 +18,7 @@ const MAX_GROUPS: usize = 10_000;
 /// An id may take 32 KiB.
 const MAX_ID_BYTES: usize = 2 << 20;
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct GroupsQuery {
     /// Only groups with this text in their ids.
@@ -28,7 +29,7 @@ pub struct GroupsQuery {
     pub limit: Option<usize>,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct GroupList {
     /// Those that a full queue keeps out come first, and then those with the most lag.
     pub groups: Vec<GroupSummary>,
@@ -40,7 +41,7 @@ pub struct GroupList {
     pub silent: BTreeSet<InstanceId>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct GroupSummary {
     pub id: String,
     pub protocol: GroupProtocol,
@@ -60,14 +61,14 @@ pub struct GroupSummary {
     pub unsubscribed: bool,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum GroupProtocol {
     Classic,
     Consumer,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum GroupState {
     Empty,

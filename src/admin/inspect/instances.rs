@@ -1,5 +1,6 @@
 //! What each instance knows only of itself: its readiness, and the state of its logs.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Canvass, Inspector, PATIENCE};
@@ -8,7 +9,7 @@ use crate::types::{InstanceId, blocking};
 
 const MAX_NAMED: usize = 100;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct InstanceList {
     /// The instance that was asked.
     pub here: InstanceId,
@@ -18,7 +19,7 @@ pub struct InstanceList {
     pub silent: Vec<InstanceId>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct InstanceHealth {
     pub id: InstanceId,
     /// Why it is not ready for publishers. Empty if it is.

@@ -2,6 +2,7 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{InspectError, Inspector, reader, within};
@@ -14,7 +15,7 @@ const MAX_FIELD_BYTES: usize = 1 << 20;
 const MAX_HEADERS: usize = 100;
 
 /// With none of `from`, `before` and `time`, it asks for the newest records.
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RecordsQuery {
     /// 0 unless given.
@@ -32,7 +33,7 @@ pub struct RecordsQuery {
     pub field_bytes: Option<usize>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct RecordPage {
     pub partition: PartitionIndex,
     /// The instance that read it.
@@ -49,7 +50,7 @@ pub struct RecordPage {
     pub unreadable: Vec<UnreadableBatch>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ShownRecord {
     pub offset: Offset,
     /// In milliseconds since 1970, or -1.
@@ -63,14 +64,14 @@ pub struct ShownRecord {
     pub transaction: Option<Transaction>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ShownHeader {
     pub key: Field,
     pub value: Option<Field>,
 }
 
 /// Some bytes of a record, or the first of them.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Field {
     pub encoding: Encoding,
     pub data: String,
@@ -80,7 +81,7 @@ pub struct Field {
     pub cut: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Encoding {
     Utf8,
@@ -88,7 +89,7 @@ pub enum Encoding {
     Base64,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Transaction {
     Committed,
@@ -98,7 +99,7 @@ pub enum Transaction {
 }
 
 /// A batch whose records cannot be shown.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct UnreadableBatch {
     pub offset: Offset,
     pub reason: String,

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Canvass, InspectError, Inspector, PATIENCE, within};
@@ -16,7 +17,7 @@ use crate::types::{
 
 const MAX_TOPICS: usize = 20_000;
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct TopicsQuery {
     /// Only topics whose names sort after this.
@@ -25,7 +26,7 @@ pub struct TopicsQuery {
     pub limit: Option<usize>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct TopicList {
     /// In order of name.
     pub topics: Vec<TopicSummary>,
@@ -35,7 +36,7 @@ pub struct TopicList {
     pub silent: Vec<InstanceId>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct TopicSummary {
     pub name: String,
     pub kind: TopicKind,
@@ -57,7 +58,7 @@ pub struct TopicSummary {
     pub concerns: Option<Concerns>,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum TopicKind {
     Writable,
@@ -67,7 +68,7 @@ pub enum TopicKind {
     Sealed,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct TopicDetail {
     pub summary: TopicSummary,
     /// As Kafka's tools print it.
@@ -81,7 +82,7 @@ pub struct TopicDetail {
     pub silent: Vec<InstanceId>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct PartitionDetail {
     pub partition: PartitionIndex,
     pub owner: Option<InstanceId>,
@@ -95,7 +96,7 @@ pub struct PartitionDetail {
     pub end: Option<Offset>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ReplicaDetail {
     pub instance: InstanceId,
     pub in_sync: bool,

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 
@@ -26,7 +27,7 @@ const PAUSE: Duration = Duration::from_millis(20);
 const PASSWORDS: &str =
     "passwords do not follow a link: clients that log in need their users on this site too";
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct PromoteOrder {
     /// A link or a fan-out.
@@ -37,7 +38,7 @@ pub struct PromoteOrder {
     pub dry_run: bool,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Promoted {
     pub done: bool,
     /// What keeps it from being done.
@@ -49,7 +50,7 @@ pub struct Promoted {
     pub warnings: Vec<String>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Outlook {
     pub name: String,
     pub state: TopicState,
@@ -58,7 +59,7 @@ pub struct Outlook {
     pub open_transactions: Vec<OpenTransaction>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct OpenTransaction {
     pub partition: PartitionIndex,
     pub producer: ProducerId,

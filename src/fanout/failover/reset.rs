@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::rewind::{self, aside_name};
@@ -11,7 +12,7 @@ use crate::fanout::orders::{OrderError, Scope};
 use crate::fanout::status::TopicState;
 use crate::metadata::Custody;
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ResetOrder {
     /// A link or a fan-out.
@@ -24,12 +25,12 @@ pub struct ResetOrder {
 }
 
 /// The topics are `rewinding` in the status until their records have been set aside.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Reset {
     pub topics: Vec<Discarded>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Discarded {
     pub name: String,
     pub reason: Option<String>,

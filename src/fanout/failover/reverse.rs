@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::rewind::{self, aside_name};
@@ -14,7 +15,7 @@ use crate::fanout::running::Link;
 use crate::metadata::{Course, Kinship, Lineage, Topic};
 use crate::types::ClusterId;
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ReverseOrder {
     /// A link or a fan-out.
@@ -22,12 +23,12 @@ pub struct ReverseOrder {
 }
 
 /// The topics are `rewinding` in the status until their records have been set aside.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Reversed {
     pub topics: Vec<Turned>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Turned {
     pub name: String,
     /// Whether it only shares its name with the promoted topic, so that all of it is set aside.

@@ -9,6 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use self::batches::Comparer;
@@ -28,7 +29,7 @@ use crate::types::{Offset, PartitionIndex};
 /// How long one order compares batches.
 const TURN: Duration = Duration::from_secs(3);
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct VerifyOrder {
     /// A link or a fan-out.
@@ -39,7 +40,7 @@ pub struct VerifyOrder {
     pub from: Option<Place>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct Place {
     pub topic: String,
     pub partition: PartitionIndex,
@@ -47,7 +48,7 @@ pub struct Place {
 }
 
 /// What one order has found.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Verified {
     pub topics: usize,
     pub partitions: usize,
