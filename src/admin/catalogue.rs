@@ -4,7 +4,7 @@
 //! any other a gauge.
 
 /// Each metric's name, labels and meaning. A label's values are fixed words or names from the
-/// config file; only [`super::locality`] has clients' text in them.
+/// config file; only [`super::locality`] and [`super::lag`] have clients' text in them.
 #[rustfmt::skip]
 const METRICS: &[(&str, &str, &str)] = &[
     ("sluicegate_build_info", "version", "Always 1."),
@@ -80,6 +80,7 @@ const METRICS: &[(&str, &str, &str)] = &[
     ("sluicegate_group_offsets_committed_total", "", "Offsets committed, counted by partition."),
     ("sluicegate_group_offsets_expired_total", "", "Offsets removed by retention."),
     ("sluicegate_group_lag_offsets", "group", "How far a group's committed offsets are behind, summed. Its coordinator reports it."),
+    ("sluicegate_group_lag_left_out", "", "Groups missing from that, for an id of over 255 bytes, because no owner of their partitions answered, or to keep within 20,000 series."),
     ("sluicegate_group_local_share", "group", "The part of a group's assigned partitions whose owner is at their member's home, from 0 to 1."),
     ("sluicegate_group_member_home", "group, member, client_id, home, reason", "1 for each member of an assigned group. The reason is client_rack, router, host or none."),
     ("sluicegate_group_locality_left_out", "", "Groups missing from those two, for an id of over 255 bytes, or to keep within 20,000 series."),
