@@ -7,6 +7,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::error::LogError;
+use super::index::Block;
 use super::ledger::{Ending, Ledger};
 use super::rewrite::Rewrite;
 use super::segment::Segment;
@@ -17,41 +18,25 @@ use crate::protocol::{Batch, BatchBuilder, Built, Marker};
 use crate::types::{Author, Codec, LeaderEpoch, Offset, ProducerId, Timestamp};
 
 impl Log {
-    /// Writes to `disk` what the data directory `backup` has of the damaged blocks. Nothing is
-    /// overwritten unless the block then passes its checksums. Gives the bytes that it wrote.
+    /// Writes to `disk` what the data directory `backup` has of the damaged blocks. Gives the bytes
+    /// that it wrote.
     pub fn mend(&self, backup: &Path, disk: &dyn Disk) -> Result<u64, LogError> {
         let (spares, mut written) = (backup.join("logs").join(&*self.name.0), 0);
         for segment in self.expected_segments() {
             let spare = Segment::new(&self.store.files, &spares, segment.outline.clone());
-            let (size, spare_size, path) =
-                (segment.data.size()?, spare.data.size()?, segment.data.path());
-            let mut file = None;
+            let (mut file, path) = (None, segment.data.path());
             for number in 0..segment.block_count() {
-                let known = segment.known_block(number)?.or(spare.known_block(number)?);
-                let Some(block) = known.filter(|it| it.position < spare_size) else { continue };
-                let within =
-                    |size: u64| size.saturating_sub(block.position).min(block.len) as usize;
-                let mut bytes = vec![0; block.len as usize];
-                if within(size) > 0 {
-                    segment.data.read(&mut bytes[..within(size)], block.position)?;
-                }
-                if within(size) == bytes.len() && segment.check_block(&block, &bytes).is_ok() {
+                let Some(block) = segment.known_block(number)?.or(spare.known_block(number)?)
+                else {
                     continue;
-                }
-                // The block may have grown since the backup.
-                spare.data.read(&mut bytes[..within(spare_size)], block.position)?;
-                let from =
-                    if segment.check_block(&block, &bytes).is_ok() { 0 } else { within(size) };
-                if from < within(spare_size) {
-                    let file = match &file {
-                        Some(file) => file,
-                        None => file.insert(self.open_for_repair(&segment, disk)?),
-                    };
-                    let (bytes, position) =
-                        (&bytes[from..within(spare_size)], block.position + from as u64);
-                    file.write_at(bytes, &[], position).doing("write", path)?;
-                    written += bytes.len() as u64;
-                }
+                };
+                let Some(patch) = segment.patch_from(&spare, &block)? else { continue };
+                let file = match &file {
+                    Some(file) => file,
+                    None => file.insert(self.open_for_repair(&segment, disk)?),
+                };
+                file.write_at(&patch, &[], block.position).doing("write", path)?;
+                written += patch.len() as u64;
             }
             file.iter().try_for_each(|file| file.sync().syncing(path))?;
         }
@@ -107,6 +92,47 @@ impl Log {
         }
         Ok(())
     }
+}
+
+impl Segment {
+    /// What to write at the beginning of a damaged block. It replaces a batch that passes its own
+    /// checksum only if the whole block then passes.
+    fn patch_from(&self, spare: &Self, block: &Block) -> Result<Option<Vec<u8>>, LogError> {
+        let mut own = self.remains_of(block)?;
+        own.resize(block.len as usize, 0);
+        if self.check_block(block, &own).is_ok() && self.data.size()? >= block.end_position() {
+            return Ok(None);
+        }
+        let mut patch = spare.remains_of(block)?;
+        // The block may have grown since the backup, and be damaged in that part too.
+        if self.check_block(block, &[&patch, &own[patch.len()..]].concat()).is_err() {
+            let mut len = 0;
+            while let Some(theirs) = sound_batch(&patch[len..])
+                && sound_batch(&own[len..]).is_none_or(|ours| ours == theirs)
+            {
+                len += theirs.len();
+            }
+            patch.truncate(len);
+        }
+        let is_short = self.data.size()? < block.position + patch.len() as u64;
+        Ok(Some(patch).filter(|it| !it.is_empty() && (is_short || !own.starts_with(it))))
+    }
+
+    /// As much of the block as the file has.
+    fn remains_of(&self, block: &Block) -> Result<Vec<u8>, LogError> {
+        let len = self.data.size()?.saturating_sub(block.position).min(block.len);
+        let mut bytes = vec![0; len as usize];
+        if len > 0 {
+            self.data.read(&mut bytes, block.position)?;
+        }
+        Ok(bytes)
+    }
+}
+
+/// The batch that `bytes` begin with.
+fn sound_batch(bytes: &[u8]) -> Option<&[u8]> {
+    let batch = Batch::parse(bytes).ok().filter(|it| it.verify().is_ok())?;
+    Some(&bytes[..batch.header.size()])
 }
 
 fn copy_sound(segment: &Segment, ledger: &Ledger, output: &mut Rewrite) -> Result<(), LogError> {

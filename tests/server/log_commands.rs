@@ -115,6 +115,12 @@ fn an_older_backup_mends_a_partition_and_its_later_records_stay() {
     assert!(log(&server, "repair --from BACKUP").unwrap().contains("Nothing is damaged"));
     server.resume();
     assert_eq!(server.client().read_committed(&topic, 0), ["early", "also early", "late"]);
+
+    // The backup has only one of these, which lie in one block.
+    server.terminate();
+    [b"also", b"late"].into_iter().for_each(|it| spoil(&server.files_of("t", 0, "log")[0], it));
+    let left = log(&server, "repair --from BACKUP").unwrap_err();
+    assert!(left.contains("\nt-0, offset 2: ") && left.contains("damage in 1 place;"), "{left}");
 }
 
 #[test]
