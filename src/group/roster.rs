@@ -20,7 +20,6 @@ pub struct Seated {
     pub client_id: Name,
     pub client_host: Name,
     pub whereabouts: Whereabouts,
-    /// A classic group's leader may name partitions that do not exist.
     pub held: Vec<PartitionKey>,
 }
 
@@ -57,7 +56,10 @@ fn of_classic(group: Description, image: &Image) -> (Option<Name>, Vec<Seated>) 
         for (name, indexes) in share.unwrap_or_default().partitions {
             let Some(topic) = image.topic(&name) else { continue };
             let key = |index| PartitionKey { topic: topic.id, index: PartitionIndex(index) };
-            held.extend(indexes.into_iter().map(key));
+            // The group's leader may have named any.
+            held.extend(
+                indexes.into_iter().map(key).filter(|it| topic.placement(it.index).is_some()),
+            );
         }
         let it = member.profile;
         Seated {

@@ -1,6 +1,8 @@
 // Asks the admin port. The token is kept for this tab alone, and is sent only as a header.
 
 const TOKEN = "sluicegate.token";
+/** Longer than an instance waits for another. One that hangs must not leave old figures standing. */
+const PATIENCE_MS = 15_000;
 
 export class ApiError extends Error {
   /** @param {number} status 0 if there was no answer. @param {string} message */
@@ -31,9 +33,10 @@ export function withQuery(path, query) {
 
 /**
  * Paths are relative, so the console works under a proxy's prefix.
- * @param {string} path @param {AbortSignal} [signal] @returns {Promise<any>}
+ * @param {string} path @param {AbortSignal} ending @returns {Promise<any>}
  */
-export async function get(path, signal) {
+export async function get(path, ending) {
+  const signal = AbortSignal.any([ending, AbortSignal.timeout(PATIENCE_MS)]);
   const token = sessionStorage.getItem(TOKEN);
   const headers = token === null ? undefined : { Authorization: `Bearer ${token}` };
   let answer, body;

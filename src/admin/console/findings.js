@@ -16,7 +16,6 @@ export const CONCERNS = [
   ["ownerless", "bad", "ownerless", "without an owner"],
   ["below_min_in_sync", "bad", "too few in sync", "with too few in-sync replicas to take records"],
   ["under_replicated", "warn", "under-replicated", "under-replicated"],
-  ["short", "warn", "short of replicas", "with fewer replicas than wanted"],
 ];
 
 /** @param {Survey} survey @returns {Finding[]} */
@@ -76,6 +75,17 @@ function* ofSite(site) {
     )} ${phrase}`;
     yield finding(tone)(what, some(topics.map((it) => it.name)), TROUBLED_TOPICS);
   }
+  // A topic that wants more replicas than there are instances is as it should be: a site of one has many.
+  const short = site.topics.filter(
+    (it) => it.short > 0 && (it.wanted_replicas ?? 0) <= site.instances.length,
+  );
+  if (short.length > 0) {
+    const what = `${plural(
+      sum(short, (it) => it.short),
+      "partition",
+    )} with fewer replicas than wanted`;
+    yield warn(what, some(short.map((it) => it.name)));
+  }
 }
 
 /** @param {InstanceList} health */
@@ -97,7 +107,7 @@ function* ofFanout({ name, state, last_error, unreachable, links }) {
   if (state !== "live" && links.some((it) => it.state !== "promoted")) {
     yield (state === "lost" ? bad : warn)(`Fan-out ${name} is ${state}`, last_error);
   }
-  if (unreachable.length > 0) {
+  if (state === "live" && unreachable.length > 0) {
     yield bad(`Fan-out ${name} cannot reach what its primary advertises`, some(unreachable));
   }
   for (const link of links) yield* ofLink(link, state === "live");

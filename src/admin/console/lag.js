@@ -29,7 +29,7 @@ export function noteLag(groups) {
 
 /** @param {string} id */
 export function sparkline(id) {
-  return h("span", { class: "spark", "aria-hidden": "true" }, plot(seen.get(id) ?? []).picture);
+  return h("span", { class: "spark" }, plot(seen.get(id) ?? []).picture);
 }
 
 /** @param {string} id */
@@ -76,7 +76,7 @@ function plot(samples) {
   const area = runs.map((run, place) => `${line[place]}V100H${run[0][0]}Z`);
   const picture = svg(
     "svg",
-    { viewBox: "0 0 100 100", preserveAspectRatio: "none" },
+    { viewBox: "0 0 100 100", preserveAspectRatio: "none", "aria-hidden": "true" },
     svg("path", { class: "grid", d: "M0 0H100M0 50H100M0 100H100" }),
     svg("path", { class: "area", d: area.join("") }),
     svg("path", { class: "line", d: line.join("") }),

@@ -50,7 +50,7 @@ function instance(it, site, health) {
     (health?.silent.includes(it.id) && "silent") ||
     (own?.reasons.length && "not ready") ||
     (it.draining ? "draining" : "serving");
-  const roles = [it.id === site.controller && "controller", it.id === health?.here && "asked"];
+  const roles = [it.id === site.controller && "controller", it.id === health?.here && "this one"];
   const where = [`rack ${it.rack}`, Object.values(it.listeners)[0]];
   return h(
     "div",
@@ -79,7 +79,7 @@ function fanout(it) {
     { class: "edges" },
     it.links.map((each) => link(each, it.state)),
   );
-  return h("div", { class: "peer" }, remote(it.name, it.url, it.state), edges);
+  return h("div", { class: "peer" }, remote(it.name, some(it.url), it.state), edges);
 }
 
 /** @param {Link} it @param {string} contact The state of its fan-out. */
@@ -88,9 +88,16 @@ function link(it, contact) {
   const troubles = [...ofLink(it, contact === "live")].map(({ tone }) => tone);
   const tone = troubles.includes("bad") ? "bad" : toneOf(state) === "good" && troubles[0];
   const { records, seconds, age_seconds } = it.lag;
-  const lag = age_seconds === null ? "lag unknown" : `lag ${roughly(records)}`;
-  const late = age_seconds !== null && seconds >= 5 ? ` (${span(seconds)})` : "";
-  return edge(it, state, tone || toneOf(state), lag + late);
+  // Without a primary, nothing says how many offsets it has gained.
+  const offsets = state === "following" && `lag ${roughly(records)}`;
+  const time = (!offsets || seconds >= 5) && `${span(seconds)} behind`;
+  const lag = age_seconds === null ? "lag unknown" : [offsets, time].filter(Boolean).join(" · ");
+  return edge(
+    it,
+    state,
+    tone || toneOf(state),
+    ["promoted", "standby"].includes(state) ? "no lag" : lag,
+  );
 }
 
 /** @param {Forward} it */
@@ -100,17 +107,17 @@ function forward(it) {
     "div",
     { class: "peer" },
     h("div", { class: "edges" }, line),
-    remote(it.name, it.target),
+    remote(some(it.target), it.cluster ?? "not reached yet"),
   );
 }
 
-/** @param {string} name @param {string[]} addresses @param {string} [state] */
-function remote(name, addresses, state) {
+/** @param {string} name @param {string} detail @param {string} [state] */
+function remote(name, detail, state) {
   return h(
     "div",
     { class: `node ${state ? toneOf(state) : "idle"}` },
     h("strong", {}, name),
-    h("small", {}, some(addresses)),
+    h("small", {}, detail),
     state && badge(state),
   );
 }

@@ -48,7 +48,7 @@ export function overviewPage(view) {
     const behind = groups?.groups.filter((it) => it.lag !== null) ?? [];
     patch(
       rest,
-      site && card("Map", siteMap(survey)),
+      site && h("section", { class: "card", "aria-label": "Map" }, siteMap(survey)),
       behind.length > 0 && card("Groups with the most lag", groupTable(behind, new Portion(draw))),
     );
   }

@@ -2,7 +2,7 @@
 
 import { ApiError } from "./api.js";
 import { h, patch } from "./dom.js";
-import { plural } from "./format.js";
+import { moment, plural } from "./format.js";
 import { COLUMNS, recordRows } from "./record.js";
 import { empty, field, note, table } from "./widgets.js";
 
@@ -55,6 +55,9 @@ export class RecordBrowser {
     this.#path = `api/v1/topics/${topic}/records`;
     const asked = ["from", "before", "time"].find((it) => view.query.has(it));
     if (asked) this.#place = { [asked]: view.query.get(asked) };
+    if (asked === "from" || asked === "time") this.#start.value = asked;
+    this.#offset.value = view.query.get("from") ?? "";
+    if (asked === "time") this.#time.value = moment(Number(this.#place.time)).slice(0, 19);
     const form = h(
       "form",
       { class: "tools" },

@@ -1,7 +1,7 @@
 // One topic: its figures, and its records, partitions, groups or configs.
 
 import { h, patch } from "./dom.js";
-import { count, NONE, plural, size, span } from "./format.js";
+import { count, NONE, size, span } from "./format.js";
 import { groupTable, omissions } from "./groups.js";
 import { RecordBrowser } from "./records.js";
 import { allMirrors, measures, topicState } from "./topics.js";
@@ -34,6 +34,7 @@ export function topicPage(view) {
   function draw() {
     if (!topic) return;
     const { summary } = topic;
+    const { owners } = summary;
     const [offsets, bytes] = measures(summary);
     patch(state, topicState(summary, mirror));
     patch(
@@ -41,7 +42,10 @@ export function topicPage(view) {
       tiles([
         ["Partitions", count(summary.partitions)],
         ["Replicas", summary.replicas],
-        ["Owners", summary.owners.join(", ") || NONE],
+        [
+          "Owned by",
+          owners.length > 0 ? `instance${owners.length > 1 ? "s" : ""} ${owners.join(", ")}` : NONE,
+        ],
         ["Offsets", offsets],
         ["Size", bytes],
       ]),
@@ -94,7 +98,9 @@ function custody({ summary, written_on }, mirror) {
     return note("info", `Read-only: the site ${written_on} has taken it over.`);
   if (summary.kind !== "mirror") return null;
   const lag = mirror?.lag.age_seconds === null ? undefined : mirror?.lag;
-  const behind = lag && ` It is ${plural(lag.records, "offset")} and ${span(lag.seconds)} behind.`;
+  const behind =
+    lag &&
+    ` Its lag was ${count(lag.records)} when last learnt, and it had everything ${span(lag.seconds)} ago.`;
   const gaps = (mirror?.gaps ?? []).slice(-5).map(({ partition, offsets, lost }) => {
     return `Partition ${partition} has missed ${lost} from offset ${offsets.start} up to ${offsets.end}.`;
   });

@@ -30,7 +30,7 @@ const COLUMNS = [
   ["State"],
   ["Partitions", "number minor"],
   ["Replicas", "number minor"],
-  ["Owners", "number minor"],
+  ["Owned by", "number minor"],
   ["Offsets", "number minor"],
   ["Size", "number"],
 ];
@@ -98,8 +98,7 @@ export function topicsPage(view) {
           count(level.partitions),
           "",
           "",
-          count(level.offsets),
-          size(level.bytes),
+          ...measures(level),
         ]);
         const itself = level.topic
           ? [row(COLUMNS, cells(level.topic, level.topic.name, depth + 1))]
@@ -177,7 +176,7 @@ function indented(depth, ...content) {
   return h("div", { class: "level" }, steps, content);
 }
 
-/** Its offsets and its size. @param {Topic} topic */
+/** Its offsets and its size. @param {Topic | Level} topic */
 export function measures({ offsets, bytes, unmeasured, partitions }) {
   const atLeast = unmeasured > 0 ? "≥ " : "";
   return [count(offsets), size(bytes)].map((it) =>

@@ -12,6 +12,7 @@ export class Level {
   partitions = 0;
   bytes = 0;
   offsets = 0;
+  unmeasured = 0;
 
   /** @param {string} path With its last dot, so that the root's is empty. */
   constructor(path) {
@@ -41,6 +42,7 @@ export class Level {
     this.partitions += topic.partitions;
     this.bytes += Number(topic.bytes);
     this.offsets += Number(topic.offsets);
+    this.unmeasured += topic.unmeasured;
     return this;
   }
 

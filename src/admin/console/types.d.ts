@@ -18,7 +18,7 @@ export interface Site {
   etcd: "unused" | "in_touch" | "out_of_touch";
   instances: Instance[];
   ignoring_acls: number[];
-  topics: (Concerns & { name: string })[];
+  topics: (Concerns & { name: string; wanted_replicas: number | null })[];
 }
 
 export interface Instance {
@@ -95,6 +95,7 @@ export interface Forward {
   target: string[];
   state: string;
   paused: string | null;
+  cluster: string | null;
   last_error: string | null;
   bytes_per_second: number;
   total: { lag: Long; seconds_left: number | null; lost: Long };

@@ -39,7 +39,8 @@ export class View {
     try {
       return await get(withQuery(path, query), this.#ending.signal);
     } catch (error) {
-      if (error instanceof ApiError && error.status === 401) this.#onRefusal();
+      const isRefused = error instanceof ApiError && error.status === 401;
+      if (isRefused && !this.#ending.signal.aborted) this.#onRefusal();
       throw error;
     }
   }
