@@ -190,6 +190,7 @@ ONLY_AFTER_AN_EVENT = {
     "sluicegate_group_members_expired_total",
     "sluicegate_quota_throttles_total",
     "sluicegate_storage_errors_total",
+    "sluicegate_storage_segment_syncs_total",
 }
 
 
@@ -250,6 +251,8 @@ def test_a_real_prometheus_fills_the_dashboard_and_raises_an_alert(run, new_slui
     for instance in (*primary.members.values(), secondary):
         call("promtool", "check", "metrics", input=http_get(instance.admin, "/metrics"))
 
+    # Without its site, it would take a session's time to close.
+    consumer.close()
     primary.kill()
     away = 'ALERTS{alertname="SluicegatePrimaryAway", site="secondary", fanout="hq"}'
     wait_for("the alert's wait to begin", lambda: prometheus.ask(away))
