@@ -16,7 +16,7 @@ from chaos import network
 from chaos.history import PRIMARY, Injected, Planned
 from chaos.schedule import Fault
 from chaos.workload import INSTANCES, bootstrap
-from chaos.world import ENVIRONMENT, FRANZ, MIN_FREE_BYTES, PATIENCE, World, address, instance_id
+from chaos.world import ENVIRONMENT, FRANZ, MIN_FREE_BYTES, World, address, instance_id
 from harness import wire
 
 
@@ -197,7 +197,7 @@ def _reassign(world: World, names: Sequence[str], replicas: list[int]) -> bool:
         ]
 
     # Other faults go on meanwhile, and a move waits for every instance that it adds.
-    return world.wait(f"a move to {replicas}", unmoved, 2 * PATIENCE)
+    return world.wait(f"a move to {replicas}", unmoved, steps=2)
 
 
 ACTS: dict[str, Callable[[World, Fault], str]] = {

@@ -101,13 +101,14 @@ class Player:
             "message.timeout.ms": 0,
             "request.timeout.ms": TIMEOUT_MS,
             "compression.type": "lz4",
+            "linger.ms": 0,
         }
         producer = Producer(self.config() | promise)
         try:
             while self.input.is_alive():
                 for _ in range(self.random.randint(1, 3)):
                     self.send(producer, self.options.topics[0])
-                time.sleep(0.1)
+                time.sleep(0.15)
                 producer.poll(0)
             producer.flush()
         except KafkaException as fatal:
@@ -175,6 +176,8 @@ class Player:
             "isolation.level": "read_uncommitted" if uncommitted else "read_committed",
             "check.crcs": True,
         }
+        if options.plant == "split-group" and options.role == "member":
+            config["group.id"] = f"{options.group}-apart"
         if options.assignor:
             # It is the rebalance timeout too.
             config["max.poll.interval.ms"] = 20_000

@@ -28,6 +28,8 @@ PLANTS = {
     ),
     "read-uncommitted": Plant("aborted-read", [_KILL]),
     "rewind": Plant("commit-went-back", [_KILL]),
+    # librdkafka's members join another group than the one that they report.
+    "split-group": Plant("two-members", [_KILL]),
     "at-least-once": Plant(
         "forward-duplicated",
         [Fault("cut-one-way", ("target",), INSTANCES, at=2, lasts=12), _KILL],

@@ -42,7 +42,7 @@ from chaos.workload import (
     Client,
     bootstrap,
 )
-from chaos.world import PATIENCE, World, address, unsettled
+from chaos.world import World, address, unsettled
 from harness import wire
 
 EVERY_PARTITION = list(itertools.product(TOPICS, range(PARTITIONS)))
@@ -52,10 +52,9 @@ class Run:
     def __init__(self, world: World, clients: Sequence[Client]) -> None:
         self.world = world
         self.clients = clients
-        self.patience = PATIENCE
 
     def play(self, schedule: Sequence[Fault]) -> None:
-        if self.start():
+        if self.start(max((it.at for it in schedule), default=0)):
             faults.inflict(self.world, schedule)
             self.recover()
             self.survey()
@@ -70,13 +69,10 @@ class Run:
             return obstacle()
 
         faults.note(self.world, f"waiting for {what}")
-        if not (done := self.world.wait(what, tended, self.patience)):
-            # The run has failed, and the later steps are likely to wait for the same thing.
-            self.patience = 10
-        return done
+        return self.world.wait(what, tended)
 
-    def start(self) -> bool:
-        self.world.start_servers()
+    def start(self, seconds: float) -> bool:
+        self.world.start_servers(seconds)
         if not self.wait("the site to start", unsettled):
             return False
         # Young segments, so that there are several to damage, and so that compaction has work.

@@ -17,14 +17,15 @@ from chaos.history import PRIMARY, SECONDARY, TARGET, Crash, Event, Files, Role,
 from chaos.workload import ETCDS, INSTANCES, KAFKA_PORT, SERVERS, Client, bootstrap, ip
 from harness import built, wire
 from harness.net import Address
+from harness.waiting import PATIENCE
 
 FRANZ = built.COMPAT / "chaos-franz"
 ADMIN_PORT = 9640
 TOKEN = "for-the-chaos-run-alone"
 DISK_BYTES = 128 << 20
+DISK_BYTES_A_SECOND = 128 << 10
+"""Nothing is deleted, so a longer run needs larger disks."""
 MIN_FREE_BYTES = 16 << 20
-PATIENCE = 90.0
-"""Seconds for any one step of starting or recovering."""
 
 # No proxy and no SLUICEGATE_ setting of the caller's may reach a child.
 _KEPT = ("PATH", "PYTHONPATH", "PYTHONPYCACHEPREFIX")
@@ -78,9 +79,9 @@ class Process:
         if how:
             child.send_signal(how)
         try:
-            child.communicate(timeout=PATIENCE)
+            child.communicate(timeout=self._world.patience)
         except subprocess.TimeoutExpired:
-            self._world.record(Stuck(f"{self.name} did not stop"))
+            self._world.give_up(f"{self.name} to stop")
             child.kill()
             child.wait()
         else:
@@ -95,6 +96,8 @@ class World:
         self.binary = binary
         self.history = Files(directory / "history")
         self.processes: dict[str, Process] = {}
+        self.patience = PATIENCE
+        """Seconds for any one step of starting or recovering."""
         self._plant = plant
         self._recording = threading.Lock()
         self._revivals = 5
@@ -108,12 +111,12 @@ class World:
     def disk(self, host: str) -> Path:
         return self.directory / "disks" / host
 
-    def start_servers(self) -> None:
+    def start_servers(self, seconds: float) -> None:
         network.build()
         for host in (*ETCDS, *SERVERS):
             disk = self.disk(host)
             disk.mkdir()
-            size = 1 << 30 if host in ETCDS else DISK_BYTES
+            size = 1 << 30 if host in ETCDS else DISK_BYTES + int(seconds) * DISK_BYTES_A_SECOND
             network.run("mount", "-t", "tmpfs", "-o", f"size={size}", "chaos", str(disk))
             command = self._etcd(host) if host in ETCDS else self._sluicegate(host)
             self.processes[host] = Process(self, host, host, command)
@@ -134,9 +137,9 @@ class World:
                 self._revivals -= 1
                 process.start()
 
-    def wait(self, what: str, obstacle: Callable[[], object], patience: float = PATIENCE) -> bool:
+    def wait(self, what: str, obstacle: Callable[[], object], steps: int = 1) -> bool:
         """Waits until there is no obstacle, and otherwise records the last one."""
-        deadline = time.monotonic() + patience
+        deadline = time.monotonic() + steps * self.patience
         while True:
             try:
                 seen = obstacle()
@@ -145,9 +148,14 @@ class World:
             if not seen:
                 return True
             if time.monotonic() > deadline:
-                self.record(Stuck(f"gave up waiting for {what}: {seen!s:.600}"))
+                self.give_up(f"{what}: {seen!s:.600}")
                 return False
             time.sleep(0.5)
+
+    def give_up(self, what: str) -> None:
+        self.record(Stuck(f"gave up waiting for {what}"))
+        # The run has failed, and the later steps are likely to wait for the same thing.
+        self.patience = 15
 
     def operate(self, host: str, *words: str) -> "subprocess.CompletedProcess[str]":
         """Runs a `sluicegate` command against one instance."""
@@ -198,6 +206,8 @@ class World:
             groups.locality_delay = "3s"
             log.subscriptions = true
         """
+        if self._plant == "wipe-all":
+            text += 'topics.config = { "unclean.leader.election.enable" = "true" }'
         if host in INSTANCES:
             delivery = "at_least_once" if self._plant == "at-least-once" else "exactly_once"
             text += f"""

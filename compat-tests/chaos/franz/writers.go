@@ -23,13 +23,26 @@ func unique() string {
 	return fmt.Sprintf("%s:%d", opts.Name, serial)
 }
 
+// ballast makes segments long enough to have indexes. Now and then it is too much for the journal,
+// so that the server syncs the segment itself.
+func ballast() []byte {
+	bytes := make([]byte, 300)
+	if random.IntN(400) == 0 {
+		bytes = make([]byte, 150_000)
+	}
+	for at := range bytes {
+		bytes[at] = byte(random.Uint32())
+	}
+	return bytes
+}
+
 // send writes a new value to some partition. It sets failed unless that is acknowledged.
 func send(client *kgo.Client, topic, txn, source string, failed *atomic.Bool) {
 	value, partition := unique(), random.Int32N(opts.Partitions)
 	emit("Send", fields{
 		"topic": topic, "partition": partition, "value": value, "txn": txn, "source": source,
 	})
-	record := &kgo.Record{Topic: topic, Partition: partition, Value: []byte(value)}
+	record := &kgo.Record{Topic: topic, Partition: partition, Key: ballast(), Value: []byte(value)}
 	client.Produce(context.Background(), record, func(record *kgo.Record, err error) {
 		if err != nil {
 			log.Printf("%s failed: %v", value, err)
@@ -57,7 +70,7 @@ func write(running context.Context) {
 		for range 1 + random.IntN(3) {
 			send(client, opts.Topics[0], "", "", &failed)
 		}
-		time.Sleep(100 * time.Millisecond)
+		time.Sleep(150 * time.Millisecond)
 	}
 	must(client.Flush(context.Background()))
 }
