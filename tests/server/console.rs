@@ -155,7 +155,7 @@ fn pages_cross_the_gaps_that_compaction_leaves() {
     }
     wait_until("compaction", || {
         client.append(&topic, 0, &Batch::keyed(&[("again", Some("v"))]));
-        client.read_records(&topic, 0).get(3).is_some_and(|it| it.offset == 108)
+        client.read_records(&topic, 0).get(4).is_some_and(|it| it.offset >= 200)
     });
     let newest = get(&server, "topics/t/records?before=200&limit=3");
     assert_eq!(each(&newest["records"], "/offset"), json!([1, 37, 108]));
@@ -193,6 +193,28 @@ fn a_record_says_what_became_of_its_transaction() {
     let records = &get(&server, "topics/t/records")["records"];
     assert_eq!(each(records, "/transaction"), json!(["committed", "aborted", "pending"]));
     assert_eq!(page_through(&server, "t", "limit=1"), [0, 2, 4]);
+}
+
+#[test]
+fn a_damaged_log_is_shown_as_offline_and_gives_no_records() {
+    let mut server = Server::start("");
+    let topic = server.client().create_topic("t", 1, &[("segment.bytes", "1048576")]);
+    for _ in 0..3 {
+        server.client().append(&topic, 0, &Batch::filled(600_000));
+    }
+    assert_eq!(page_through(&server, "t", "limit=2"), [0, 1, 2]);
+    server.terminate();
+    let oldest = &server.files_of("t", 0, "log")[0];
+    let mut bytes = std::fs::read(oldest).unwrap();
+    bytes[1000] ^= 1;
+    std::fs::write(oldest, bytes).unwrap();
+    server.resume();
+
+    let (status, body) = ask(&server, "topics/t/records");
+    assert!(status == 503 && body.to_string().contains("is damaged"), "{body}");
+    let expected = json!({"offline": 1, "offline_partitions": ["t-0"]});
+    assert_shows(&get(&server, "instances")["instances"][0], expected);
+    assert_shows(&get(&server, "topics/t")["summary"], json!({"offline": 1, "unmeasured": 1}));
 }
 
 fn found_classic(client: &mut Client, group: &str) {
@@ -326,11 +348,25 @@ fn the_consoles_files_are_open_and_may_load_nothing_from_elsewhere() {
     }
 }
 
+/// On a busy machine any instance may be late, so this asks until only these are silent.
+#[track_caller]
+fn get_without(silent: &[i32], server: &Server, path: &str) -> Value {
+    let is_whole = |it: &(u16, Value)| it.0 == 200 && it.1["silent"] == json!(silent);
+    wait_for(path, || Some(ask(server, path)).filter(is_whole)).1
+}
+
 #[test]
 #[ignore = "needs etcd"]
 fn each_instance_of_a_site_tells_the_same_and_names_one_that_is_silent() {
     // The paused instance must keep its place, so that it is asked.
-    let mut site = Site::start(3, "site.failure_timeout = '10m'\nsite.replica_lag_timeout = '10m'");
+    let settings = "site.failure_timeout = '10m'\nsite.replica_lag_timeout = '10m'\nsite.return_delay = '100ms'";
+    let mut site = Site::start(3, settings);
+    let shards_of_3 = wait_for("each instance to coordinate", || {
+        let shards = site.await_partitions("__consumer_offsets", "owners to settle", |it| {
+            it.isr_nodes.len() == 3 && it.leader_id == it.replica_nodes[0]
+        });
+        Some(shards.iter().filter(|it| it.leader_id == 3).count()).filter(|count| *count >= 16)
+    });
     let groups = Vec::from_iter((0..6).map(|number| format!("g{number}")));
     for (name, replicas) in [("near", [1, 2]), ("far", [3, 2])] {
         let topic = site.create_on(name, &replicas, &[]);
@@ -339,45 +375,42 @@ fn each_instance_of_a_site_tells_the_same_and_names_one_that_is_silent() {
     }
     let all = || site.instances.values();
     for server in all() {
+        let whole = |path: &str| get_without(&[], server, path);
         wait_until("every group's lag", || {
-            let list = get(server, "groups");
+            let list = whole("groups");
             each(&list["groups"], "/lag") == json!(vec![6; 6]) && list["missing_shards"] == 0
         });
-        assert_eq!(each(&get(server, "instances")["instances"], "/id"), json!([1, 2, 3]));
-        assert_eq!(each(&get(server, "topics?after=a")["topics"], "/offsets"), json!([5, 5]));
-        let replicas = &get(server, "topics/far")["partitions"][0]["replicas"];
+        assert_eq!(each(&whole("instances")["instances"], "/id"), json!([1, 2, 3]));
+        assert_eq!(each(&whole("topics?after=a")["topics"], "/offsets"), json!([5, 5]));
+        let replicas = &whole("topics/far")["partitions"][0]["replicas"];
         let bytes = Batch::of(&["far"; 5]).encode().len();
         assert_eq!(each(replicas, "/bytes"), json!([bytes, bytes]));
         let page = get(server, "topics/far/records?limit=1");
-        assert_eq!(
-            (&page["owner"], each(&page["records"], "/value/data")),
-            (&json!(3), json!(["far"]))
-        );
+        assert_eq!(page["owner"], 3);
+        assert_eq!(each(&page["records"], "/value/data"), json!(["far"]));
         for group in &groups {
-            let partitions = &get(server, &format!("group?id={group}"))["partitions"];
+            let partitions = &whole(&format!("group?id={group}"))["partitions"];
             assert_eq!(each(partitions, "/lag"), json!([3, 3]));
         }
     }
     for group in &groups {
-        let series = all().map(|it| it.metric(&lag_series(group))).filter(|it| !it.is_nan());
-        assert_eq!(Vec::from_iter(series), [6.0]);
+        let series = || all().map(|it| it.metric(&lag_series(group))).filter(|it| !it.is_nan());
+        wait_until("one instance to show the whole lag", || series().eq([6.0]));
     }
 
-    let list = get(&site[1], "groups");
+    let list = get_without(&[], &site[1], "groups");
     let mut listed = list["groups"].as_array().unwrap().iter();
     let group = listed.find(|it| it["coordinator"] != 3).unwrap();
     let asked = group["coordinator"].as_i64().unwrap() as i32;
     site[3].pause();
-    assert_shows(&get(&site[asked], "instances"), json!({"here": asked, "silent": [3]}));
-    let topics = get(&site[asked], "topics?after=a");
-    assert_eq!(
-        (each(&topics["topics"], "/unmeasured"), &topics["silent"]),
-        (json!([1, 0]), &json!([3]))
-    );
-    let list = get(&site[asked], "groups");
+    let partial = |path| get_without(&[3], &site[asked], path);
+    assert_eq!(partial("instances")["here"], asked);
+    assert_eq!(each(&partial("topics?after=a")["topics"], "/unmeasured"), json!([1, 0]));
+    let list = partial("groups");
     assert_shows(&list["groups"][0], json!({"lag": 3, "unmeasured": 1}));
-    assert!(list["silent"] == json!([3]) && list["missing_shards"] != 0, "{list}");
-    assert_eq!(site[asked].metric(&lag_series(group["id"].as_str().unwrap())), 3.0);
+    assert_eq!(list["missing_shards"], shards_of_3);
+    let series = lag_series(group["id"].as_str().unwrap());
+    wait_until("a scrape with the rest of the lag", || site[asked].metric(&series) == 3.0);
     let (status, body) = ask(&site[asked], "topics/far/records");
     assert!(status == 503 && body.to_string().contains("instance 3, does not answer"), "{body}");
 }
