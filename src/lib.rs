@@ -14,6 +14,9 @@ mod doctor;
 mod fanout;
 mod flow;
 mod forward;
+#[cfg(any(test, feature = "fuzz"))]
+#[doc(hidden)]
+pub mod fuzz;
 mod group;
 mod log;
 mod metadata;

@@ -56,7 +56,7 @@ impl Override {
 
 impl Config {
     /// Reads the text of a config file.
-    #[cfg(test)]
+    #[cfg(any(test, feature = "fuzz"))]
     pub fn parse(text: &str) -> Result<Self, ConfigError> {
         Self::assemble("config", text, &[])
     }

@@ -53,6 +53,8 @@ impl Fanout {
         let state = self.state(now);
         let links = self.links.iter().map(|it| self.report_link(it, state, now, &mut unreachable));
         let links = links.collect();
+        // That the primary itself is away says nothing about what it advertises.
+        unreachable.retain(|at| self.config.url.iter().all(|it| it.to_string() != *at));
         let (notices_waiting, notices_dropped) = self.notices.counts();
         FanoutStatus {
             name: self.config.name.clone(),

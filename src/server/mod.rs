@@ -6,7 +6,7 @@ mod crashes;
 mod data_dir;
 mod exposure;
 mod hosts;
-mod instance;
+pub mod instance;
 mod joining;
 mod peer_port;
 mod process;

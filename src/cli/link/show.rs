@@ -23,7 +23,6 @@ fn fanout(it: &FanoutStatus, all: bool) -> [String; 4] {
     head.extend(
         it.unreachable
             .iter()
-            .filter(|at| !it.url.contains(at))
             .map(|at| format!("The primary advertises {at}, which cannot be reached.")),
     );
     let (waiting, dropped) = (it.notices_waiting, it.notices_dropped);
