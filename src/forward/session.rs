@@ -21,7 +21,7 @@ use super::running::Forward;
 use super::target::{Fate, Place, Refusal, Slot, Target, TargetError, Transactor};
 use crate::config::Delivery;
 use crate::net::ClientSettings;
-use crate::types::{Address, LeaderEpoch, blocking};
+use crate::types::{Address, LeaderEpoch, Offset, blocking};
 
 /// One epoch of this instance's transactional id, on one target.
 pub struct Session {
@@ -199,18 +199,35 @@ impl Session {
         let stored = self.target.positions(&Vec::from_iter(places)).await?;
         for lane in doubted {
             let texts = self.places(&lane).map(|place| stored[&place].clone());
-            let (forward, own) = (self.forward.clone(), lane.clone());
-            match blocking(move || {
-                texts.into_iter().try_for_each(|it| catch_up(&forward, &own, it))
-            })
-            .await
-            {
-                Ok(()) => lane.state.lock().confirmed_in = number,
+            let own = lane.clone();
+            let caught_up =
+                blocking(move || texts.into_iter().map(|it| catch_up(&own, it)).collect());
+            match caught_up.await {
+                Ok::<Vec<_>, _>(strange) => {
+                    if let Some(sent) = strange.into_iter().flatten().max() {
+                        self.warn_of_loss(site, &lane, sent).await;
+                    }
+                    lane.state.lock().confirmed_in = number;
+                }
                 Err(why) => self.forward.rest(&lane, why, None),
             }
         }
         routes.retain(|it| it.lane.state.lock().confirmed_in == number);
         Ok(())
+    }
+
+    async fn warn_of_loss(&self, site: &Forwards, lane: &Lane, sent: Offset) {
+        // An owner that has been deposed, and does not know it yet, meets its successor's position.
+        let is_deposed = site.metadata.catch_up().await.is_ok() && lane.marks().is_none();
+        if !is_deposed && self.forward.warnings.is_one_of_few() {
+            tracing::warn!(
+                "forward {}: {} has lost records that were sent, up to offset {sent}; it goes on \
+                 from {}, and may send some twice",
+                self.forward.config.name,
+                lane.partition,
+                lane.position()
+            );
+        }
     }
 
     async fn fence_earlier_owners(
@@ -234,22 +251,16 @@ impl Session {
     }
 }
 
-/// Moves a lane on to a position that the target has stored, if that is about its records. Blocks.
-fn catch_up(forward: &Forward, lane: &Lane, stored: Result<String, Refusal>) -> Result<(), String> {
+/// Moves a lane on to a position that the target has stored, if that is about its records. Gives a
+/// later one that is not. Blocks.
+fn catch_up(lane: &Lane, stored: Result<String, Refusal>) -> Result<Option<Offset>, String> {
     let (partition, text) = (&lane.partition, stored.map_err(|it| it.to_string())?);
     let bookmark = Bookmark::read(&text, partition.key().topic).map_err(|it| it.to_string())?;
     lane.follow_cut();
-    let Some(bookmark) = bookmark.filter(|it| it.offset > lane.position()) else { return Ok(()) };
-    if bookmark.is_about(partition).map_err(|it| it.to_string())? {
-        lane.advance(bookmark.offset);
-    } else if forward.warnings.is_one_of_few() {
-        tracing::warn!(
-            "forward {}: {partition} has lost records that were sent, up to offset {}; it goes on \
-             from {}, and may send some twice",
-            forward.config.name,
-            bookmark.offset,
-            lane.position()
-        );
+    let Some(bookmark) = bookmark.filter(|it| it.offset > lane.position()) else { return Ok(None) };
+    if !bookmark.is_about(partition).map_err(|it| it.to_string())? {
+        return Ok(Some(bookmark.offset));
     }
-    Ok(())
+    lane.advance(bookmark.offset);
+    Ok(None)
 }
