@@ -115,22 +115,20 @@ class Player:
             emit(Alarm(str(fatal), client=self.name))
             raise
 
-    def transactional_producer(self) -> Producer:
+    def take_epoch(self) -> None:
         identity = {"transactional.id": self.name, "transaction.timeout.ms": 10_000}
-        producer = Producer(self.config() | identity)
-        producer.init_transactions(TRANSACTION_PATIENCE)
-        return producer
+        self.producer = Producer(self.config() | identity)
+        self.producer.init_transactions(TRANSACTION_PATIENCE)
 
     def transaction(
         self,
-        producer: Producer,
         topic: str,
         sources: Sequence[str],
         offsets: Sequence[TopicPartition] = (),
         membership: object = None,
     ) -> Outcome:
         """Writes one record for each source, and then commits or aborts."""
-        txn, began = next(self.values), time.monotonic()
+        producer, txn, began = self.producer, next(self.values), time.monotonic()
         outcome: Outcome = "aborted"
         self.failed = False
         try:
@@ -156,13 +154,13 @@ class Player:
         # In KIP-890's first flow, a request that timed out and was sent again may still arrive, and
         # become part of the next transaction. Only a new epoch keeps it out.
         if time.monotonic() - began > TIMEOUT_MS / 1000:
-            raise Afresh("a request may still be on its way")
+            self.take_epoch()
         return outcome
 
     def transactor(self) -> None:
-        producer = self.transactional_producer()
+        self.take_epoch()
         while self.input.is_alive():
-            self.transaction(producer, self.options.topics[0], [""] * self.random.randint(2, 4))
+            self.transaction(self.options.topics[0], [""] * self.random.randint(2, 4))
             time.sleep(0.25)
 
     def consumer(self) -> Consumer:
@@ -264,7 +262,7 @@ class Player:
             for it in partitions:
                 taken.pop(it.partition, None)
 
-        producer = self.transactional_producer()
+        self.take_epoch()
         with closing(self.consumer()) as consumer:
             consumer.subscribe([source], on_revoke=forget)
             while self.input.is_alive():
@@ -275,7 +273,7 @@ class Player:
                 offsets = [TopicPartition(source, at, it[-1][0] + 1) for at, it in taken.items()]
                 membership = consumer.consumer_group_metadata()
                 # What an aborted transaction had goes into the next.
-                if self.transaction(producer, copies, values, offsets, membership) == "committed":
+                if self.transaction(copies, values, offsets, membership) == "committed":
                     taken.clear()
 
 
