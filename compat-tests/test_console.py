@@ -221,7 +221,7 @@ def test_the_token_is_asked_for_and_stays_out_of_addresses(new_sluicegate, conso
     console = console_of(server)
     page = console.page
     console.open("/topics/t")
-    for token, outcome in [("XYZZY-wrong", "The token is wrong"), ("XYZZY-read", "confidential")]:
+    for token, outcome in [("XYZZY-wrong", "The token is wrong"), ("XYZZY-all", "confidential")]:
         expect(page.get_by_label("Token")).to_be_focused()
         expect(page.locator("body")).not_to_contain_text("guarded")
         page.keyboard.type(token + "\n")
@@ -233,6 +233,8 @@ def test_the_token_is_asked_for_and_stays_out_of_addresses(new_sluicegate, conso
     page.get_by_role("button", name="Forget token").click()
     page.reload()
     console.shows("This site needs its token")
+    page.keyboard.type("XYZZY-read\n")
+    console.shows("he read token shows no records")
 
 
 def test_a_large_tree_is_walked_by_keyboard_and_drawn_in_part(new_sluicegate, console_of):

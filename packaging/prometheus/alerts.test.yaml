@@ -234,7 +234,7 @@ tests:
     interval: 1m
     input_series:
       - series: sluicegate_flow_unsubscribed_total{site="a", instance="1", subscriber="group"}
-        values: _x5 1x54 2x50
+        values: 0x4 1x54 2x50
     promql_expr_test:
       - eval_time: 4m
         expr: *firing

@@ -117,11 +117,8 @@ groups:
           description: >-
             `sluicegate group describe GROUP` shows its members, and which partitions lag.
 
-      # The counter is absent until it first counts, and `increase` cannot see that step.
       - alert: SluicegateUnsubscribed
-        expr: >-
-          increase(sluicegate_flow_unsubscribed_total[30m]) > 0
-          or sluicegate_flow_unsubscribed_total unless sluicegate_flow_unsubscribed_total offset 30m
+        expr: increase(sluicegate_flow_unsubscribed_total[30m]) > 0
         labels: {severity: warning}
         annotations:
           summary: "A queue rule has stopped a {{ $labels.subscriber }} on {{ $labels.instance }}."

@@ -47,6 +47,13 @@ enum Refusal {
     ReadOnly,
 }
 
+/// How far a request that has passed the guard is trusted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Trust {
+    Full,
+    ReadToken,
+}
+
 impl Access {
     pub fn new(config: &Config, bound: SocketAddr) -> Self {
         Self {
@@ -76,7 +83,7 @@ impl Access {
         visitor: &Visitor,
         method: &Method,
         headers: &HeaderMap,
-    ) -> Result<(), Refusal> {
+    ) -> Result<Trust, Refusal> {
         if bearer(headers).is_none() {
             return self.check(method, headers);
         }
@@ -89,11 +96,11 @@ impl Access {
         verdict
     }
 
-    fn check(&self, method: &Method, headers: &HeaderMap) -> Result<(), Refusal> {
+    fn check(&self, method: &Method, headers: &HeaderMap) -> Result<Trust, Refusal> {
         if self.on_loopback {
             check_browser(headers)?;
             if self.token.is_none() {
-                return Ok(());
+                return Ok(Trust::Full);
             }
         }
         let given = bearer(headers).ok_or(Refusal::NoToken)?.as_bytes();
@@ -105,7 +112,8 @@ impl Access {
             (false, true) if !matches!(*method, Method::GET | Method::HEAD) => {
                 Err(Refusal::ReadOnly)
             }
-            _ => Ok(()),
+            (false, true) => Ok(Trust::ReadToken),
+            (true, _) => Ok(Trust::Full),
         }
     }
 }
@@ -113,13 +121,16 @@ impl Access {
 pub async fn guard(
     State(access): State<Arc<Access>>,
     Extension(visitor): Extension<Arc<Visitor>>,
-    request: Request,
+    mut request: Request,
     next: Next,
 ) -> Response {
-    let Err(refusal) = access.check_in_turn(&visitor, request.method(), request.headers()).await
-    else {
-        visitor.admit();
-        return next.run(request).await;
+    let refusal = match access.check_in_turn(&visitor, request.method(), request.headers()).await {
+        Ok(trust) => {
+            visitor.admit();
+            request.extensions_mut().insert(trust);
+            return next.run(request).await;
+        }
+        Err(refusal) => refusal,
     };
     metrics::counter!("sluicegate_admin_requests_refused_total").increment(1);
     if access.warning.is_due() {
@@ -170,11 +181,11 @@ mod tests {
             Access::new(&config, bound.parse().unwrap()).check(&Method::POST, &headers)
         };
         for host in ["127.0.0.1:9640", "LocalHost", "[::1]:9640"] {
-            assert_eq!(verdict("127.0.0.1:1", host), Ok(()));
+            assert_eq!(verdict("127.0.0.1:1", host), Ok(Trust::Full));
         }
         for host in ["localhost.example:9640", "127.0.0.1.example", ""] {
             assert_eq!(verdict("[::ffff:127.0.0.1]:1", host), Err(Refusal::Host));
-            assert_eq!(verdict("0.0.0.0:1", host), Ok(()));
+            assert_eq!(verdict("0.0.0.0:1", host), Ok(Trust::Full));
         }
     }
 }

@@ -7,9 +7,10 @@ use axum::extract::{Path, Query, State};
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use axum::{Json, Router};
+use axum::{Extension, Json, Router};
 use serde::Serialize;
 
+use super::access::Trust;
 use super::inspect::group::GroupQuery;
 use super::inspect::groups::GroupsQuery;
 use super::inspect::records::RecordsQuery;
@@ -50,7 +51,19 @@ async fn topic(State(site): State<Inspecting>, name: Named) -> Sent {
     send(once_joined(&site)?.topic(&name?.0).await?).await
 }
 
-async fn records(State(site): State<Inspecting>, name: Named, query: Asked<RecordsQuery>) -> Sent {
+/// No ACL applies here, and the read token lies in every Prometheus that scrapes the site.
+async fn records(
+    State(site): State<Inspecting>,
+    Extension(trust): Extension<Trust>,
+    name: Named,
+    query: Asked<RecordsQuery>,
+) -> Sent {
+    if trust == Trust::ReadToken {
+        return Err(ApiError(
+            StatusCode::FORBIDDEN,
+            "the read token shows no records; use admin.token".into(),
+        ));
+    }
     send(once_joined(&site)?.records(&name?.0, query?.0).await?).await
 }
 

@@ -112,6 +112,21 @@ const METRICS: &[(&str, &str, &str)] = &[
     ("sluicegate_forward_seconds_left", "forward", "About how long it is until retention takes an unsent record; infinite if none is at risk."),
 ];
 
+/// Prometheus cannot see the first step of a counter that appears with it, and for a rare fault
+/// that step is the news.
+pub fn start_from_zero() {
+    let plain =
+        METRICS.iter().filter(|(name, labels, _)| name.ends_with("_total") && labels.is_empty());
+    plain.for_each(|(name, ..)| metrics::counter!(*name).increment(0));
+    for (name, label, values) in [
+        ("sluicegate_flow_refused_batches_total", "cause", &["queue", "warmup", "disk"][..]),
+        ("sluicegate_flow_dropped_offsets_total", "subscriber", &["client", "forward"]),
+        ("sluicegate_flow_unsubscribed_total", "subscriber", &["group", "forward"]),
+    ] {
+        values.iter().for_each(|value| metrics::counter!(name, label => *value).increment(0));
+    }
+}
+
 pub fn describe_all() {
     for &(name, _, meaning) in METRICS {
         if name.ends_with("_total") {

@@ -20,6 +20,7 @@ pub fn install_metrics() -> Metrics {
         .and_then(PrometheusBuilder::install_recorder)
         .expect("a process runs one server");
     super::catalogue::describe_all();
+    super::catalogue::start_from_zero();
     metrics::gauge!("sluicegate_build_info", "version" => env!("CARGO_PKG_VERSION")).set(1);
     Metrics(handle)
 }

@@ -99,7 +99,7 @@ const SECTIONS: &[(&str, &[Key])] = &[
         ("bind", Value("127.0.0.1:9640"), "Where `/health`, `/ready`, `/metrics` and the JSON API are served."),
         ("token", Means("none"), "What [every request but `/health` and `/ready`](security.md#the-admin-port) must bring. Required unless `bind` is loopback."),
         ("token_file", Means("none"), "A file that holds it instead."),
-        ("read_token", Means("none"), "A second token, which allows only GET and HEAD."),
+        ("read_token", Means("none"), "A second token, which allows only GET and HEAD, and shows no records."),
         ("read_token_file", Means("none"), "A file that holds it instead."),
     ]),
     ("[admin.tls]", &[

@@ -149,7 +149,8 @@ impl Operations {
     /// Sets the site's gauges. It is done for each scrape, so that no change has to pay for it.
     pub fn measure(&self) {
         let image = self.metadata.image();
-        let all = image.topics().fold(Concerns::default(), |sum, topic| sum.with(topic));
+        let all =
+            image.topics().fold(Concerns::default(), |sum, topic| sum.with(topic)).on(&self.config);
         let serving = image.instances().keys().filter(|id| image.serves(**id)).count();
         for (name, value) in [
             ("sluicegate_site_controller", self.metadata.is_controller(&image).into()),

@@ -108,7 +108,7 @@ impl Status {
             },
             instances: instances.into_values().collect(),
             ignoring_acls: super::company::lax(image),
-            topics: image.topics().filter_map(|topic| TopicStatus::of(topic)).collect(),
+            topics: image.topics().filter_map(|topic| TopicStatus::of(topic, config)).collect(),
         }
     }
 }
@@ -157,8 +157,8 @@ impl InstanceStatus {
 }
 
 impl TopicStatus {
-    fn of(topic: &Topic) -> Option<Self> {
-        let concerns = Concerns::default().with(topic);
+    fn of(topic: &Topic, config: &SiteConfig) -> Option<Self> {
+        let concerns = Concerns::default().with(topic).on(config);
         (concerns != Concerns::default()).then(|| Self {
             name: topic.name.to_string(),
             partitions: topic.partitions.len(),
@@ -169,6 +169,11 @@ impl TopicStatus {
 }
 
 impl Concerns {
+    /// Without etcd no other instance can join, so nothing is amiss in having one replica.
+    pub fn on(self, site: &SiteConfig) -> Self {
+        Self { short: if site.has_etcd() { self.short } else { 0 }, ..self }
+    }
+
     /// These, and the topic's.
     pub fn with(mut self, topic: &Topic) -> Self {
         for it in &topic.partitions {

@@ -313,9 +313,11 @@ fn all_data_is_behind_the_guard() {
     server.client().create_topic("t", 1, &[]);
     commit([&server].into_iter(), "g", ("t", 0));
     for path in ["instances", "topics", "topics/t", "topics/t/records", "groups", "group?id=g"] {
+        let for_reader = if path.ends_with("records") { "403" } else { "200" };
         for (headers, status) in [
             ("Host: localhost", "401"),
-            ("Host: localhost\r\nAuthorization: Bearer read", "200"),
+            ("Host: localhost\r\nAuthorization: Bearer all", "200"),
+            ("Host: localhost\r\nAuthorization: Bearer read", for_reader),
             ("Host: rebound.example\r\nAuthorization: Bearer read", "403"),
             ("Host: localhost\r\nOrigin: http://page.example\r\nAuthorization: Bearer read", "403"),
         ] {

@@ -79,7 +79,7 @@ fn one_instance_is_a_site_with_one_copy_of_everything() {
     for row in ["Site shop", "etcd not used", &instance, short] {
         assert!(has_row(&shown, row), "no {row:?} in\n{shown}");
     }
-    assert_eq!(server.metric("sluicegate_site_partitions_short"), 50.0);
+    assert_eq!(server.metric("sluicegate_site_partitions_short"), 0.0);
     assert_eq!(text(&server, "rebalance"), "Nothing needs to move.\n");
     assert!(text(&server, "drain 1").contains("keeps 50 replicas"));
 }

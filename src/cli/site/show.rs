@@ -23,14 +23,10 @@ pub fn status(status: &Status) -> String {
     });
     let lax: String = lax.collect();
     let files: String = status.instances.iter().filter_map(file_note).collect();
-    // Without etcd no other instance can join, so nothing is amiss in being short.
-    let is_alone = status.etcd == Etcd::Unused;
-    let is_amiss = |it: &&TopicStatus| {
-        !is_alone || Concerns { short: 0, ..it.concerns } != Concerns::default()
-    };
-    let topics = Vec::from_iter(status.topics.iter().filter(is_amiss));
-    let topics = match topics.is_empty() {
-        true if is_alone => "Every partition has an owner, which holds its only copy.".into(),
+    let topics = match status.topics.is_empty() {
+        true if status.etcd == Etcd::Unused => {
+            "Every partition has an owner, which holds its only copy.".into()
+        }
         true if matches!(status.etcd, Etcd::OutOfTouch) => {
             "Failures since then do not show.".into()
         }
@@ -45,7 +41,7 @@ pub fn status(status: &Status) -> String {
                 "OWNERLESS",
                 "MOVING",
             ],
-            topics.into_iter().map(topic_row),
+            status.topics.iter().map(topic_row),
         ),
     };
     format!(
