@@ -63,7 +63,8 @@ class Player:
         while self.input.is_alive():
             try:
                 getattr(self, self.options.role)()
-            except (KafkaException, Afresh) as reason:
+            # confluent-kafka raises SystemError for a fatal error that it meets in a flush.
+            except (KafkaException, SystemError, Afresh) as reason:
                 log(f"starting afresh: {reason}")
                 time.sleep(0.25)
 
@@ -111,7 +112,7 @@ class Player:
                 time.sleep(0.15)
                 producer.poll(0)
             producer.flush()
-        except KafkaException as fatal:
+        except (KafkaException, SystemError) as fatal:
             emit(Alarm(str(fatal), client=self.name))
             raise
 
