@@ -5,6 +5,7 @@ use std::io::{self, IsTerminal, Write};
 
 use anyhow::{bail, ensure};
 use comfy_table::{Table, presets};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde::Serialize;
 
 use crate::types::InstanceId;
@@ -25,6 +26,13 @@ pub fn write_out(bytes: &[u8]) -> anyhow::Result<bool> {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
         written => Ok(written.map(|()| true)?),
     }
+}
+
+/// Whether the pipe's reader has gone, which no write shows while there is nothing to print.
+pub fn is_unread() -> bool {
+    let out = io::stdout();
+    let mut watched = [PollFd::new(&out, PollFlags::empty())];
+    poll(&mut watched, Some(&Timespec::default())).is_ok_and(|ready| ready > 0)
 }
 
 /// JSON need only escape the controls of ASCII. Any line end that is left is the layout's.

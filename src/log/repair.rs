@@ -14,33 +14,40 @@ use super::segment::Segment;
 use super::state::Log;
 use super::survey::{Flaw, Met};
 use crate::disk::{Disk, DiskError, Doing, File};
-use crate::protocol::{Batch, BatchBuilder, Built, Marker};
+use crate::protocol::{Batch, BatchBuilder, Batches, Built, Header, Marker};
 use crate::types::{Author, Codec, LeaderEpoch, Offset, ProducerId, Timestamp};
 
 impl Log {
     /// Writes to `disk` what the data directory `backup` has of the damaged blocks. Gives the bytes
-    /// that it wrote.
-    pub fn mend(&self, backup: &Path, disk: &dyn Disk) -> Result<u64, LogError> {
-        let (spares, mut written) = (backup.join("logs").join(&*self.name.0), 0);
+    /// that it wrote, or None if the backup holds other records: after a restore, a directory takes
+    /// the same offsets and epochs again.
+    pub fn mend(&self, backup: &Path, disk: &dyn Disk) -> Result<Option<u64>, LogError> {
+        let (spares, mut patches) = (backup.join("logs").join(&*self.name.0), Vec::new());
         for segment in self.expected_segments() {
             let spare = Segment::new(&self.store.files, &spares, segment.outline.clone());
-            let (mut file, path) = (None, segment.data.path());
+            let mut found = Vec::new();
             for number in 0..segment.block_count() {
                 let Some(block) = segment.known_block(number)?.or(spare.known_block(number)?)
                 else {
                     continue;
                 };
-                let Some(patch) = segment.patch_from(&spare, &block)? else { continue };
-                let file = match &file {
-                    Some(file) => file,
-                    None => file.insert(self.open_for_repair(&segment, disk)?),
-                };
-                file.write_at(&patch, &[], block.position).doing("write", path)?;
-                written += patch.len() as u64;
+                match segment.patch_from(&spare, &block)? {
+                    None => return Ok(None),
+                    Some(0) => {}
+                    Some(len) => found.push(Block { len, ..block }),
+                }
             }
-            file.iter().try_for_each(|file| file.sync().syncing(path))?;
+            patches.extend((!found.is_empty()).then_some((segment, spare, found)));
         }
-        Ok(written)
+        for (segment, spare, blocks) in &patches {
+            let (file, path) = (self.open_for_repair(segment, disk)?, segment.data.path());
+            for block in blocks {
+                file.write_at(&spare.remains_of(block)?, &[], block.position)
+                    .doing("write", path)?;
+            }
+            file.sync().syncing(path)?;
+        }
+        Ok(Some(patches.iter().flat_map(|(_, _, blocks)| blocks).map(|it| it.len).sum()))
     }
 
     /// Gives each missing or short file on `disk` its size, so that the log can be opened there.
@@ -95,27 +102,22 @@ impl Log {
 }
 
 impl Segment {
-    /// What to write at the beginning of a damaged block. It replaces a batch that passes its own
-    /// checksum only if the whole block then passes.
-    fn patch_from(&self, spare: &Self, block: &Block) -> Result<Option<Vec<u8>>, LogError> {
-        let mut own = self.remains_of(block)?;
+    /// How many of the block's leading bytes to take from `spare`. None if that has other records.
+    fn patch_from(&self, spare: &Self, block: &Block) -> Result<Option<u64>, LogError> {
+        let (mut own, spare) = (self.remains_of(block)?, spare.remains_of(block)?);
+        let present = own.len();
         own.resize(block.len as usize, 0);
-        if self.check_block(block, &own).is_ok() && self.data.size()? >= block.end_position() {
-            return Ok(None);
-        }
-        let mut patch = spare.remains_of(block)?;
-        // The block may have grown since the backup, and be damaged in that part too.
-        if self.check_block(block, &[&patch, &own[patch.len()..]].concat()).is_err() {
-            let mut len = 0;
-            while let Some(theirs) = sound_batch(&patch[len..])
-                && sound_batch(&own[len..]).is_none_or(|ours| ours == theirs)
-            {
-                len += theirs.len();
+        let mut len = 0;
+        for theirs in Batches(&spare).map_while(|it| it.ok().filter(|it| it.verify().is_ok())) {
+            if is_other_than(&own[len..], &theirs, block) {
+                return Ok(None);
             }
-            patch.truncate(len);
+            len += theirs.header.size();
         }
-        let is_short = self.data.size()? < block.position + patch.len() as u64;
-        Ok(Some(patch).filter(|it| !it.is_empty() && (is_short || !own.starts_with(it))))
+        // The two may differ in an offset or an epoch, and the backup's may be the wrong one.
+        let is_sound = present == own.len() && self.check_block(block, &own).is_ok();
+        let is_news = len > present || own[..len] != spare[..len];
+        Ok(Some(if is_news && !is_sound { len as u64 } else { 0 }))
     }
 
     /// As much of the block as the file has.
@@ -129,10 +131,15 @@ impl Segment {
     }
 }
 
-/// The batch that `bytes` begin with.
-fn sound_batch(bytes: &[u8]) -> Option<&[u8]> {
-    let batch = Batch::parse(bytes).ok().filter(|it| it.verify().is_ok())?;
-    Some(&bytes[..batch.header.size()])
+/// Whether `bytes` begin with another batch than `theirs`, and not with that or with its ruin.
+fn is_other_than(bytes: &[u8], theirs: &Batch, block: &Block) -> bool {
+    let Ok(own) = Header::parse(bytes) else { return false };
+    let is_legible = own.base_offset() == theirs.header.base_offset()
+        && own.end_offset() <= block.end
+        && (1..=i64::from(own.last_offset_delta()) + 1).contains(&own.record_count().into());
+    is_legible
+        && own.stored_checksum() != theirs.header.stored_checksum()
+        && !bytes[Header::SIZE..].starts_with(theirs.body)
 }
 
 fn copy_sound(segment: &Segment, ledger: &Ledger, output: &mut Rewrite) -> Result<(), LogError> {

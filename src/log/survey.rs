@@ -38,8 +38,7 @@ impl Log {
                 return Ok(());
             }
         }
-        let stopped =
-            Some(self.state.lock()).filter(|it| !it.emptied).and_then(|it| it.stopped.clone());
+        let stopped = self.state.lock().stopped.clone();
         if let Some(LogError::Damaged(damage)) = stopped.filter(|_| !is_explained) {
             let _is_last_anyway = visit(Met::Flaw(Flaw { damage, offsets: None }));
         }
@@ -54,7 +53,7 @@ impl Log {
     /// Recovery stops at the first file that is missing or short, and the snapshot knows the rest.
     pub(super) fn expected_segments(&self) -> Vec<Segment> {
         let (snapshot, state) = (self.snapshot.lock(), self.state.lock());
-        if state.stopped.is_none() || state.emptied {
+        if state.stopped.is_none() {
             return state.segments.clone();
         }
         let contents = snapshot.as_ref().and_then(|it| postcard::from_bytes(&it.bytes).ok());

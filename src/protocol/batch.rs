@@ -121,6 +121,10 @@ impl Header {
         LEADER_EPOCH + i32::from_be_bytes(self.get(LENGTH)) as usize
     }
 
+    pub fn stored_checksum(&self) -> u32 {
+        u32::from_be_bytes(self.get(CRC))
+    }
+
     pub fn base_offset(&self) -> Offset {
         Offset(i64::from_be_bytes(self.get(BASE_OFFSET)))
     }
@@ -265,7 +269,7 @@ impl<'a> Batch<'a> {
     }
 
     pub fn verify(&self) -> Result<(), BatchError> {
-        let stored = u32::from_be_bytes(self.header.get(CRC));
+        let stored = self.header.stored_checksum();
         if stored == self.header.checksum(self.body) { Ok(()) } else { Err(BatchError::Checksum) }
     }
 

@@ -1,6 +1,7 @@
 //! The data directory's lock, and the file that says what it holds and whose it is.
 
 use std::fs::{self, TryLockError};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -85,7 +86,8 @@ pub fn boot_id() -> String {
 /// Makes the directory if need be, and keeps other processes out while the result lives.
 pub fn lock(dir: &Path) -> Result<fs::File, DataDirError> {
     let existing = dir.ancestors().position(Path::exists).unwrap_or(0);
-    fs::create_dir_all(dir).doing("create", dir)?;
+    // It holds every record, and the hashes of passwords.
+    fs::DirBuilder::new().recursive(true).mode(0o700).create(dir).doing("create", dir)?;
     dir.ancestors().skip(1).take(existing).try_for_each(|parent| OsDisk.sync_dir(parent))?;
     lock_existing(dir)
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
@@ -86,6 +87,7 @@ fn what_only_the_journal_holds_is_verified_and_dumped_and_no_file_changes() {
 #[test]
 fn a_directory_that_could_not_start_fails_with_the_file_at_fault() {
     let (server, _) = with_records(&["a"]);
+    assert_eq!(server.data_dir().metadata().unwrap().permissions().mode() & 0o777, 0o700);
     for name in ["metadata.redb", "checkpoint", "identity.json"] {
         let file = server.data_dir().join(name);
         let sound = fs::read(&file).unwrap();
@@ -121,6 +123,40 @@ fn an_older_backup_mends_a_partition_and_its_later_records_stay() {
     [b"also", b"late"].into_iter().for_each(|it| spoil(&server.files_of("t", 0, "log")[0], it));
     let left = log(&server, "repair --from BACKUP").unwrap_err();
     assert!(left.contains("\nt-0, offset 2: ") && left.contains("damage in 1 place;"), "{left}");
+}
+
+#[test]
+fn a_backup_of_another_history_is_refused_and_the_right_one_fills_an_emptied_partition() {
+    let (mut server, topic) = with_records(&["shared"]);
+    let (data, sunday) = (server.data_dir(), server.data_dir().with_file_name("sunday"));
+    copy_dir(&data, &sunday);
+    let mut live = |values| {
+        server.resume();
+        write(&server, &topic, values);
+        server.terminate();
+    };
+    live(&["old 1", "old 2"]);
+    copy_dir(&data, &data.with_file_name("backup"));
+    replace_dir(&data, &sunday);
+    live(&["new 1", "new 2"]);
+    copy_dir(&data, &sunday);
+
+    let file = server.files_of("t", 0, "log").remove(0);
+    for spoilt in [b"new 1", b"new 2"] {
+        spoil(&file, spoilt);
+        let before = contents(&data);
+        assert!(log(&server, "repair --from BACKUP").unwrap_err().contains("holds other records"));
+        assert!(contents(&data) == before);
+    }
+
+    fs::read_dir(file.parent().unwrap())
+        .unwrap()
+        .for_each(|it| fs::remove_file(it.unwrap().path()).unwrap());
+    assert!(log(&server, "verify").unwrap_err().starts_with("t-0, offsets 0 to 2: "));
+    replace_dir(&backup_of(&server), &sunday);
+    log(&server, "repair --from BACKUP").unwrap();
+    server.resume();
+    assert_eq!(server.client().read_committed(&topic, 0), ["shared", "new 1", "new 2"]);
 }
 
 #[test]

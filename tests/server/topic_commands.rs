@@ -181,7 +181,6 @@ fn both_ends_stream_through_a_restart_and_a_closed_pipe_is_no_error() {
         server.resume();
     }
     drop(lines);
-    writeln!(input, "unread").unwrap();
     drop(input);
     for output in [writer, reader].map(|it| it.wait_with_output().unwrap()) {
         assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");

@@ -138,7 +138,10 @@ impl Session {
         self.client.print(&found, show::verified)?;
         let differences = found.differences.len();
         ensure!(differences == 0, "found {}", count(differences, "difference"));
-        ensure!(wait.is_none() || found.behind.is_empty(), "it is still behind; see `link status`");
+        ensure!(
+            wait.is_none() || found.behind.is_empty(),
+            "it is still behind, as it may always be while clients write; see `link status`"
+        );
         Ok(())
     }
 

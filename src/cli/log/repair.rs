@@ -3,12 +3,12 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use indicatif::HumanBytes;
 use serde::Serialize;
 
-use super::Selection;
 use super::verify::{Damage, Report};
+use super::{Selection, key_of};
 use crate::cli::output::{self, confirm, lines, paragraphs};
 use crate::disk::OsDisk;
 use crate::log::LogName;
@@ -57,7 +57,15 @@ pub fn run(Flags { from, give_up, yes, selection }: &Flags) -> anyhow::Result<()
     let mut done = Repaired { bytes_from_backup: None, given_up: Vec::new(), report: survey()? };
     if let Some(backup) = backup.filter(|_| !done.report.damage.is_empty()) {
         let draft = dir.draft()?;
-        let mend = |name| draft.log(name).mend(&backup.path, &OsDisk);
+        let mend = |name: LogName| {
+            let (topic, partition) = key_of(&name);
+            draft.log(name).mend(&backup.path, &OsDisk)?.with_context(|| {
+                format!(
+                    "the backup holds other records of {topic}-{partition} at the same offsets, as \
+                     one from before a restore does; none were taken, so name another backup"
+                )
+            })
+        };
         done.bytes_from_backup =
             Some(logs_of(&done.report.damage).map(mend).sum::<Result<_, _>>()?);
         done.report = survey()?;

@@ -14,7 +14,7 @@ use super::shown::{self, Printer};
 use crate::cli::goal::{self, Goal};
 use crate::cli::kafka::{Kafka, KafkaError, Layout, check, check_length, text};
 use crate::cli::offsets::{self, EARLIEST, Offsets};
-use crate::cli::output::write_out;
+use crate::cli::output::{is_unread, write_out};
 use crate::protocol::{Batches, MAX_INFLATED};
 
 /// How long one round of all owners waits for records.
@@ -31,7 +31,7 @@ pub struct Flags {
     /// Only this partition; may be repeated
     #[arg(long = "partition", value_name = "N")]
     partitions: Vec<i32>,
-    /// Join this group, and read a share from its offsets. With --to-end or --partition, or before Apache Kafka 4, it reads alone, and the group must have no members
+    /// Join this group, and read a share from its offsets; --from applies only where it has none. With --to-end or --partition, or before Apache Kafka 4, it reads alone, and the group must have no members
     #[arg(long)]
     group: Option<String>,
     /// The member's client.rack, so that it is given the partitions there
@@ -94,7 +94,7 @@ fn resumed(kafka: &mut Kafka, group: &str, mut positions: Offsets) -> anyhow::Re
 
 impl Reader<'_> {
     fn read_alone(&mut self, kafka: &mut Kafka, group: Option<&str>) -> anyhow::Result<()> {
-        while self.left > 0 && self.open().next().is_some() {
+        while self.left > 0 && self.open().next().is_some() && !is_unread() {
             let before = self.positions.clone();
             if !self.print_round(kafka)? {
                 break;
@@ -114,7 +114,7 @@ impl Reader<'_> {
     ) -> anyhow::Result<()> {
         // Where `--from` was when it began. A partition that is added later is read whole.
         let (firsts, mut committed) = (std::mem::take(&mut self.positions), Offsets::new());
-        while self.left > 0 && !member.is_told_to_stop() {
+        while self.left > 0 && !member.is_told_to_stop() && !is_unread() {
             let assigned = member.partitions();
             self.positions.retain(|(_, index), _| assigned.contains(index));
             let keys = assigned.iter().map(|index| (self.flags.topic.clone(), *index));
