@@ -86,7 +86,7 @@ fn ask_instance(client: &Client) -> Vec<Finding> {
     asked.unwrap_or_else(|error| {
         let cure = match error.is::<NoAnswer>() {
             true => "start it; or examine its file with `doctor --config FILE`",
-            false => "mend that, and ask again",
+            false => "do so and ask again, or examine its file with `doctor --config FILE`",
         };
         vec![Finding::failure(SUBJECT, error, cure)]
     })

@@ -79,7 +79,7 @@ impl Goal {
             Ok((
                 key.clone(),
                 offset(key).ok_or_else(|| {
-                    anyhow!("the owner of {topic}-{index} gives no offsets; try again")
+                    anyhow!("the owner of {topic}-{index} gives no offsets; `sluicegate doctor` may say why")
                 })?,
             ))
         });

@@ -69,7 +69,9 @@ pub enum KafkaError {
 }
 
 fn cure(error: ResponseError) -> &'static str {
-    if error.is_retriable() {
+    if error == ResponseError::KafkaStorageError {
+        "its disk is full or the partition is damaged; `sluicegate doctor` says which"
+    } else if error.is_retriable() {
         "try again once its instances are back"
     } else {
         "check its log, and what its ACLs allow"

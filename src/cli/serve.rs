@@ -40,6 +40,10 @@ pub fn run(mut flags: Flags) -> anyhow::Result<()> {
     start_logging(config.log);
     if let Some(file) = &source.file {
         tracing::info!(?file, "read the config file");
+        // It may have been exported only to save typing in commands.
+        if env::var_os("SLUICEGATE_ADMIN").is_some() {
+            tracing::info!("SLUICEGATE_ADMIN is set, so the file's admin.bind does not count");
+        }
     }
     config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     Ok(server::run(config, source)?)

@@ -19,6 +19,7 @@ use tokio::sync::{Mutex, watch};
 pub use self::dialling::{Destination, Role};
 use crate::config::{Config, Lack};
 use crate::metadata::Metadata;
+use crate::partition::Partitions;
 use crate::types::blocking;
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
@@ -61,20 +62,42 @@ impl Finding {
 /// A running instance's.
 pub struct Doctor {
     metadata: Arc<Metadata>,
+    partitions: Arc<Partitions>,
     file: watch::Receiver<Arc<Config>>,
     /// Callers take turns, so that asking often cannot flood another site.
     turn: Mutex<()>,
 }
 
 impl Doctor {
-    pub fn new(metadata: Arc<Metadata>, file: watch::Receiver<Arc<Config>>) -> Self {
-        Self { metadata, file, turn: Mutex::new(()) }
+    pub fn new(
+        metadata: Arc<Metadata>,
+        partitions: Arc<Partitions>,
+        file: watch::Receiver<Arc<Config>>,
+    ) -> Self {
+        Self { metadata, partitions, file, turn: Mutex::new(()) }
     }
 
     pub async fn examine(&self) -> Vec<Finding> {
         let _alone = self.turn.lock().await;
         let config = self.file.borrow().clone();
-        examine(&config, Some(&self.metadata)).await
+        let mut findings = examine(&config, Some(&self.metadata)).await;
+        findings.push(self.logs());
+        findings
+    }
+
+    fn logs(&self) -> Finding {
+        const SUBJECT: &str = "the logs";
+        let topics = self.partitions.topics();
+        let mut offline = topics.iter().flat_map(|it| &it.partitions).filter(|it| it.is_offline());
+        let Some(first) = offline.next() else {
+            return Finding::ok(SUBJECT, "none has been found damaged");
+        };
+        let found = format_args!("damage has taken {first} offline, and {} more", offline.count());
+        Finding::failure(
+            SUBJECT,
+            found,
+            "stop the instance, and run `sluicegate log verify` and `log repair`",
+        )
     }
 }
 

@@ -165,7 +165,9 @@ impl Survey<'_> {
             position += header.size() as u64;
         }
         if position < bytes.end {
-            self.damage.get_or_insert(damage);
+            let is_cut = (1..bytes.end).contains(&size);
+            let cut = || Damage::at(data.path(), size, "the file is cut short").into();
+            self.damage.get_or_insert(if is_cut { cut() } else { damage });
         }
         Ok(())
     }

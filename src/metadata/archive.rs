@@ -17,6 +17,9 @@ use super::schema::{self, FORMAT};
 use super::store::{Change, Item, Revision, Store, Transaction};
 use crate::types::InstanceId;
 
+/// Its name in a data directory.
+pub const ARCHIVE_FILE: &str = "site.json";
+
 /// The key whose presence makes a site.
 const SITE: &str = "site";
 

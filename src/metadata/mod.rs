@@ -41,7 +41,7 @@ use tokio::time::Instant;
 use uuid::Uuid;
 
 pub use self::acls::MAX_ACLS;
-pub use self::archive::Archive;
+pub use self::archive::{ARCHIVE_FILE, Archive};
 pub use self::copied_acls::AclChange;
 pub use self::custody::{Custody, Gap, Loss, Mirror, Phase, Primary, Rewind};
 pub use self::decide::Fence;

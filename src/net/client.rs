@@ -55,7 +55,9 @@ pub enum ClientError {
     Stalled,
     #[error("{0}")]
     Io(#[from] io::Error),
-    #[error("its answer claims {0} bytes, and the limit is {MAX_RESPONSE}; is it a Kafka port?")]
+    #[error(
+        "its answer claims {0} bytes, and the limit is {MAX_RESPONSE}, so it may be no Kafka port"
+    )]
     Oversized(usize),
     #[error("its answer cannot be read: {0}")]
     Undecodable(#[from] DecodeError),

@@ -1,12 +1,16 @@
 //! Keeps the data directory's copy of the site's metadata current, for `site restore`.
+//!
+//! The copy is saved before the directory notes what it has seen. So the newest copy of a site is
+//! never one that an instance would refuse as too old.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use tokio::time::sleep;
 
 use super::data_dir::DataDir;
-use crate::metadata::{Image, Metadata};
+use crate::metadata::{ARCHIVE_FILE, Image, Metadata, Revision};
 use crate::types::{Seldom, blocking};
 
 const LEAST_PAUSE: Duration = Duration::from_millis(100);
@@ -18,39 +22,44 @@ pub struct Archivist {
     dir: Arc<DataDir>,
     metadata: Arc<Metadata>,
     /// Held while it writes.
-    warning: parking_lot::Mutex<Seldom>,
+    saved: Mutex<Option<Revision>>,
+    warning: Seldom,
 }
 
 impl Archivist {
     pub fn new(dir: Arc<DataDir>, metadata: Arc<Metadata>) -> Arc<Self> {
-        Arc::new(Self { dir, metadata, warning: Default::default() })
+        Arc::new(Self { dir, metadata, saved: Mutex::default(), warning: Seldom::default() })
     }
 
     /// Runs for ever.
     pub async fn keep(self: Arc<Self>) {
         let mut saved = None;
         loop {
-            let newer = |image: &Image| Some(image.revision).filter(|it| Some(*it) > saved);
-            let (revision, began) = (self.metadata.wait_for(newer).await, Instant::now());
-            if self.save().await {
-                saved = Some(revision);
-            }
+            self.metadata
+                .wait_for(|image: &Image| (Some(image.revision) > saved).then_some(()))
+                .await;
+            let began = Instant::now();
+            saved = self.save().await;
             sleep(LEAST_PAUSE.max(began.elapsed() * RESTRAINT)).await;
         }
     }
 
-    /// Says whether it could.
-    pub async fn save(self: &Arc<Self>) -> bool {
+    /// Gives the revision that the copy has. A full disk is no reason to stop, so a failure only warns.
+    pub async fn save(self: &Arc<Self>) -> Option<Revision> {
         let this = self.clone();
         blocking(move || {
-            let warning = this.warning.lock();
-            let Some(archive) = this.metadata.archive() else { return true };
-            let json = serde_json::to_vec(&archive).expect("its keys are strings");
-            let saved = this.dir.disk.replace(&this.dir.path.join("site.json"), &json);
-            if let Some(error) = saved.as_ref().err().filter(|_| warning.is_due()) {
-                tracing::warn!("cannot keep a copy of the site's metadata: {error}");
+            let mut saved = this.saved.lock();
+            if let Some(archive) = this.metadata.archive().filter(|it| Some(it.revision) > *saved) {
+                let json = serde_json::to_vec(&archive).expect("its keys are strings");
+                match this.dir.disk.replace(&this.dir.path.join(ARCHIVE_FILE), &json) {
+                    Ok(()) => *saved = Some(archive.revision),
+                    Err(error) if this.warning.is_due() => {
+                        tracing::warn!("cannot keep a copy of the site's metadata: {error}");
+                    }
+                    Err(_) => {}
+                }
             }
-            saved.is_ok()
+            *saved
         })
         .await
     }

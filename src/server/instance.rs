@@ -97,7 +97,7 @@ impl Instance {
             authorizes: config.security.authorize,
             ..Default::default()
         };
-        let Joined { metadata, mut feed, store, incarnation } =
+        let Joined { metadata, mut feed, store, incarnation, archivist } =
             join(&config, &dir, record, max_open_files).await?;
         let sync = config.storage.sync;
         let partitions = Arc::new(Partitions::new(here, sync, store.clone(), &metadata.image()));
@@ -112,7 +112,6 @@ impl Instance {
         tasks.spawn(site::watch_authorization(metadata.clone()));
         tasks.spawn(partition::keep_up(partitions.clone(), config.storage.cleanup_interval));
         tasks.spawn(partition::remove_deleted(partitions.clone(), metadata.clone()));
-        let archivist = Archivist::new(dir.clone(), metadata.clone());
         let rules = SiteRules::new(&config, metadata.clone());
         tasks.spawn(rules.clone().follow());
 
@@ -191,7 +190,7 @@ impl Instance {
                 inspector: inspector.clone(),
             };
             tasks.spawn(peer_port::serve(port, me, desks));
-            tasks.spawn(witness::keep(dir.clone(), metadata.clone()));
+            tasks.spawn(witness::keep(dir.clone(), metadata.clone(), archivist.clone()));
             tasks.spawn(archivist.clone().keep());
         }
 

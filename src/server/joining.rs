@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::ServerError;
+use super::archive::Archivist;
 use super::data_dir::{DataDir, DataDirError, Home, Identity, boot_id};
 use super::rules::publish_at_start;
 use crate::config::{Config, SyncMode};
@@ -29,12 +30,14 @@ pub struct Joined {
     pub feed: Feed,
     pub store: Arc<LogStore>,
     pub incarnation: Incarnation,
+    pub archivist: Arc<Archivist>,
 }
 
 struct Joining<'a> {
     config: &'a Config,
     dir: &'a DataDir,
     metadata: &'a Metadata,
+    archivist: &'a Arc<Archivist>,
     record: Instance,
     max_open_files: usize,
     store: Option<Arc<LogStore>>,
@@ -43,19 +46,27 @@ struct Joining<'a> {
 /// `record` says where the instance is to be reached. It waits for as long as etcd is away.
 pub async fn join(
     config: &Config,
-    dir: &DataDir,
+    dir: &Arc<DataDir>,
     record: Instance,
     max_open_files: usize,
 ) -> Result<Joined, ServerError> {
     let (metadata, mut feed) = load(config, dir).await?;
-    let mut joining =
-        Joining { config, dir, metadata: &metadata, record, max_open_files, store: None };
+    let archivist = Archivist::new(dir.clone(), metadata.clone());
+    let mut joining = Joining {
+        config,
+        dir,
+        metadata: &metadata,
+        archivist: &archivist,
+        record,
+        max_open_files,
+        store: None,
+    };
     let store = tokio::select! {
         joined = joining.persevere() => joined,
         error = metadata.follow(&mut feed, &()) => Err(error.into()),
     }?;
     let incarnation = joining.record.incarnation;
-    Ok(Joined { metadata, feed, store, incarnation })
+    Ok(Joined { metadata, feed, store, incarnation, archivist })
 }
 
 async fn load(config: &Config, dir: &DataDir) -> Result<(Arc<Metadata>, Feed), ServerError> {
@@ -122,6 +133,7 @@ impl Joining<'_> {
         // The site's revisions only rise, so no two directories share an incarnation.
         let seen = metadata.image().revision;
         self.record.incarnation = Incarnation(seen.0);
+        self.archivist.save().await;
         dir.write(Identity {
             home: if config.site.has_etcd() {
                 Home::Etcd { seen, marked: self.marked() }

@@ -113,7 +113,7 @@ async fn serve(config: Arc<Config>, source: Arc<Source>) -> Result<Option<Storag
     }
     let sockets = listeners.iter().map(|(_, it)| it).chain(ports.peer.iter().map(|(_, it)| it));
     ports.hosts = hosts::find(sockets.flat_map(TcpListener::local_addr).map(|bound| bound.ip()));
-    let admin_port = bind(&config.admin.bind, "--admin").await?;
+    let admin_port = bind(&config.admin.bind, "--admin or SLUICEGATE_ADMIN").await?;
     let (admin_address, vitals) = (admin_port.local_addr()?, Arc::new(admin::Vitals::default()));
     let files = process::share_out_files();
     let parts = admin::Parts::default();
@@ -145,9 +145,13 @@ async fn serve(config: Arc<Config>, source: Arc<Source>) -> Result<Option<Storag
     let (orders, ordered) = mpsc::channel(1);
     parts.reloading.get_or_init(|| orders);
     let (rules, routers) = (instance.rules.clone(), instance.routers.clone());
-    parts
-        .doctor
-        .get_or_init(|| Doctor::new(instance.services.metadata.clone(), rules.file.subscribe()));
+    parts.doctor.get_or_init(|| {
+        Doctor::new(
+            instance.services.metadata.clone(),
+            instance.services.partitions.clone(),
+            rules.file.subscribe(),
+        )
+    });
     tokio::spawn(Reloader { source, config: config.clone(), rules, routers }.run(hangups, ordered));
     flow.begin_warmup();
     let budget = &flow.budget;

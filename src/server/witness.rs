@@ -10,6 +10,7 @@ use std::time::Duration;
 use tokio::time::sleep;
 
 use super::ServerError;
+use super::archive::Archivist;
 use super::data_dir::{DataDir, Home};
 use crate::metadata::{Image, Metadata, Revision};
 use crate::types::{Seldom, blocking};
@@ -18,14 +19,14 @@ use crate::types::{Seldom, blocking};
 const PAUSE: Duration = Duration::from_millis(500);
 
 /// Runs for ever.
-pub async fn keep(dir: Arc<DataDir>, metadata: Arc<Metadata>) {
+pub async fn keep(dir: Arc<DataDir>, metadata: Arc<Metadata>, archivist: Arc<Archivist>) {
     let (mut done, warning) = (None, Seldom::default());
     loop {
         let due = |image: &Image| {
             Some(image.changed_at).filter(|at| Some(*at) > done && !image.out_of_touch)
         };
         let seen = metadata.wait_for(due).await;
-        match mark(&dir, &metadata, seen).await {
+        match mark(&dir, &metadata, &archivist, seen).await {
             Ok(()) => done = Some(seen),
             // An outage and a lost lease are reported elsewhere.
             Err(ServerError::Metadata(_)) => {}
@@ -38,8 +39,14 @@ pub async fn keep(dir: Arc<DataDir>, metadata: Arc<Metadata>) {
     }
 }
 
-async fn mark(dir: &Arc<DataDir>, metadata: &Metadata, seen: Revision) -> Result<(), ServerError> {
+async fn mark(
+    dir: &Arc<DataDir>,
+    metadata: &Metadata,
+    archivist: &Arc<Archivist>,
+    seen: Revision,
+) -> Result<(), ServerError> {
     let note = async |home| {
+        archivist.save().await;
         let dir = dir.clone();
         blocking(move || dir.move_home(home)).await
     };

@@ -92,6 +92,8 @@ fn a_flipped_byte_takes_only_its_partition_offline() {
         assert_eq!(refused.error_code, offline);
         let line = stopped.server.wait_for_log(file.file_name().unwrap().to_str().unwrap());
         assert!(line.contains(&position.to_string()), "{line}");
+        let report = stopped.server.run(&["doctor"]).unwrap_err();
+        assert!(report.contains("damage has taken topic-0 offline"), "{report}");
         stopped.assert_intact(1);
         stopped.server.terminate();
         assert!(fs::read(&file).unwrap() == damaged, "the damaged file was changed");

@@ -93,7 +93,8 @@ function* ofHealth(health) {
   for (const { id, reasons, offline, offline_partitions } of health.instances) {
     if (offline > 0) {
       const what = `${plural(offline, "partition")} offline on instance ${id}`;
-      yield bad(what, some(offline_partitions, offline), TROUBLED_TOPICS);
+      const cure = "The files are damaged; see the log, and `sluicegate log repair`.";
+      yield bad(what, `${some(offline_partitions, offline)}. ${cure}`, TROUBLED_TOPICS);
     }
     if (reasons.length > 0)
       yield bad(`Instance ${id} is not ready`, reasons.join("; "), "#/readiness");

@@ -3,6 +3,7 @@
 mod show;
 
 use std::collections::BTreeSet;
+use std::io::IsTerminal;
 use std::time::{Duration, Instant};
 
 use anyhow::{anyhow, ensure};
@@ -67,6 +68,9 @@ enum Command {
         /// Show what is at stake, and change nothing
         #[arg(long)]
         dry_run: bool,
+        /// With --force at a terminal, do not ask first
+        #[arg(long)]
+        yes: bool,
     },
     /// On the old primary: make its topics mirrors of the promoted ones
     Reverse {
@@ -109,8 +113,14 @@ pub fn run(flags: Flags) -> anyhow::Result<()> {
             show_status(session.order("resume", &PauseOrder { name })?, false)
         }
         Command::Verify { topics, wait } => session.verify(&topics, wait),
-        Command::Promote { topics: Topics { name, filter }, force, dry_run } => {
-            session.promote(&PromoteOrder { name, topics: filter, force, dry_run })
+        Command::Promote { topics: Topics { name, filter }, force, dry_run, yes } => {
+            let order = PromoteOrder { name, topics: filter, force, dry_run: true };
+            // It deletes nothing, and a script that fails over has said --force already.
+            if force && !dry_run && std::io::stdin().is_terminal() {
+                let at_stake = show::at_stake(&session.order("promote", &order)?, true);
+                confirm(&at_stake, "leave on the primary what has not been copied", yes)?;
+            }
+            session.promote(&PromoteOrder { dry_run, ..order })
         }
         Command::Reverse { name } => session.reverse(&ReverseOrder { name }),
         Command::Reset { topics: Topics { name, filter }, yes } => {

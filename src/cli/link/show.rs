@@ -85,6 +85,17 @@ pub fn verified(it: &Verified) -> String {
 }
 
 pub fn promoted(it: &Promoted, force: bool) -> String {
+    let ending = match it.done {
+        true => format!(
+            "Promoted {}; this site takes the records now.",
+            count(it.topics.len(), "topic")
+        ),
+        false => "This was a dry run, and nothing has changed.".into(),
+    };
+    paragraphs([at_stake(it, force), ending])
+}
+
+pub fn at_stake(it: &Promoted, force: bool) -> String {
     let rows = it.topics.iter().map(|topic| {
         let age = topic.lag.age_seconds.map_or("-".into(), |age| format!("{age:.1} s ago"));
         let [records, _] = lag(topic.lag);
@@ -108,14 +119,7 @@ pub fn promoted(it: &Promoted, force: bool) -> String {
     let groups =
         (!it.groups.is_empty()).then(|| format!("Groups with offsets on these topics: {groups}"));
     let warnings = it.warnings.iter().map(|warning| format!("warning: {warning}"));
-    let ending = match it.done {
-        true => format!(
-            "Promoted {}; this site takes the records now.",
-            count(it.topics.len(), "topic")
-        ),
-        false => "This was a dry run, and nothing has changed.".into(),
-    };
-    paragraphs([topics.unwrap_or_default(), lines(open.chain(groups).chain(warnings)), ending])
+    paragraphs([topics.unwrap_or_default(), lines(open.chain(groups).chain(warnings))])
 }
 
 pub fn reversed(it: &Reversed) -> String {

@@ -52,6 +52,9 @@ pub fn run(Flags { from, give_up, yes, selection }: &Flags) -> anyhow::Result<()
         "{} is another user's, who could not use the files that a repair makes; run it as that user",
         dir.path.display()
     );
+    let is_itself =
+        from.as_ref().is_some_and(|it| it.canonicalize().ok() == dir.path.canonicalize().ok());
+    ensure!(!is_itself, "--from names the data directory itself; name a backup of it");
     let backup = from.as_deref().map(Stopped::open).transpose()?;
     let survey = || Report::of(&dir.draft()?, selection);
     let mut done = Repaired { bytes_from_backup: None, given_up: Vec::new(), report: survey()? };
@@ -102,8 +105,11 @@ fn drop_batches(dir: &Stopped, damage: &[Damage]) -> anyhow::Result<()> {
 
 impl Repaired {
     fn show(&self) -> String {
-        let mended =
-            self.bytes_from_backup.map(|it| format!("Took {} from the backup.", HumanBytes(it)));
+        let mended = self.bytes_from_backup.map(|bytes| match bytes {
+            0 => "The backup has none of the damaged batches; it may be older, or another site's."
+                .into(),
+            _ => format!("Took {} from the backup.", HumanBytes(bytes)),
+        });
         let given_up = self.given_up.iter().map(|it| format!("Gave up {}", it.show()));
         let kept = "The files that held them are kept as *.damaged; remove those when they are not wanted.";
         let kept = (!self.given_up.is_empty()).then(|| kept.to_owned());

@@ -1,6 +1,6 @@
 //! `site restore`: the one `site` command that asks etcd, and no instance.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, fs};
 
@@ -10,7 +10,7 @@ use serde::Serialize;
 use crate::cli::output::{confirm, count};
 use crate::cli::progress::Countdown;
 use crate::config::{Config, Override};
-use crate::metadata::{Archive, EtcdStore, Image, Revision};
+use crate::metadata::{ARCHIVE_FILE, Archive, EtcdStore, Image, Revision};
 use crate::types::{ClusterId, InstanceId};
 
 /// How long etcd may take to answer at all.
@@ -18,7 +18,7 @@ const PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args)]
 pub struct Flags {
-    /// The site.json of each instance's data directory; the newest is taken
+    /// Each instance's data directory, or the site.json from it; the newest is taken
     #[arg(required = true, value_name = "FILE")]
     copies: Vec<PathBuf>,
     /// An instance's config file, whose [site] names the new etcd
@@ -43,7 +43,7 @@ pub fn run(flags: &Flags) -> anyhow::Result<Restored> {
     let site =
         Config::load(Some(&flags.config), &Override::from_environment(env::vars_os())?)?.site;
     ensure!(site.has_etcd(), "{} has no site.etcd to restore to", flags.config.display());
-    let copies: Vec<_> = flags.copies.iter().map(read).collect::<Result<_, _>>()?;
+    let copies: Vec<_> = flags.copies.iter().map(|it| read(it)).collect::<Result<_, _>>()?;
     let (newest, image) = copies.iter().max_by_key(|(it, _)| it.revision).context("name a file")?;
     ensure!(
         copies.iter().all(|(_, it)| it.cluster_id() == image.cluster_id()),
@@ -70,7 +70,8 @@ pub fn run(flags: &Flags) -> anyhow::Result<Restored> {
     Ok(Restored { name: site.name, cluster_id, from, revision, topics })
 }
 
-fn read(file: &PathBuf) -> anyhow::Result<(Archive, Image)> {
+fn read(path: &Path) -> anyhow::Result<(Archive, Image)> {
+    let file = &if path.is_dir() { path.join(ARCHIVE_FILE) } else { path.into() };
     let read = || {
         let archive: Archive = serde_json::from_slice(&fs::read(file)?)?;
         let image = archive.image()?;

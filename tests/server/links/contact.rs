@@ -26,7 +26,7 @@ fn a_url_that_is_not_a_primary_is_reported_and_the_next_is_tried() {
     let (primary, topic) = primary_with_topic();
     let false_count = b"\0\0\0\x0a\0\0\0\x01\0\0\x7f\xff\xff\xff";
     for (answer, report) in [
-        (&b"HTTP/1.1 400 Bad Request\r\n\r\n"[..], "is it a Kafka port?"),
+        (&b"HTTP/1.1 400 Bad Request\r\n\r\n"[..], "may be no Kafka port"),
         (b"\0\0\0\x40half", "no answer for"),
         (false_count, "its answer cannot be read"),
         (b"\0\0\0\x0a\0\0\0\x09\0\0\0\0\0\0", "it answered another request"),

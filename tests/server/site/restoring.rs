@@ -99,10 +99,20 @@ fn the_directories_of_a_stopped_site_are_its_whole_backup() {
 
 #[test]
 #[ignore = "needs etcd"]
-fn an_instance_keeps_its_copy_current_while_it_runs() {
-    let site = Site::start(1, BRISK);
+fn a_copy_is_current_enough_whenever_etcd_and_its_instance_die_together() {
+    let mut site = Site::start(1, BRISK);
     site.create_on("topic", &[1], &[]);
     let has_topic =
         || fs::read_to_string(copy_of(&site, 1)).is_ok_and(|it| it.contains("topics/topic"));
     crate::support::wait_until("the copy to have the topic", has_topic);
+    for round in 0..4 {
+        site.create_topic(&format!("round-{round}"), 1, &[]);
+        // The moment at which the directory has noted the most.
+        await_mark(&site[1]);
+        site[1].kill();
+        lose_etcd(&mut site);
+        restore(&site, &[site[1].data_dir()], &[]).unwrap();
+        site[1].resume();
+    }
+    assert!(site.client().find_topic("topic").is_some());
 }
