@@ -122,16 +122,18 @@ pub fn requests() -> Vec<Vec<u8>> {
         .collect()
 }
 
+/// No bytes make it abort. Whatever it makes of them is an honest message once it is encoded, and
+/// the crate's own decoder, which is safe on those, must agree with the guarded one.
 fn read<T: Decodable + Encodable + Message>(version: u8, mut bytes: Bytes) {
-    let version = i16::from(version).clamp(T::VERSIONS.min, T::VERSIONS.max);
-    let (guarded, mut again) = (decode::<T>(&mut bytes.clone(), version), [Vec::new(), Vec::new()]);
-    // Once the guard has passed the counts, the crate's own decoder is safe, and must agree.
-    if let Ok(guarded) = guarded {
-        let plain = T::decode(&mut bytes, version).unwrap();
-        if guarded.encode(&mut again[0], version).is_ok() {
-            plain.encode(&mut again[1], version).unwrap();
-            assert_eq!(again[0], again[1]);
-        }
+    let (version, mut honest) =
+        (i16::from(version).clamp(T::VERSIONS.min, T::VERSIONS.max), Vec::new());
+    if decode::<T>(&mut bytes, version).is_ok_and(|it| it.encode(&mut honest, version).is_ok()) {
+        let mut honest = Bytes::from(honest);
+        let guarded = decode::<T>(&mut honest.clone(), version).unwrap();
+        assert_eq!(
+            encoded(&guarded, version),
+            encoded(&T::decode(&mut honest, version).unwrap(), version)
+        );
     }
 }
 

@@ -75,8 +75,11 @@ fn check(batch: &Batch) {
 }
 
 pub fn harms() -> Vec<Vec<u8>> {
+    // A changed offset in a block that has other damage too.
+    let found = b"\xf7\xff\x94\xa6\xa6\xa6\xa6\xa6\x01\x01".to_vec();
     (0..FILES.len() as u8)
         .flat_map(|file| [0, 1, 2].map(|kind| vec![file, kind, 0, 40, 1]))
+        .chain([found])
         .collect()
 }
 

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use super::durability::Contents;
 use super::error::{Damage, LogError};
-use super::segment::{Segment, walk};
+use super::files::Handle;
+use super::index::Block;
+use super::segment::{Mark, Segment, walk};
 use super::state::Log;
 use crate::protocol::{Batch, Batches, Header};
 use crate::types::Offset;
@@ -81,9 +83,9 @@ impl Segment {
         // Without an index, it begins at the beginning.
         let mut number = self.find_block(|block| block.end > from).unwrap_or(0);
         let before = number.checked_sub(1).map(|it| self.block(it)).transpose()?;
-        let (mut position, next) =
-            before.map_or((0, self.id().base), |it| (it.end_position(), it.end));
-        let flow = ControlFlow::Continue(());
+        let end_of = |block: Block| Mark { position: block.end_position(), offset: block.end };
+        let mut reached = before.map_or(Mark { position: 0, offset: self.id().base }, end_of);
+        let (flow, next) = (ControlFlow::Continue(()), reached.offset);
         let (mut survey, mut buffer) =
             (Survey { segment: self, visit, flow, next, damage: None }, Vec::new());
         while number < self.block_count() && survey.flow.is_continue() {
@@ -91,21 +93,26 @@ impl Segment {
                 Ok(block) => block,
                 // The index is lost too, and the damage keeps it from being made again.
                 Err(LogError::Damaged(damage)) => {
-                    let known = self.outline.recent[0];
-                    survey.salvage(position..known.position, known.end, damage)?;
-                    number = self.outline.indexed;
+                    let position = self.outline.recent[0].position;
+                    survey.salvage(reached, position, None, damage)?;
+                    // Nothing says at which offset the next block begins.
+                    (number, reached) =
+                        (self.outline.indexed, Mark { position, offset: Offset(i64::MIN) });
                     continue;
                 }
                 Err(error) => return Err(error),
             };
-            (number, position) = (number + 1, block.end_position());
             match self.read_block(&block, &mut buffer) {
                 Ok(bytes) => Batches(bytes).flatten().for_each(|batch| survey.take(&batch)),
-                Err(LogError::Damaged(damage)) => {
-                    survey.salvage(block.position..position, block.end, damage)?
-                }
+                Err(LogError::Damaged(damage)) => survey.salvage(
+                    reached,
+                    block.end_position(),
+                    Some(block.headers_crc),
+                    damage,
+                )?,
                 Err(error) => return Err(error),
             }
+            (number, reached) = (number + 1, end_of(block));
         }
         survey.reach(self.end().offset);
         Ok(survey.flow)
@@ -131,44 +138,64 @@ impl Survey<'_> {
         }
     }
 
-    /// Takes the batches in damaged `bytes` that pass their own checksums, and lie before `end`.
-    /// Only a bad batch's length leads past it: a search could take a record's value for a batch.
+    /// Takes the batches of a damaged stretch that pass their own checksums, and whose offsets are
+    /// certain: by `headers_crc`, or else by following on from the stretch's beginning without a gap.
+    /// Only a bad batch's length leads past it, since a search could take a record's value for one.
     fn salvage(
         &mut self,
-        bytes: Range<u64>,
-        end: Offset,
+        from: Mark,
+        to: u64,
+        headers_crc: Option<u32>,
         damage: Arc<Damage>,
     ) -> Result<(), LogError> {
         let data = &self.segment.data;
-        let (mut position, size) = (bytes.start, data.size()?.min(bytes.end));
-        // If each passes, then an offset or an epoch has changed, and nothing says whose.
+        let (mut position, mut next, size) = (from.position, from.offset, data.size()?.min(to));
+        let has_sound_headers =
+            headers_crc.is_some() && headers_crc == crc_of_headers(data, position..size)?;
+        // If no batch is at fault, then an offset or an epoch has changed, and nothing says whose.
         let is_hopeless =
-            position >= size || walk(data, position, size, |_, _| true)?.position == bytes.end;
+            position >= size || walk(data, position, size, |_, _| true)?.position == to;
         while position < size && !is_hopeless {
-            let stop = walk(data, position, size, |at, batch| {
-                let (base, after) = (batch.header.base_offset(), batch.header.end_offset());
-                // A mirror's first batch may begin before its segment does.
-                let fits = (base >= self.next || at == 0) && after > self.next && after <= end;
-                if fits {
+            let stop = walk(data, position, size, |_, batch| {
+                let is_certain = has_sound_headers || batch.header.base_offset() == next;
+                if is_certain {
+                    next = batch.header.end_offset();
                     self.take(batch);
                 }
-                fits
+                is_certain
             })?;
-            let mut header = [0; Header::SIZE];
             position = stop.position;
-            if position + header.len() as u64 > size {
+            let Some(header) = header_at(data, position..size)? else { break };
+            self.damage.get_or_insert(Damage::at(data.path(), position, stop.reason()).into());
+            if !has_sound_headers {
                 break;
             }
-            self.damage.get_or_insert(Damage::at(data.path(), position, stop.reason()).into());
-            data.read(&mut header, position)?;
-            let Ok(header) = Header::parse(&header) else { break };
             position += header.size() as u64;
         }
-        if position < bytes.end {
-            let is_cut = (1..bytes.end).contains(&size);
+        if position < to {
+            let is_cut = (1..to).contains(&size);
             let cut = || Damage::at(data.path(), size, "the file is cut short").into();
             self.damage.get_or_insert(if is_cut { cut() } else { damage });
         }
         Ok(())
     }
+}
+
+fn header_at(data: &Arc<Handle>, bytes: Range<u64>) -> Result<Option<Header>, LogError> {
+    let mut header = [0; Header::SIZE];
+    if bytes.start + header.len() as u64 > bytes.end {
+        return Ok(None);
+    }
+    data.read(&mut header, bytes.start)?;
+    Ok(Header::parse(&header).ok())
+}
+
+/// As the index has it. None unless the batches' lengths lead to the end of `bytes`.
+fn crc_of_headers(data: &Arc<Handle>, mut bytes: Range<u64>) -> Result<Option<u32>, LogError> {
+    let mut crc = 0;
+    while let Some(header) = header_at(data, bytes.clone())? {
+        crc = crc32c::crc32c_append(crc, header.unchecked_bytes());
+        bytes.start += header.size() as u64;
+    }
+    Ok((bytes.start == bytes.end).then_some(crc))
 }

@@ -5,6 +5,7 @@
 //! and allows fewer reads than that ceiling. An array that was shrunk then runs out of reads, so a
 //! pass that succeeds proves that every count was honest. A shrunken byte length is restored when
 //! the bytes are taken. If a plain integer was shrunk, a second pass reads the true values.
+//! The number of an unknown tagged field stays shrunk if it is over 65,536; nothing goes by those.
 
 use std::ops::Range;
 
