@@ -7,6 +7,8 @@ import pytest
 from kafka.partitioner import murmur2
 
 from harness import built
+from harness.acls import AUTHORIZING_KAFKA, acls
+from harness.servers import ApacheKafka
 from harness.topics import Topic, group_names, topic_names
 from harness.waiting import PATIENCE, wait_for, wait_for_value
 
@@ -15,9 +17,9 @@ pytestmark = pytest.mark.ours_only
 
 @pytest.fixture
 def command(apache_kafka):
-    def run(words, lines=()):
+    def run(words, lines=(), server=apache_kafka):
         return subprocess.run(
-            [built.DEBUG_BINARY, *words.split(), "--bootstrap", apache_kafka.bootstrap],
+            [built.DEBUG_BINARY, *words.split(), "--bootstrap", server.bootstrap],
             input="".join(f"{line}\n" for line in lines),
             stdout=subprocess.PIPE,
             text=True,
@@ -72,3 +74,12 @@ def test_a_user_lives_and_dies_on_apache_kafka(command, name):
 
 def test_doctor_dials_what_apache_kafka_advertises(apache_kafka, command):
     assert f"advertises {apache_kafka.bootstrap}, and answers there" in command("doctor")
+
+
+def test_an_acl_lives_and_dies_on_apache_kafka(command, run, tmp_path):
+    kafka = run(ApacheKafka(tmp_path, AUTHORIZING_KAFKA)).start()
+    command("acl create --user ann --operation read --topic orders. --prefixed", server=kafka)
+    wait_for_value("the ACL", lambda: acls(kafka), {"allow ann read topic prefixed orders."})
+    assert "orders." in command("acl list --user ann", server=kafka)
+    command("acl delete --user ann --yes", server=kafka)
+    wait_for_value("the ACL to go", lambda: acls(kafka), set())
