@@ -45,15 +45,16 @@ fn unchecked(address: &Address) -> Target {
     Target { destination, filter: None, health: Health::Unchecked }
 }
 
-/// Runs for ever.
-pub async fn run(router: Arc<Router>, pool: RemotePool) {
+/// The tasks run for ever.
+pub fn start(router: &Arc<Router>, pool: &RemotePool, tasks: &mut JoinSet<()>) {
     match &pool.targets {
-        Targets::Static(targets) => {
-            let watch = |address| watch(router.clone(), pool.clone(), address);
-            JoinSet::from_iter(targets.iter().map(|it| watch(it.address.clone()))).join_all().await;
+        Targets::Static(targets) => tasks.extend(
+            targets.iter().map(|it| watch(router.clone(), pool.clone(), it.address.clone())),
+        ),
+        Targets::Dns(host) => tasks.extend([follow(router.clone(), pool.clone(), host.clone())]),
+        Targets::Link(name) => {
+            tasks.extend([link::follow(router.clone(), pool.clone(), name.clone())]);
         }
-        Targets::Dns(host) => follow(&router, &pool, host).await,
-        Targets::Link(name) => link::follow(router, &pool, name).await,
     }
 }
 
@@ -77,22 +78,22 @@ impl Watchers {
 }
 
 /// A look-up that fails leaves the addresses as they were.
-async fn follow(router: &Arc<Router>, pool: &RemotePool, host: &Address) {
+async fn follow(router: Arc<Router>, pool: RemotePool, host: Address) {
     let mut watchers = Watchers::default();
     loop {
-        match look_up(host).await {
+        match look_up(&host).await {
             Ok(addresses) => {
                 router.change_pool(|targets| replace_addresses(targets, &addresses));
-                watchers.keep(router, pool, &addresses);
+                watchers.keep(&router, &pool, &addresses);
             }
             Err(error) if watchers.watched.is_empty() => {
-                note(router, host, Health::Down(error.to_string()))
+                note(&router, &host, Health::Down(error.to_string()))
             }
             Err(error) => {
                 tracing::warn!("router {}: cannot look up {host}: {error}", router.config.name);
             }
         }
-        sleep(pause(pool, !watchers.watched.is_empty())).await;
+        sleep(pause(&pool, !watchers.watched.is_empty())).await;
     }
 }
 

@@ -15,7 +15,7 @@ use crate::metadata::{Course, Image};
 use crate::types::Address;
 
 /// With the primary's addresses, if clients are sent there.
-pub fn bearing(image: &Image, link: &str) -> (Bearing, BTreeSet<Address>) {
+fn bearing(image: &Image, link: &str) -> (Bearing, BTreeSet<Address>) {
     let rules = image.rules();
     let (bearing, primary) = match (image.link_orders(link).course, rules.carrier_of(link)) {
         (Course::Promoted, _) => (Bearing::Promoted, None),
@@ -27,20 +27,22 @@ pub fn bearing(image: &Image, link: &str) -> (Bearing, BTreeSet<Address>) {
     (bearing, primary.into_iter().flatten().cloned().collect())
 }
 
-/// Keeps the router's bearing current.
-pub async fn follow(router: Arc<Router>, pool: &RemotePool, link: &str) {
-    let mut known = bearing(&router.metadata.image(), link);
-    router.steer(link, &known);
+/// Gives the router its bearing at once. The future keeps that current.
+pub fn follow(router: Arc<Router>, pool: RemotePool, link: String) -> impl Future<Output = ()> {
+    let mut known = bearing(&router.metadata.image(), &link);
+    router.steer(&link, &known);
     let mut watchers = Watchers::default();
-    loop {
-        watchers.keep(&router, pool, &known.1);
-        let changed = |image: &Image| Some(bearing(image, link)).filter(|it| *it != known);
-        let new = router.metadata.wait_for(changed).await;
-        router.steer(link, &new);
-        if new.1 != known.1 {
-            router.dismiss_followers();
+    async move {
+        loop {
+            watchers.keep(&router, &pool, &known.1);
+            let changed = |image: &Image| Some(bearing(image, &link)).filter(|it| *it != known);
+            let new = router.metadata.wait_for(changed).await;
+            router.steer(&link, &new);
+            if new.1 != known.1 {
+                router.dismiss_followers();
+            }
+            known = new;
         }
-        known = new;
     }
 }
 

@@ -38,7 +38,7 @@ pub use self::remote::Relay;
 pub use self::rule::Destination;
 use self::rule::{Bearing, Health, Name, Obstacle, Target};
 pub use self::set::Routers;
-use crate::config::{Config, PoolConfig, RouterConfig};
+use crate::config::{Config, RouterConfig};
 use crate::metadata::Metadata;
 use crate::net::ClientSettings;
 use crate::security::FileError;
@@ -149,16 +149,9 @@ impl Router {
         )?;
         let image = metadata.image();
         let site = Name::from(image.cluster_id().0.as_str());
-        let mut pool = match &config.pool {
-            None => Vec::new(),
-            Some(PoolConfig::Site) => site::pool(&site::roll(&image, &config.name), &config.name),
-            Some(PoolConfig::Remote(pool)) => checks::first_pool(pool, site.clone()),
-        };
-        let bearing = config.followed_link().map(|name| {
-            let (bearing, primary) = link::bearing(&image, name);
-            checks::replace_addresses(&mut pool, &primary);
-            bearing
-        });
+        let pool =
+            config.remote_pool().map_or(Vec::new(), |it| checks::first_pool(it, site.clone()));
+        let state = State { pool, bearing: None, cache, edits: 0, unsaved: HashMap::new() };
         let published =
             |name: &String| image.instances().get(&metadata.here())?.listeners.get(name);
         Ok(Self {
@@ -169,7 +162,7 @@ impl Router {
             listeners,
             client,
             metadata: metadata.clone(),
-            state: Mutex::new(State { pool, bearing, cache, edits: 0, unsaved: HashMap::new() }),
+            state: Mutex::new(state),
             changed: watch::Sender::new(()),
             generation: AtomicU64::new(0),
             turns: watch::Sender::new(()),
@@ -182,11 +175,12 @@ impl Router {
         })
     }
 
-    /// It works for as long as the result lives.
+    /// It works for as long as the result lives. What follows from the metadata is read only now,
+    /// since a reload changes that after it has made the router.
     fn spawn(self: Arc<Self>) -> JoinSet<()> {
         let mut tasks = JoinSet::new();
         if let Some(pool) = self.config.remote_pool() {
-            tasks.spawn(checks::run(self.clone(), pool.clone()));
+            checks::start(&self, pool, &mut tasks);
         } else if self.config.has_site_pool() {
             tasks.spawn(site::follow(self.clone()));
             if let Some(expiry) = self.config.cache.timeout {

@@ -22,7 +22,7 @@ const PATIENCE: Duration = Duration::from_secs(3);
 /// Each instance with its filter, and whether it drains.
 type Roll = Vec<(InstanceId, Option<String>, bool)>;
 
-pub fn roll(image: &Image, router: &str) -> Roll {
+fn roll(image: &Image, router: &str) -> Roll {
     let instances = image.instances().iter();
     instances.map(|(id, it)| (*id, it.filters.get(router).cloned(), it.orders.draining)).collect()
 }
@@ -39,19 +39,27 @@ pub fn pool(roll: &Roll, router: &str) -> Vec<Target> {
     targets.collect()
 }
 
-/// Keeps the pool current, for ever. Connections are routed again when it has changed, and when
-/// etcd is back, since those that came meanwhile may have no home.
-pub async fn follow(router: Arc<Router>) {
-    let (Router { metadata, config, .. }, mut last) = (&*router, None);
-    loop {
-        let changed = |image: &Image| {
-            let now = Some((roll(image, &config.name), image.reconnections));
-            now.filter(|now| Some(now) != last.as_ref())
-        };
-        let (roll, _) = last.insert(metadata.wait_for(changed).await);
-        let targets = pool(roll, &config.name);
-        router.change_pool(|pool| *pool = targets);
-        router.outdate_routes();
+/// Fills the pool at once, and the future keeps it current. Connections are routed again when it
+/// has changed, and when etcd is back, since those that came meanwhile may have no home.
+pub fn follow(router: Arc<Router>) -> impl Future<Output = ()> {
+    let name = router.config.name.clone();
+    let look = move |image: &Image| (roll(image, &name), image.reconnections);
+    let mut last = look(&router.metadata.image());
+    router.enrol(&last.0);
+    async move {
+        loop {
+            let changed = |image: &Image| Some(look(image)).filter(|now| *now != last);
+            last = router.metadata.wait_for(changed).await;
+            router.enrol(&last.0);
+        }
+    }
+}
+
+impl Router {
+    fn enrol(&self, roll: &Roll) {
+        let targets = pool(roll, &self.config.name);
+        self.change_pool(|pool| *pool = targets);
+        self.outdate_routes();
     }
 }
 

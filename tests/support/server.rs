@@ -1,17 +1,17 @@
 //! The real binary, on a temporary directory and ports of its own.
 
 use std::fs::{self, File};
-use std::net::{SocketAddr, TcpStream};
+use std::net::{Ipv4Addr, SocketAddr, TcpStream};
 use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
+use tokio::net::TcpSocket;
 
 use super::{Client, wait_for};
 
-const ANY_PORT: SocketAddr =
-    SocketAddr::new(std::net::IpAddr::V4(std::net::Ipv4Addr::LOCALHOST), 0);
+const ANY_PORT: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 0);
 
 /// One instance. Dropping it kills the process and removes its data; a failing test prints its log.
 pub struct Server {
@@ -23,6 +23,9 @@ pub struct Server {
     paused: bool,
     address: SocketAddr,
     admin: SocketAddr,
+    /// Bound to the client port, and never listening. So the server can listen there, and while it
+    /// is stopped the kernel gives the port to no other socket.
+    _reservation: TcpSocket,
 }
 
 impl Server {
@@ -53,15 +56,25 @@ impl Server {
 
     /// An instance that has never run.
     pub fn stopped(config: &str) -> Self {
-        let (dir, address, admin) = (TempDir::new().unwrap(), ANY_PORT, ANY_PORT);
-        let server =
-            Self { dir, ulimit: None, disk: None, process: None, paused: false, address, admin };
+        let reservation = TcpSocket::new_v4().unwrap();
+        reservation.set_reuseaddr(true).unwrap();
+        reservation.bind((Ipv4Addr::UNSPECIFIED, 0).into()).unwrap();
+        let server = Self {
+            dir: TempDir::new().unwrap(),
+            ulimit: None,
+            disk: None,
+            process: None,
+            paused: false,
+            address: (Ipv4Addr::LOCALHOST, reservation.local_addr().unwrap().port()).into(),
+            admin: ANY_PORT,
+            _reservation: reservation,
+        };
         server.set_config(config);
         server
     }
 
     /// Has its listener bind this address, and not loopback.
-    pub fn bound_to(mut self, host: std::net::Ipv4Addr) -> Self {
+    pub fn bound_to(mut self, host: Ipv4Addr) -> Self {
         self.address.set_ip(host.into());
         self
     }
