@@ -75,11 +75,14 @@ fn check(batch: &Batch) {
 }
 
 pub fn harms() -> Vec<Vec<u8>> {
-    // A changed offset in a block that has other damage too.
-    let found = b"\xf7\xff\x94\xa6\xa6\xa6\xa6\xa6\x01\x01".to_vec();
+    // A changed offset: in a block that has other damage too, and in a segment that has lost its index.
+    let found = [
+        b"\xf7\xff\x94\xa6\xa6\xa6\xa6\xa6\x01\x01".to_vec(),
+        b"\x06\x04\x00\x07\x0d\xef\x78\xfe\x00\x00\x0b\x06\x00\x28\x00".to_vec(),
+    ];
     (0..FILES.len() as u8)
         .flat_map(|file| [0, 1, 2].map(|kind| vec![file, kind, 0, 40, 1]))
-        .chain([found])
+        .chain(found)
         .collect()
 }
 

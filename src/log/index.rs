@@ -3,6 +3,7 @@
 //! Offsets and running maximum times both rise with the entry number, so one file answers both
 //! kinds of search. It is searched where it lies, and so costs no memory. Every entry has a
 //! checksum; blocks follow from the segment's bytes alone, so a bad index can be made again.
+//! The snapshot has the last block, whose `crc_before` then vouches for all the others.
 
 use std::sync::Arc;
 
@@ -18,7 +19,7 @@ use crate::types::{Offset, Timestamp};
 /// A block takes batches until it is at least this long.
 pub const BLOCK_BYTES: u64 = 16 << 10;
 
-const ENTRY_BYTES: usize = 40;
+const ENTRY_BYTES: usize = 44;
 
 /// A run of whole batches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,8 +30,10 @@ pub struct Block {
     pub end: Offset,
     /// The latest time in the segment, up to and including this block.
     pub max_timestamp: Timestamp,
-    /// Covers the fields of each batch that its own checksum does not.
-    pub headers_crc: u32,
+    /// A running checksum of the segment's offsets and epochs, which the batches' own leave out: up
+    /// to this block, and up to its end.
+    pub crc_before: u32,
+    pub crc_after: u32,
 }
 
 impl Block {
@@ -38,19 +41,21 @@ impl Block {
     pub fn extend(blocks: &mut Vec<Block>, header: &Header) {
         let last = blocks.last().copied();
         if last.is_none_or(|block| block.len >= BLOCK_BYTES) {
+            let crc = last.map_or(0, |block| block.crc_after);
             blocks.push(Block {
                 position: last.map_or(0, |block| block.end_position()),
                 len: 0,
                 end: header.base_offset(),
                 max_timestamp: last.map_or(Timestamp::NONE, |block| block.max_timestamp),
-                headers_crc: 0,
+                crc_before: crc,
+                crc_after: crc,
             });
         }
         let block = blocks.last_mut().expect("there is an open block");
         block.len += header.size() as u64;
         block.end = header.end_offset();
         block.max_timestamp = block.max_timestamp.max(header.max_timestamp());
-        block.headers_crc = crc32c::crc32c_append(block.headers_crc, header.unchecked_bytes());
+        block.crc_after = header.extend_crc(block.crc_after);
     }
 
     pub fn end_position(&self) -> u64 {
@@ -67,7 +72,8 @@ pub fn write(index: &Arc<Handle>, first: usize, blocks: &[Block]) -> Result<(), 
         bytes.put_u64(block.len);
         bytes.put_i64(block.end.0);
         bytes.put_i64(block.max_timestamp.0);
-        bytes.put_u32(block.headers_crc);
+        bytes.put_u32(block.crc_before);
+        bytes.put_u32(block.crc_after);
         bytes.put_u32(checksum(number, &bytes[start..]));
     }
     let file = index.open_or_create()?;
@@ -89,7 +95,8 @@ pub fn read(index: &Arc<Handle>, number: usize) -> Result<Option<Block>, LogErro
         len: fields.get_u64(),
         end: Offset(fields.get_i64()),
         max_timestamp: Timestamp(fields.get_i64()),
-        headers_crc: fields.get_u32(),
+        crc_before: fields.get_u32(),
+        crc_after: fields.get_u32(),
     };
     Ok((fields.get_u32() == expected).then_some(block))
 }

@@ -173,17 +173,16 @@ impl Segment {
     }
 
     pub fn check_block(&self, block: &Block, bytes: &[u8]) -> Result<(), LogError> {
-        let (mut at, mut headers_crc) = (0, 0);
+        let (mut at, mut crc) = (0, block.crc_before);
         while at < bytes.len() {
             let batch = Batch::parse(&bytes[at..])
                 .and_then(|batch| batch.verify().map(|()| batch))
                 .map_err(|error| self.data.damage(block.position + at as u64, error))?;
-            headers_crc = crc32c::crc32c_append(headers_crc, batch.header.unchecked_bytes());
+            crc = batch.header.extend_crc(crc);
             at += batch.header.size();
         }
-        if headers_crc != block.headers_crc {
-            let what = format!("a batch's offset or epoch has changed in the next {at} bytes");
-            return Err(self.data.damage(block.position, what));
+        if crc != block.crc_after {
+            return Err(self.data.damage(block.position, changed_headers(block.len)));
         }
         Ok(())
     }
@@ -217,17 +216,17 @@ impl Segment {
 
     fn rebuild_index(&self) -> Result<Vec<Block>, LogError> {
         tracing::warn!("rebuilding the index {}", self.index.path().display());
-        let size = self.outline.recent[0].position;
+        let Block { position: size, crc_before, .. } = self.outline.recent[0];
         let mut blocks: Vec<Block> = Vec::new();
         let stop = walk(&self.data, 0, size, |_, batch| {
-            let follows = blocks.last().is_none_or(|last| batch.header.base_offset() >= last.end);
-            if follows {
-                Block::extend(&mut blocks, &batch.header);
-            }
-            follows
+            Block::extend(&mut blocks, &batch.header);
+            true
         })?;
         if stop.position < size || blocks.len() != self.outline.indexed {
             return Err(self.data.damage(stop.position, stop.reason()));
+        }
+        if blocks.last().is_some_and(|last| last.crc_after != crc_before) {
+            return Err(self.data.damage(0, changed_headers(size)));
         }
         index::write(&self.index, 0, &blocks)?;
         Ok(blocks)
@@ -252,6 +251,10 @@ impl Outline {
         self.indexed += self.recent.len();
         std::mem::replace(&mut self.recent, open)
     }
+}
+
+fn changed_headers(len: u64) -> String {
+    format!("a batch's offset or epoch has changed in the next {len} bytes")
 }
 
 /// How many of the leading pieces go into one segment of `limit` bytes: at least the first.

@@ -104,12 +104,9 @@ impl Segment {
             };
             match self.read_block(&block, &mut buffer) {
                 Ok(bytes) => Batches(bytes).flatten().for_each(|batch| survey.take(&batch)),
-                Err(LogError::Damaged(damage)) => survey.salvage(
-                    reached,
-                    block.end_position(),
-                    Some(block.headers_crc),
-                    damage,
-                )?,
+                Err(LogError::Damaged(damage)) => {
+                    survey.salvage(reached, block.end_position(), Some(block), damage)?;
+                }
                 Err(error) => return Err(error),
             }
             (number, reached) = (number + 1, end_of(block));
@@ -139,19 +136,21 @@ impl Survey<'_> {
     }
 
     /// Takes the batches of a damaged stretch that pass their own checksums, and whose offsets are
-    /// certain: by `headers_crc`, or else by following on from the stretch's beginning without a gap.
+    /// certain: by its `block`'s checksum, or else by following on from the stretch's beginning without a gap.
     /// Only a bad batch's length leads past it, since a search could take a record's value for one.
     fn salvage(
         &mut self,
         from: Mark,
         to: u64,
-        headers_crc: Option<u32>,
+        block: Option<Block>,
         damage: Arc<Damage>,
     ) -> Result<(), LogError> {
         let data = &self.segment.data;
         let (mut position, mut next, size) = (from.position, from.offset, data.size()?.min(to));
-        let has_sound_headers =
-            headers_crc.is_some() && headers_crc == crc_of_headers(data, position..size)?;
+        let has_sound_headers = match block {
+            Some(it) => crc_of_headers(data, position..size, it.crc_before)? == Some(it.crc_after),
+            None => false,
+        };
         // If no batch is at fault, then an offset or an epoch has changed, and nothing says whose.
         let is_hopeless =
             position >= size || walk(data, position, size, |_, _| true)?.position == to;
@@ -191,10 +190,13 @@ fn header_at(data: &Arc<Handle>, bytes: Range<u64>) -> Result<Option<Header>, Lo
 }
 
 /// As the index has it. None unless the batches' lengths lead to the end of `bytes`.
-fn crc_of_headers(data: &Arc<Handle>, mut bytes: Range<u64>) -> Result<Option<u32>, LogError> {
-    let mut crc = 0;
+fn crc_of_headers(
+    data: &Arc<Handle>,
+    mut bytes: Range<u64>,
+    mut crc: u32,
+) -> Result<Option<u32>, LogError> {
     while let Some(header) = header_at(data, bytes.clone())? {
-        crc = crc32c::crc32c_append(crc, header.unchecked_bytes());
+        crc = header.extend_crc(crc);
         bytes.start += header.size() as u64;
     }
     Ok((bytes.start == bytes.end).then_some(crc))

@@ -111,9 +111,9 @@ impl Header {
         &self.0
     }
 
-    /// The leading fields, which the batch's own checksum leaves out.
-    pub fn unchecked_bytes(&self) -> &[u8] {
-        &self.0[..MAGIC]
+    /// Takes a checksum on over the leading fields, which the batch's own leaves out.
+    pub fn extend_crc(&self, crc: u32) -> u32 {
+        crc32c::crc32c_append(crc, &self.0[..MAGIC])
     }
 
     /// The whole batch's size in bytes.
