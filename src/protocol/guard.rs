@@ -19,7 +19,7 @@ const MAX_FIELDS: usize = 1 << 20;
 /// Timeouts and sizes below this are left alone, which spares most messages the second pass.
 const MIN_CEILING: u32 = 1 << 16;
 
-/// A varint is shrunk from its third byte on, so that a boolean is never taken for one.
+/// A varint is shrunk from its third byte on.
 const TWO_VARINT_BYTES: u32 = 14;
 
 #[derive(Debug, thiserror::Error)]
@@ -93,20 +93,17 @@ struct Varint {
 }
 
 impl Guard {
-    /// Takes the rest of a varint after its first two bytes, and shrinks it.
-    fn take_high_part(&mut self) -> Result<u32, TryGetError> {
+    /// Looks at the rest of a varint after its first two bytes, and shrinks it.
+    fn shrink_high_part(&self) -> (u32, Shrunk) {
         let mut high = 0;
-        for shift in [0, 7, 14] {
-            let byte = self.try_get_i8()? as u8;
+        for (byte, shift) in self.rest.iter().zip([0, 7, 14]) {
             high |= u32::from(byte & 0x7f) << shift;
-            if byte < 0x80 {
+            if *byte < 0x80 {
                 break;
             }
         }
         let kept = high.min(self.ceiling >> TWO_VARINT_BYTES);
-        let by = ((high - kept) as usize) << TWO_VARINT_BYTES;
-        self.shrunk = Some(Shrunk { by, fixed_width: false });
-        Ok(kept)
+        (kept, Shrunk { by: ((high - kept) as usize) << TWO_VARINT_BYTES, fixed_width: false })
     }
 }
 
@@ -137,7 +134,8 @@ impl Buf for Guard {
         Ok(ceiling)
     }
 
-    /// Only varints and booleans are read through here.
+    /// Only varints and booleans are read through here. Each call takes one byte and keeps its top
+    /// bit, so a run of booleans that looks like a varint still reads as it should.
     fn try_get_u8(&mut self) -> Result<u8, TryGetError> {
         let Varint { bytes_read, high } = std::mem::take(&mut self.varint);
         if bytes_read < 2 {
@@ -145,15 +143,16 @@ impl Buf for Guard {
             self.varint.bytes_read = if byte < 0x80 { 0 } else { bytes_read + 1 };
             return Ok(byte);
         }
-        let high = match high {
-            Some(high) => high,
-            None => self.take_high_part()?,
+        let (high, shrunk) = match high.zip(self.shrunk.take()) {
+            Some(begun) => begun,
+            None => self.shrink_high_part(),
         };
-        if high < 0x80 {
-            return Ok(high as u8);
+        let goes_on = self.try_get_i8()? as u8 & 0x80;
+        self.shrunk = Some(shrunk);
+        if goes_on != 0 {
+            self.varint = Varint { bytes_read, high: Some(high >> 7) };
         }
-        self.varint = Varint { bytes_read, high: Some(high >> 7) };
-        Ok(high as u8 | 0x80)
+        Ok(high as u8 & 0x7f | goes_on)
     }
 }
 
@@ -188,6 +187,8 @@ mod tests {
     use kafka_protocol::protocol::Encodable;
 
     use super::*;
+
+    const BOOLEANS: [u8; 6] = [0, 1, 0x7f, 0x80, 0x81, 0xff];
 
     fn encode(message: &impl Encodable, version: i16) -> Bytes {
         let mut bytes = Vec::new();
@@ -225,6 +226,15 @@ mod tests {
         let bytes = [0, 0xff, 0, 0];
         let request: MetadataRequest = decode(&mut bytes.to_vec().into(), 12).unwrap();
         assert!(request.allow_auto_topic_creation && !request.include_topic_authorized_operations);
+
+        for (version, topics, tags) in [(8, &[0; 4][..], &[][..]), (9, &[1], &[0])] {
+            for flags in (0..216).map(|n| [n, n / 6, n / 36].map(|it| BOOLEANS[it % 6])) {
+                let mut bytes = Bytes::from([topics, &flags, tags].concat());
+                let expected = MetadataRequest::decode(&mut bytes.clone(), version).unwrap();
+                assert_eq!(decode::<MetadataRequest>(&mut bytes, version).unwrap(), expected);
+                assert!(bytes.is_empty(), "{flags:?}");
+            }
+        }
     }
 
     #[test]
