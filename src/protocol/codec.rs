@@ -98,11 +98,15 @@ fn try_deflate(codec: Codec, levels: Levels, records: Vec<u8>) -> io::Result<Vec
             Ok(out)
         }
         Codec::Lz4 => {
-            use lz4_flex::frame::{BlockSize, FrameEncoder, FrameInfo};
-            let info = FrameInfo::new().block_size(BlockSize::Max64KB);
-            let mut encoder = FrameEncoder::with_frame_info(info, Vec::new());
+            let mut encoder = ::lz4::EncoderBuilder::new()
+                .block_size(::lz4::BlockSize::Max64KB)
+                .block_mode(::lz4::BlockMode::Independent)
+                .block_checksum(::lz4::liblz4::BlockChecksum::NoBlockChecksum)
+                .checksum(::lz4::ContentChecksum::NoChecksum)
+                .build(Vec::new())?;
             encoder.write_all(&records)?;
-            Ok(encoder.finish()?)
+            let (frame, ended) = encoder.finish();
+            ended.map(|()| frame)
         }
         Codec::Zstd => zstd::bulk::compress(&records, levels.zstd),
     }

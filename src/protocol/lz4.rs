@@ -1,9 +1,9 @@
 //! Reads an LZ4 frame, accepting what Apache Kafka accepts.
 //!
-//! `lz4_flex` decodes the blocks. Its own frame reader zeroes and copies a block's largest possible
-//! size for every batch, which doubles the cost of checking one.
+//! The reference library decodes the blocks, as it does for Kafka. Its own frame reader takes frames
+//! that Kafka's consumers refuse, and needs buffers of its own for every batch.
 
-use lz4_flex::block::{DecompressError, decompress_into};
+use lz4::block::decompress_to_buffer;
 use twox_hash::XxHash32;
 
 use super::batch::BatchError;
@@ -37,11 +37,9 @@ pub fn inflate(body: &[u8], out: &mut Vec<u8>, limit: usize) -> Result<usize, Ba
                     .copy_from_slice(block);
                 block.len()
             }
-            false => decompress_into(block, room).map_err(|error| match error {
-                DecompressError::OutputTooSmall { .. } if end == limit => {
-                    BatchError::InflatesTooFar
-                }
-                _ => BatchError::Undecompressable,
+            // It does not tell a lack of room from bad bytes.
+            false => decompress_to_buffer(block, Some(room.len() as i32), room).map_err(|_| {
+                if end == limit { BatchError::InflatesTooFar } else { BatchError::Undecompressable }
             })?,
         };
     }
