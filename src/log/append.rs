@@ -2,6 +2,7 @@
 
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -147,6 +148,7 @@ impl Log {
             state.ledger.note(&batch, now);
         }
         self.store.space.spend(len);
+        self.store.events.fetch_add(1, Relaxed);
         self.schedule_sync(state, len, config.sync_always);
         Ok(())
     }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::path::PathBuf;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::{Mutex, MutexGuard};
@@ -186,6 +187,7 @@ impl Log {
                 }
                 state.stopped = Some(error.clone());
                 drop(state);
+                self.store.events.fetch_add(1, Relaxed);
                 tracing::error!("partition {} is offline: {damage}", self.name);
                 metrics::counter!("sluicegate_storage_damaged_logs_total").increment(1);
                 self.tell_watcher();

@@ -41,6 +41,8 @@ pub(super) struct Shared {
     pub inbox: Inbox,
     logs: Mutex<HashMap<LogName, Arc<Log>>>,
     last_revision: AtomicU64,
+    /// Counts appends, and the logs that were found damaged.
+    pub events: AtomicU64,
     /// Dropped segments that a response may still be sending from.
     discarded: Mutex<Vec<Segment>>,
     failure: SetOnce<String>,
@@ -63,6 +65,7 @@ impl LogStore {
             inbox: Inbox::default(),
             logs: Mutex::default(),
             last_revision: AtomicU64::new(0),
+            events: AtomicU64::new(0),
             discarded: Mutex::default(),
             failure: SetOnce::new(),
             space: Space::default(),
@@ -72,6 +75,11 @@ impl LogStore {
         let generation = recovery::recover(&store.shared)?;
         *store.syncer.lock() = Some(Syncer::start(&store.shared, generation, options.sync_delay)?);
         Ok(store)
+    }
+
+    /// It stands still for as long as no log is appended to or found damaged.
+    pub fn events(&self) -> u64 {
+        self.shared.events.load(Relaxed)
     }
 
     /// The log of this name. A new one touches the disk only with its first append.

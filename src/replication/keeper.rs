@@ -15,13 +15,32 @@ use crate::types::{PartitionKey, Seldom, blocking};
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
+/// The time between looks while nothing happens that could call for one.
+const IDLE_PAUSE: Duration = Duration::from_secs(30);
+
 /// Runs for ever.
 pub async fn run(shared: Arc<Replication>) {
     let lag_timeout = shared.config.replica_lag_timeout;
     let (pause, warning) = (LONGEST_PAUSE.min(lag_timeout / 4), Seldom::default());
+    let (mut seen, mut stirred, mut looked) = (None, Instant::now(), Instant::now());
     loop {
-        let _early_or_on_time = timeout(pause, shared.proposed.notified()).await;
-        if let Err(error) = look_over(&shared, lag_timeout).await
+        let is_proposed = timeout(pause, shared.proposed.notified()).await.is_ok();
+        let signs = Some((shared.metadata.image().changed_at, shared.partitions.store.events()));
+        let now = Instant::now();
+        if std::mem::replace(&mut seen, signs) != signs || is_proposed {
+            stirred = now;
+        }
+        // A look this long after the last stir has found every follower that was behind then.
+        if looked > stirred + 2 * lag_timeout && now < looked + IDLE_PAUSE {
+            continue;
+        }
+        looked = now;
+        let finder = shared.clone();
+        let findings = blocking(move || find(&finder, lag_timeout)).await;
+        if !findings.proposals.is_empty() || !findings.damaged.is_empty() {
+            stirred = now;
+        }
+        if let Err(error) = act_on(findings, &shared, lag_timeout).await
             && warning.is_due()
         {
             tracing::warn!("an in-sync set cannot be changed for now: {error}");
@@ -57,9 +76,11 @@ fn find(shared: &Arc<Replication>, lag_timeout: Duration) -> Findings {
     found
 }
 
-async fn look_over(shared: &Arc<Replication>, lag_timeout: Duration) -> Result<(), MetadataError> {
-    let finder = shared.clone();
-    let Findings { proposals, damaged } = blocking(move || find(&finder, lag_timeout)).await;
+async fn act_on(
+    Findings { proposals, damaged }: Findings,
+    shared: &Arc<Replication>,
+    lag_timeout: Duration,
+) -> Result<(), MetadataError> {
     for (fence, proposals) in proposals {
         // After any other error a write may yet land, so its proposals stand.
         match store(shared, fence, &proposals, Proposal::apply).await {

@@ -23,6 +23,11 @@ const FLUSHERS: usize = 4;
 /// A frame is written as soon as it holds this much.
 const FRAME_BYTES: usize = 2 << 20;
 
+// After a round with this many appends, the next waits this long for more. A sync costs as much CPU
+// as several requests, so a crowd is served sooner for it, and a lone producer never waits.
+const CROWD: u64 = 3;
+const GATHERING: Duration = Duration::from_micros(100);
+
 // A checkpoint begins at whichever of these comes first. They bound what recovery has to read.
 // Unit tests take a small journal, so that their crashes also fall into checkpoints.
 const CHECKPOINT_JOURNAL_BYTES: u64 = if cfg!(test) { 64 << 10 } else { 32 << 20 };
@@ -131,6 +136,8 @@ impl Syncer {
             store: store.clone(),
             journal: Journal::start(&*store.disk, &store.dir, generation)?,
             delay,
+            was_crowded: false,
+            events: 0,
             frame: Frame::default(),
             advances: Vec::new(),
             checkpoint_due: None,
@@ -170,6 +177,9 @@ struct Writer {
     store: Arc<Shared>,
     journal: Journal,
     delay: Option<Duration>,
+    was_crowded: bool,
+    /// The store's count when the last round began.
+    events: u64,
     frame: Frame,
     /// How far the frame makes each log durable.
     advances: Vec<(Arc<Log>, Era, Offset)>,
@@ -189,6 +199,8 @@ impl Writer {
 
     fn round(&mut self) -> Result<(), Stopped> {
         let Work { logs, notes, .. } = self.wait_for_work()?;
+        let earlier = std::mem::replace(&mut self.events, self.store.events.load(Relaxed));
+        self.was_crowded = self.events - earlier >= CROWD;
         for log in logs {
             let contribution = log.contribute(&mut self.frame);
             if contribution.needs_flush {
@@ -220,7 +232,7 @@ impl Writer {
             Some(due) => drop(for_journal.wait_while_until(&mut work, idle, due)),
             None => for_journal.wait_while(&mut work, idle),
         }
-        if let Some(delay) = self.delay {
+        if let Some(delay) = self.delay.or(self.was_crowded.then_some(GATHERING)) {
             for_journal.wait_while_for(&mut work, |work| no_errand(work) && !work.urgent, delay);
         }
         work.urgent = false;
