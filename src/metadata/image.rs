@@ -34,6 +34,9 @@ pub struct Image {
     pub(super) acl_marks: BTreeMap<(AclId, String), ()>,
     topics: BTreeMap<Arc<str>, Arc<Topic>>,
     by_id: HashMap<TopicId, Arc<Topic>>,
+    by_revision: BTreeMap<(Option<Revision>, Arc<str>), Arc<Topic>>,
+    /// How many partitions are to lie on each list of replicas, once their moves are over.
+    layouts: HashMap<Vec<InstanceId>, i64>,
     group_configs: GroupConfigs,
     deleted: BTreeMap<TopicId, Deleted>,
     routes: BTreeMap<String, Routes>,
@@ -130,10 +133,6 @@ impl Topic {
         self.partitions.get(usize::try_from(index.0).ok()?)
     }
 
-    pub fn changed_after(&self, revision: Revision) -> bool {
-        self.revision > Some(revision)
-    }
-
     /// The topic with `change` made to each placement, or None if that changes nothing.
     pub fn with_placements(
         &self,
@@ -207,6 +206,14 @@ impl Image {
         self.topics.range::<str, _>((Bound::Included(name), Bound::Unbounded)).map(|(_, it)| it)
     }
 
+    pub fn topics_changed_after(&self, revision: Revision) -> impl Iterator<Item = &Arc<Topic>> {
+        self.by_revision.values().rev().take_while(move |it| it.revision > Some(revision))
+    }
+
+    pub(super) fn layouts(&self) -> &HashMap<Vec<InstanceId>, i64> {
+        &self.layouts
+    }
+
     pub fn group_configs(&self) -> &GroupConfigs {
         &self.group_configs
     }
@@ -256,17 +263,31 @@ impl Image {
         for topic in update.removed_topics.iter().chain(&update.topics) {
             if let Some(old) = self.topics.remove(&topic.name) {
                 self.by_id.remove(&old.id);
+                self.by_revision.remove(&(old.revision, old.name.clone()));
                 self.partition_count -= old.partitions.len();
+                self.count_layouts(&old, -1);
             }
         }
         for topic in update.topics {
             self.partition_count += topic.partitions.len();
+            self.count_layouts(&topic, 1);
             self.by_id.insert(topic.id, topic.clone());
+            self.by_revision.insert((topic.revision, topic.name.clone()), topic.clone());
             self.topics.insert(topic.name.clone(), topic);
         }
         metrics::gauge!("sluicegate_stored_users").set(self.users.len() as f64);
         metrics::gauge!("sluicegate_topics").set(self.topics.len() as f64);
         metrics::gauge!("sluicegate_partitions").set(self.partition_count as f64);
+    }
+
+    fn count_layouts(&mut self, topic: &Topic, times: i64) {
+        for replicas in topic.partitions.iter().map(Placement::target) {
+            match self.layouts.get_mut(replicas) {
+                None => drop(self.layouts.insert(replicas.to_vec(), times)),
+                Some(count) if *count == -times => drop(self.layouts.remove(replicas)),
+                Some(count) => *count += times,
+            }
+        }
     }
 }
 

@@ -135,7 +135,7 @@ impl Fetcher {
         let Replication { metadata, partitions, .. } = &*self.shared;
         let (image, here) = (metadata.image(), metadata.here());
         let since = std::mem::replace(&mut self.surveyed, image.revision);
-        let changed = image.topics().filter(|topic| topic.changed_after(since));
+        let changed = image.topics_changed_after(since);
         for hosted in changed.filter_map(|topic| partitions.topic_by_id(topic.id)) {
             for (partition, placement) in hosted.partitions.iter().zip(&hosted.topic.partitions) {
                 let (key, epoch) = (partition.key(), placement.epoch);

@@ -67,8 +67,11 @@ async fn tend(metadata: &Metadata, roll: Roll, earlier: Tended) -> Result<Tended
         let image = metadata.image();
         let now = Tended { roll, instances: image.instances().clone(), revision: image.revision };
         let all = now.roll != earlier.roll || now.instances != earlier.instances;
-        let due = image.topics().filter(|topic| all || topic.changed_after(earlier.revision));
-        (due.map(|topic| topic.id).collect::<Vec<_>>(), now)
+        let due: Vec<_> = match all {
+            true => image.topics().map(|topic| topic.id).collect(),
+            false => image.topics_changed_after(earlier.revision).map(|topic| topic.id).collect(),
+        };
+        (due, now)
     };
     let elect = |image: &Image, topic: &Arc<Topic>| {
         topic.with_placements(|_, placement| {

@@ -95,12 +95,9 @@ impl Load {
 
     /// The whole site's, once its moves are over.
     pub fn of_site(roster: &Roster, image: &Image) -> Self {
-        let (mut load, mut replicas) = (Self::none(roster), Vec::new());
-        let topics = image.topics().take_while(|_| roster.size() > 1);
-        for placement in topics.flat_map(|topic| &topic.partitions) {
-            replicas.clear();
-            replicas.extend(roster.seats(placement.target()));
-            load.count(&replicas, 1);
+        let mut load = Self::none(roster);
+        for (replicas, partitions) in image.layouts() {
+            load.count(&Vec::from_iter(roster.seats(replicas)), *partitions);
         }
         load
     }
@@ -120,7 +117,7 @@ impl Load {
         self.shares[seat][share as usize] += amount;
     }
 
-    /// Counts a partition in, or with -1 out.
+    /// Counts so many partitions in, or with a negative number out.
     pub fn count(&mut self, replicas: &[Seat], times: i64) {
         replicas.iter().for_each(|seat| self.add(Share::Replicas, *seat, times));
         if let [owner, rest @ ..] = replicas {
