@@ -112,9 +112,8 @@ impl Description {
             if !matters || is_ours || own.contains_key(name) {
                 continue;
             }
-            let mut entry = TopicOverrides::from([(name.clone(), value.clone())]);
-            match TopicConfig::resolve(&[&entry]) {
-                Ok(_) => configs.append(&mut entry),
+            match TopicConfig::check(name, value) {
+                Ok(()) => drop(configs.insert(name.clone(), value.clone())),
                 Err(error) => warnings.push(format!("a config is not copied: {error}")),
             }
         }

@@ -19,6 +19,9 @@ use crate::types::{Address, ClusterId};
 /// The most topics whose configs one poll asks for. New ones come first, then the stalest.
 const DESCRIBED_PER_POLL: usize = 2000;
 
+/// The most among them that are simply being followed. Configs are most of what a poll costs.
+const SETTLED_PER_POLL: usize = 50;
+
 pub struct Selection {
     fanout: Arc<Fanout>,
     link: Arc<Link>,
@@ -57,6 +60,8 @@ impl Selection {
         }
         let mut due: Vec<_> = self.topics.values_mut().filter(|it| it.needs_describing()).collect();
         due.sort_by_key(|topic| topic.described_in);
+        let mut turns = 0..SETTLED_PER_POLL;
+        due.retain(|topic| !topic.is_settled() || turns.next().is_some());
         due.truncate(DESCRIBED_PER_POLL);
         let asked: Vec<_> = due.iter().map(|it| (&it.source, it.lineage())).collect();
         let answers = description::ask(primary, cluster, &self.link.config.config, &asked).await?;

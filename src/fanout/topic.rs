@@ -96,6 +96,17 @@ impl SelectedTopic {
         self.listed || self.link.config.delete_with_source
     }
 
+    /// Whether it is being followed, and nothing but a change of its configs could call for upkeep.
+    pub fn is_settled(&self) -> bool {
+        let is_sound = self.describe_error.is_none() && self.failure.is_none();
+        self.listed
+            && self.description.is_some()
+            && self.standing == Ok(Step::Follow)
+            && is_sound
+            && self.suspects.is_empty()
+            && self.local().is_some_and(|it| it.partitions.len() >= self.source.owners.len())
+    }
+
     pub fn lineage(&self) -> Option<Arc<Lineage>> {
         self.description.as_ref().map(|it| it.lineage.clone())
     }

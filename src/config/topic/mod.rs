@@ -71,7 +71,7 @@ impl TopicConfig {
     /// that a later layer hides.
     pub fn resolve(layers: &[&TopicOverrides]) -> Result<Self, TopicConfigError> {
         for (name, value) in layers.iter().copied().flatten() {
-            check(name, value)?;
+            Self::check(name, value)?;
         }
         let config = Checked(layers).config();
         let (min, max) = (config.min_compaction_lag, config.max_compaction_lag);
@@ -80,6 +80,16 @@ impl TopicConfig {
             return Err(TopicConfigError::CompactionLags { min, max });
         }
         Ok(config)
+    }
+
+    /// One entry, on its own.
+    pub fn check(name: &str, value: &str) -> Result<(), TopicConfigError> {
+        let key = TopicKey::find(name).ok_or_else(|| TopicConfigError::Unknown(excerpt(name)))?;
+        key.check(value.trim()).map_err(|reason| TopicConfigError::Invalid {
+            name: key.name,
+            value: excerpt(value),
+            reason,
+        })
     }
 
     /// How many of this many replicas must be in sync for a commit.
@@ -96,15 +106,6 @@ impl Default for TopicConfig {
 
 fn majority(replicas: usize) -> usize {
     replicas / 2 + 1
-}
-
-fn check(name: &str, value: &str) -> Result<(), TopicConfigError> {
-    let key = TopicKey::find(name).ok_or_else(|| TopicConfigError::Unknown(excerpt(name)))?;
-    key.check(value.trim()).map_err(|reason| TopicConfigError::Invalid {
-        name: key.name,
-        value: excerpt(value),
-        reason,
-    })
 }
 
 /// Keeps a message that quotes a client's text within the wire's limit on strings.

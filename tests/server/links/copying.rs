@@ -56,6 +56,27 @@ fn a_mirror_resumes_after_either_side_is_killed_and_is_readable_meanwhile() {
 }
 
 #[test]
+fn among_more_topics_than_a_poll_describes_each_gets_its_turn() {
+    let primary = Server::start("");
+    let (mut there, names) = (primary.client(), Vec::from_iter((0..120).map(|n| format!("t{n}"))));
+    there.ask(&requests::create_topics(names.iter().map(|it| requests::new_topic(it, 1, &[]))));
+    let secondary = secondary_of(&primary, "*");
+    wait_for_topics(&secondary, "mirroring", 120.0);
+    let change = [(SET, "retention.bytes", Some("7"))];
+    names
+        .iter()
+        .for_each(|it| drop(there.ask(&requests::incremental_alter_configs(TOPIC, it, &change))));
+    let mut here = secondary.client();
+    for name in &names {
+        wait_until("the new config", || {
+            let described =
+                here.ask(&requests::describe_configs(TOPIC, name, &["retention.bytes"]));
+            described.results[0].configs[0].value.as_deref() == Some("7")
+        });
+    }
+}
+
+#[test]
 fn configs_follow_the_primary_with_its_site_defaults() {
     let primary = Server::start("topics.config = { 'retention.ms' = '-1' }");
     let topic = primary.client().create_topic("t", 1, &[("max.message.bytes", "9000000")]);
