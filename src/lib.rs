@@ -1,12 +1,11 @@
 //! Sluicegate, a server that speaks the Kafka protocol.
 //!
-//! The product is the binary. This library exists for it and for the tests, and has no stable
+//! The product is the binary. This library exists for it and for the fuzzer, and has no stable
 //! interface. `docs/architecture.md` describes the layers.
 
 mod admin;
 mod api;
-#[doc(hidden)]
-pub mod cli;
+mod cli;
 mod config;
 mod coordinator;
 mod disk;
@@ -32,4 +31,4 @@ mod txn;
 mod types;
 
 #[doc(hidden)]
-pub use group::assignor;
+pub use cli::main;

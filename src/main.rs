@@ -5,5 +5,5 @@ fn main() -> std::process::ExitCode {
         report(panic);
         std::process::abort();
     }));
-    sluicegate::cli::main()
+    sluicegate::main()
 }

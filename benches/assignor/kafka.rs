@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use sluicegate::assignor::Problem;
+use crate::assignor::Problem;
 
 /// Long enough for the JVM to compile the assignor.
 const WARM_UP: Duration = Duration::from_secs(10);

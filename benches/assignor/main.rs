@@ -1,11 +1,15 @@
 //! Times the assignor beside Apache Kafka's. `docs/assignor.md` has the method and the figures.
 
+// It uses nothing else of the crate, which so need not export it.
+#[allow(dead_code, unused_imports)]
+#[path = "../../src/group/assignor/mod.rs"]
+mod assignor;
 mod kafka;
 mod shapes;
 
 use divan::{AllocProfiler, Bencher};
-use sluicegate::assignor::{Strategy, assign};
 
+use assignor::{Strategy, assign};
 use kafka::Kafka;
 use shapes::{Shape, Start, problem};
 

@@ -2,8 +2,8 @@
 
 use std::iter::repeat_with;
 
+use crate::assignor::{Member, Partition, Problem, Rack, Seat, Strategy, assign};
 use fastrand::Rng;
-use sluicegate::assignor::{Member, Partition, Problem, Rack, Seat, Strategy, assign};
 
 const MEMBERS: usize = 10_000;
 const PARTITIONS: usize = 100_000;

@@ -5,7 +5,7 @@
 //! shows. It gives a cross-site request away by `Origin`, and a name that has been rebound to
 //! loopback by `Host`.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -21,7 +21,7 @@ use super::connections::Visitor;
 use super::order::ApiError;
 use crate::config::{Config, Secret};
 use crate::security::{Lanes, same_secret};
-use crate::types::Seldom;
+use crate::types::{Address, Seldom};
 
 pub struct Access {
     token: Option<Secret>,
@@ -163,8 +163,7 @@ fn check_browser(headers: &HeaderMap) -> Result<(), Refusal> {
 }
 
 fn is_loopback(host: &str) -> bool {
-    let ip = host.trim_matches(['[', ']']).parse::<IpAddr>();
-    host.eq_ignore_ascii_case("localhost") || ip.is_ok_and(|ip| ip.to_canonical().is_loopback())
+    Address { host: host.trim_matches(['[', ']']).to_owned(), port: 0 }.is_loopback()
 }
 
 #[cfg(test)]

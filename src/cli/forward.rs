@@ -1,12 +1,13 @@
 //! `sluicegate forward`: shows and steers a site's forwards, through any instance's admin port.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::ensure;
 use indicatif::{HumanBytes, HumanDuration};
 
 use super::client::{AdminFlags, Client};
 use super::output::{confirm, lines, paragraphs, silent, table};
+use super::progress::ask_while;
 use crate::fanout::orders::PauseOrder;
 use crate::forward::orders::{ForwardError, Skip, Skipped};
 use crate::forward::status::{Backlog, ForwardStatus, HeldUp, State, Status};
@@ -70,11 +71,8 @@ pub fn run(flags: Flags) -> anyhow::Result<()> {
     };
     match flags.command {
         Command::Status { name, all, wait } => {
-            let (began, mut status) = (Instant::now(), status_of(&client, &name)?);
-            while !is_sent(&status) && wait.is_some_and(|wait| began.elapsed() < wait) {
-                std::thread::sleep(POLL_PERIOD);
-                status = status_of(&client, &name)?;
-            }
+            let may_change = |it: &anyhow::Result<Status>| it.as_ref().is_ok_and(|it| !is_sent(it));
+            let status = ask_while(may_change, wait, POLL_PERIOD, || status_of(&client, &name))?;
             client.print(&status, |it| show(it, all))?;
             ensure!(wait.is_none() || is_sent(&status), "not everything has been sent yet");
             Ok(())

@@ -1,6 +1,6 @@
 //! Bars for long work. They are drawn only if standard error is a terminal, and go when dropped.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
@@ -33,4 +33,19 @@ impl Countdown {
         self.0.set_position(total - left);
         self.0.set_message(note.into());
     }
+}
+
+/// What `--wait` does: asks again every `period` while the answer may change, and gives the last.
+pub fn ask_while<T>(
+    may_change: impl Fn(&T) -> bool,
+    wait: Option<Duration>,
+    period: Duration,
+    ask: impl Fn() -> T,
+) -> T {
+    let (began, mut answer) = (Instant::now(), ask());
+    while may_change(&answer) && wait.is_some_and(|wait| began.elapsed() < wait) {
+        std::thread::sleep(period);
+        answer = ask();
+    }
+    answer
 }

@@ -39,7 +39,7 @@ pub fn run(mut flags: Flags) -> anyhow::Result<()> {
     let config = source.load()?;
     start_logging(config.log);
     if let Some(file) = &source.file {
-        tracing::info!(?file, "read the config file");
+        tracing::info!(file = &*file.to_string_lossy(), "read the config file");
         // It may have been exported only to save typing in commands.
         if env::var_os("SLUICEGATE_ADMIN").is_some() {
             tracing::info!("SLUICEGATE_ADMIN is set, so the file's admin.bind does not count");

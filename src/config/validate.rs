@@ -1,7 +1,6 @@
 //! The rules that span several keys.
 
 use std::collections::HashSet;
-use std::net::{IpAddr, Ipv4Addr};
 
 use bytesize::ByteSize;
 
@@ -76,7 +75,7 @@ fn peer(config: &Config) -> Result<(), Fault> {
         return Ok(());
     }
     advertised(config, "peer", &peer.bind, peer.advertise.as_ref())?;
-    if site.secret.is_none() && !ip(&peer.bind).is_some_and(|ip| ip.is_loopback()) {
+    if site.secret.is_none() && !peer.bind.is_loopback() {
         let problem = "other machines can reach it; set site.secret, the same on every instance";
         return fault("peer.bind", problem);
     }
@@ -94,7 +93,7 @@ fn peer(config: &Config) -> Result<(), Fault> {
 
 fn security(config: &Config) -> Result<(), Fault> {
     let (admin, oauth) = (&config.admin, config.security.oauthbearer.as_ref());
-    if admin.token.is_none() && !ip(&admin.bind).is_some_and(|ip| ip.is_loopback()) {
+    if admin.token.is_none() && !admin.bind.is_loopback() {
         let problem = "other machines can reach it; set admin.token, or SLUICEGATE_ADMIN__TOKEN";
         return fault("admin.bind", problem);
     }
@@ -109,18 +108,9 @@ fn security(config: &Config) -> Result<(), Fault> {
     }
 }
 
-fn ip(address: &Address) -> Option<IpAddr> {
-    let is_localhost = address.host.eq_ignore_ascii_case("localhost");
-    if is_localhost { Some(Ipv4Addr::LOCALHOST.into()) } else { address.host.parse().ok() }
-}
-
-fn is_wildcard(address: &Address) -> bool {
-    ip(address).is_some_and(|ip| ip.is_unspecified())
-}
-
 fn clash(a: &Address, b: &Address) -> bool {
-    let same_host = a.host == b.host || ip(a).is_some() && ip(a) == ip(b);
-    a.port != 0 && a.port == b.port && (same_host || is_wildcard(a) || is_wildcard(b))
+    let same_host = a.host == b.host || a.ip().is_some() && a.ip() == b.ip();
+    a.port != 0 && a.port == b.port && (same_host || a.is_unspecified() || b.is_unspecified())
 }
 
 fn listeners(config: &Config) -> Result<(), Fault> {
@@ -153,10 +143,10 @@ fn advertised(
     advertise: Option<&Address>,
 ) -> Result<(), Fault> {
     match advertise {
-        Some(address) if address.port == 0 || is_wildcard(address) => {
+        Some(address) if address.port == 0 || address.is_unspecified() => {
             fault(format!("{path}.advertise"), format!("no client can connect to {address}"))
         }
-        None if is_wildcard(bind) && config.site.has_etcd() => {
+        None if bind.is_unspecified() && config.site.has_etcd() => {
             let problem =
                 format!("{bind} does not say where others find this instance; add `advertise`");
             fault(format!("{path}.bind"), problem)

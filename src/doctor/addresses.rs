@@ -1,6 +1,5 @@
 //! The addresses of an instance's own site: its listeners, its peers, etcd, and its routers' pools.
 
-use std::net::IpAddr;
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -15,16 +14,6 @@ use crate::types::{Address, Incarnation, InstanceId};
 
 /// For each address. All are dialled at once.
 pub const PATIENCE: Duration = Duration::from_secs(10);
-
-pub fn is_loopback(address: &Address) -> bool {
-    let ip = address.host.parse::<IpAddr>();
-    address.host.eq_ignore_ascii_case("localhost")
-        || ip.is_ok_and(|ip| ip.to_canonical().is_loopback())
-}
-
-pub fn is_unspecified(address: &Address) -> bool {
-    address.host.parse::<IpAddr>().is_ok_and(|ip| ip.is_unspecified())
-}
 
 pub async fn check(config: &Config, site: Option<&Metadata>) -> Vec<Finding> {
     let listeners = join_all(config.listeners.iter().map(|it| listener(it, site.is_some())));
@@ -86,7 +75,7 @@ async fn listener(
                 cure,
             )
         }
-        Ok(()) if is_loopback(at) && !is_loopback(bind) => {
+        Ok(()) if at.is_loopback() && !bind.is_loopback() => {
             let found =
                 format_args!("binds {bind}, and advertises {at}, which only one machine can reach");
             Finding::warning(

@@ -8,7 +8,7 @@ use futures_util::future::join_all;
 use kafka_protocol::messages::MetadataRequest;
 use tokio::time::timeout;
 
-use super::addresses::{PATIENCE, is_loopback, is_unspecified};
+use super::addresses::PATIENCE;
 use super::{Finding, Verdict};
 use crate::config::ConnectionConfig;
 use crate::net::{Client, ClientError, ClientSettings};
@@ -147,7 +147,7 @@ impl Destination<'_> {
         };
         if let [_, other, ..] = ids {
             return wrong(&format_args!("and so does instance {other}"), None);
-        } else if is_unspecified(at) {
+        } else if at.is_unspecified() {
             return wrong(&"which is an address to bind and not to dial", None);
         }
         match self.ask(at, settings).await {
@@ -155,7 +155,7 @@ impl Destination<'_> {
             Ok(it) if it.cluster != site.cluster => {
                 wrong(&format_args!("where cluster {} answers", it.cluster), None)
             }
-            Ok(_) if is_loopback(at) && !is_loopback(entrance) => Finding {
+            Ok(_) if at.is_loopback() && !entrance.is_loopback() => Finding {
                 verdict: Verdict::Warning,
                 ..wrong(&"which only its own machine can reach", None)
             },

@@ -87,12 +87,11 @@ impl Doctor {
 
     fn logs(&self) -> Finding {
         const SUBJECT: &str = "the logs";
-        let topics = self.partitions.topics();
-        let mut offline = topics.iter().flat_map(|it| &it.partitions).filter(|it| it.is_offline());
-        let Some(first) = offline.next() else {
+        let offline = self.partitions.offline();
+        let [first, others @ ..] = &offline[..] else {
             return Finding::ok(SUBJECT, "none has been found damaged");
         };
-        let found = format_args!("damage has taken {first} offline, and {} more", offline.count());
+        let found = format_args!("damage has taken {first} offline, and {} more", others.len());
         Finding::failure(
             SUBJECT,
             found,

@@ -70,7 +70,7 @@ impl Groups {
         }
         let id = group.id().clone();
         let offsets = self.delete_offsets_where(&id, step, |_, _, _| true);
-        tracing::info!(group = ?id, offsets, "group deleted");
+        tracing::info!(group = &*id, offsets, "group deleted");
         self.erase(&id, step);
         Ok(())
     }

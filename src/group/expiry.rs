@@ -46,7 +46,7 @@ impl Groups {
         });
         counter!(OFFSETS_EXPIRED).increment(expired as u64);
         if expired > 0 {
-            tracing::info!(group = ?id, offsets = expired, "offsets expired");
+            tracing::info!(group = &**id, offsets = expired, "offsets expired");
         }
         if !self.groups[id].offsets.pending.is_empty() {
             // A marker sets no timer.

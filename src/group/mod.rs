@@ -6,7 +6,7 @@
 //! and the differences.
 
 mod admin;
-pub mod assignor;
+mod assignor;
 mod classic;
 mod commit;
 pub mod consumer;
@@ -30,6 +30,7 @@ mod tests;
 
 use std::sync::Arc;
 
+pub use admin::Listing;
 pub use admin::Status;
 pub use classic::{
     Assigned, Claim, Description, Generation, Join, JoinRefused, Joined, Offer, Share, State,

@@ -235,5 +235,5 @@ impl Groups {
 
 fn note_conversion(id: &Name, protocol: &'static str) {
     counter!(CONVERSIONS, "to" => protocol).increment(1);
-    tracing::info!(group = ?id, protocol, "group has changed its protocol");
+    tracing::info!(group = &**id, protocol, "group has changed its protocol");
 }

@@ -64,6 +64,15 @@ impl Partitions {
         self.by_id.iter().map(|hosted| hosted.clone()).collect()
     }
 
+    /// Those whose logs damage has stopped, as `TOPIC-PARTITION`, in order.
+    pub fn offline(&self) -> Vec<String> {
+        let topics = self.topics();
+        let offline = topics.iter().flat_map(|it| &it.partitions).filter(|it| it.is_offline());
+        let mut names = Vec::from_iter(offline.map(ToString::to_string));
+        names.sort();
+        names
+    }
+
     /// A log whose files were removed by hand begins again at its end, if there is no other
     /// replica to copy it from.
     fn resume_emptied(&self, topic: &Topic) {

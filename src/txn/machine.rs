@@ -189,7 +189,7 @@ impl Machine for Transactions {
             let (_, id) = self.timers.pop_first().expect("one is due");
             let entry = &self.entries[&id].entry;
             if entry.phase == Phase::Ongoing {
-                tracing::info!(?id, "a transaction is aborted after {:?}", entry.timeout);
+                tracing::info!(id = &*id, "a transaction is aborted after {:?}", entry.timeout);
                 self.decide(&id, Marker::Abort, NextEpoch::Own, "timed_out", step);
             } else {
                 counter!(IDS_EXPIRED).increment(1);

@@ -1,7 +1,7 @@
 //! Where something listens.
 
 use std::fmt;
-use std::net::{Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::str::FromStr;
 
 use schemars::JsonSchema;
@@ -21,6 +21,22 @@ pub struct Address {
 #[derive(Debug, thiserror::Error)]
 #[error("{0:?} is not an address; write HOST:PORT, such as 127.0.0.1:9092 or [::1]:9092")]
 pub struct AddressError(String);
+
+impl Address {
+    /// None if its host is a name that would have to be looked up.
+    pub fn ip(&self) -> Option<IpAddr> {
+        let is_localhost = self.host.eq_ignore_ascii_case("localhost");
+        if is_localhost { Some(Ipv4Addr::LOCALHOST.into()) } else { self.host.parse().ok() }
+    }
+
+    pub fn is_loopback(&self) -> bool {
+        self.ip().is_some_and(|ip| ip.to_canonical().is_loopback())
+    }
+
+    pub fn is_unspecified(&self) -> bool {
+        self.ip().is_some_and(|ip| ip.is_unspecified())
+    }
+}
 
 impl FromStr for Address {
     type Err = AddressError;

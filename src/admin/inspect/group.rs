@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::groups::{GroupSummary, words_for};
+use super::groups::GroupSummary;
 use super::lag::{KnownEnds, has_lag};
 use super::{InspectError, Inspector};
 use crate::coordinator::CoordinatorError;
@@ -173,20 +173,8 @@ impl Snapshot {
         partitions.sort_by_key(|it| Reverse(it.lag));
         partitions.truncate(MAX_PARTITIONS);
         partitions.sort_by(|a, b| (&a.topic, a.partition).cmp(&(&b.topic, b.partition)));
-        let ((protocol, state), (lag, unmeasured)) =
-            (words_for(listing.status), ends.total(&commits));
-        let summary = GroupSummary {
-            id: listing.id.to_string(),
-            protocol,
-            state,
-            coordinator: here,
-            members: listing.members,
-            assigned: members.iter().map(|it| it.assigned).sum(),
-            local: members.iter().map(|it| it.local).sum(),
-            lag,
-            unmeasured,
-            unsubscribed: listing.is_fenced,
-        };
+        let shares = members.iter().map(|it| (it.assigned, it.local));
+        let summary = GroupSummary::new(&listing, here, shares).measured(&ends, &commits);
         let (assignor, silent) = (assignor.map(|it| it.to_string()), ends.silent);
         GroupDetail { summary, assignor, members, partitions, partitions_left_out, silent }
     }

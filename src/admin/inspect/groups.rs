@@ -6,10 +6,10 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::lag::has_lag;
+use super::lag::{KnownEnds, has_lag};
 use super::{Canvass, InspectError, Inspector, LONG_PATIENCE, within};
 use crate::group::consumer::ConsumerState;
-use crate::group::{Groups, Name, Resident, State, Status};
+use crate::group::{Groups, Listing, Name, Resident, State, Status};
 use crate::metadata::Image;
 use crate::site::Question;
 use crate::types::{InstanceId, OFFSETS_TOPIC, Offset, PartitionKey, TopicId, blocking};
@@ -105,10 +105,8 @@ impl Question<Inspector> for List {
         let ends = site.ends(keys).await;
         blocking(move || {
             let loaded = shards.len();
-            let groups = Vec::from_iter(shards.into_iter().flatten().map(|(group, commits)| {
-                let (lag, unmeasured) = ends.total(&commits);
-                GroupSummary { lag, unmeasured, ..group }
-            }));
+            let drafts = shards.into_iter().flatten();
+            let groups = Vec::from_iter(drafts.map(|(it, commits)| it.measured(&ends, &commits)));
             let (total, silent) = (groups.len(), ends.silent.into_iter().collect());
             (GroupList { groups, total, missing_shards: 0, silent }.cut_to(limit), loaded)
         })
@@ -131,21 +129,9 @@ impl List {
             if self.topic.is_some() && commits.is_empty() {
                 return None;
             }
-            let residents = residents.get(&listing.id).map_or(&[][..], Vec::as_slice);
-            let (protocol, state) = words_for(listing.status);
-            let summary = GroupSummary {
-                id: listing.id.to_string(),
-                protocol,
-                state,
-                coordinator: here,
-                members: listing.members,
-                assigned: residents.iter().map(|it| it.partitions).sum(),
-                local: residents.iter().map(|it| it.local).sum(),
-                lag: None,
-                unmeasured: 0,
-                unsubscribed: listing.is_fenced,
-            };
-            Some((summary, commits))
+            let residents = residents.get(&listing.id).into_iter().flatten();
+            let shares = residents.map(|it| (it.partitions, it.local));
+            Some((GroupSummary::new(&listing, here, shares), commits))
         });
         drafts.collect()
     }
@@ -197,7 +183,37 @@ impl GroupList {
     }
 }
 
-pub(super) fn words_for(status: Status) -> (GroupProtocol, GroupState) {
+impl GroupSummary {
+    /// `shares` says of each member how many partitions it has, and how many of them are local.
+    pub(super) fn new(
+        listing: &Listing,
+        coordinator: InstanceId,
+        shares: impl Iterator<Item = (usize, usize)> + Clone,
+    ) -> Self {
+        let (protocol, state) = words_for(listing.status);
+        Self {
+            id: listing.id.to_string(),
+            protocol,
+            state,
+            coordinator,
+            members: listing.members,
+            assigned: shares.clone().map(|(assigned, _)| assigned).sum(),
+            local: shares.map(|(_, local)| local).sum(),
+            lag: None,
+            unmeasured: 0,
+            unsubscribed: listing.is_fenced,
+        }
+    }
+
+    /// With its lag, over the partitions whose ends are known.
+    pub(super) fn measured(self, ends: &KnownEnds, commits: &[(PartitionKey, Offset)]) -> Self {
+        let lags = || commits.iter().filter_map(|(key, committed)| ends.lag(*key, *committed));
+        let unmeasured = commits.len() - lags().count();
+        Self { lag: lags().reduce(i64::saturating_add), unmeasured, ..self }
+    }
+}
+
+fn words_for(status: Status) -> (GroupProtocol, GroupState) {
     use {GroupProtocol::*, GroupState::*};
     match status {
         Status::Classic(State::Empty) => (Classic, Empty),

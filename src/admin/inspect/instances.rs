@@ -42,15 +42,9 @@ impl Question<Inspector> for Examine {
         let (id, reasons) = (site.metadata.here(), site.flow.reasons(None));
         let partitions = site.partitions.clone();
         blocking(move || {
-            let (mut bytes, mut names) = (0, Vec::new());
-            for hosted in partitions.topics() {
-                for partition in super::topics::held(&hosted, id) {
-                    bytes += partition.size();
-                    names.extend(partition.is_offline().then(|| partition.to_string()));
-                }
-            }
-            let offline = names.len();
-            names.sort();
+            let (topics, mut names) = (partitions.topics(), partitions.offline());
+            let held = topics.iter().flat_map(|it| super::topics::held(it, id));
+            let (bytes, offline) = (held.map(|it| it.size()).sum(), names.len());
             names.truncate(MAX_NAMED);
             InstanceHealth { id, reasons, bytes, offline, offline_partitions: names }
         })

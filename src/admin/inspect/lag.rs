@@ -61,12 +61,6 @@ impl KnownEnds {
     pub fn lag(&self, key: PartitionKey, committed: Offset) -> Option<i64> {
         Some(self.end(key)?.0.saturating_sub(committed.0.max(0)).max(0))
     }
-
-    /// The sum over the partitions whose ends are known, if any is; and how many are not.
-    pub fn total(&self, commits: &[(PartitionKey, Offset)]) -> (Option<i64>, usize) {
-        let lags = || commits.iter().filter_map(|(key, committed)| self.lag(*key, *committed));
-        (lags().reduce(i64::saturating_add), commits.len() - lags().count())
-    }
 }
 
 /// A forward keeps its positions as a group's. On its target they are another site's offsets.

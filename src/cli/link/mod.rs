@@ -4,7 +4,7 @@ mod show;
 
 use std::collections::BTreeSet;
 use std::io::IsTerminal;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{anyhow, ensure};
 use serde::Serialize;
@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 
 use super::client::{AdminFlags, Client};
 use super::output::{confirm, count, plain};
-use super::progress::Countdown;
+use super::progress::{Countdown, ask_while};
 use crate::fanout::failover::promote::{Outlook, PromoteOrder, Promoted};
 use crate::fanout::failover::reset::{Reset, ResetOrder};
 use crate::fanout::failover::reverse::{ReverseOrder, Reversed};
@@ -135,16 +135,11 @@ impl Session {
     }
 
     fn verify(&self, topics: &Topics, wait: Option<Duration>) -> anyhow::Result<()> {
-        let (began, mut found) = (Instant::now(), self.compare(topics));
         // A link that has only just begun has no primary yet, and no mirror.
         let may_change = |found: &anyhow::Result<Verified>| {
             found.as_ref().map_or(true, |it| it.differences.is_empty() && !it.behind.is_empty())
         };
-        while may_change(&found) && wait.is_some_and(|wait| began.elapsed() < wait) {
-            std::thread::sleep(VERIFY_PERIOD);
-            found = self.compare(topics);
-        }
-        let found = found?;
+        let found = ask_while(may_change, wait, VERIFY_PERIOD, || self.compare(topics))?;
         self.client.print(&found, show::verified)?;
         let differences = found.differences.len();
         ensure!(differences == 0, "found {}", count(differences, "difference"));

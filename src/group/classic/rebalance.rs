@@ -116,7 +116,7 @@ impl ClassicGroup {
             self.answer_syncs(Err(GroupError::RebalanceInProgress), step);
         }
         if self.state != State::PreparingRebalance {
-            tracing::info!(group = ?self.id, reason, "group is rebalancing");
+            tracing::info!(group = &*self.id, reason, "group is rebalancing");
             self.state = State::PreparingRebalance;
             self.wait_until(step.now.instant + self.members.longest_rebalance_timeout());
         }
@@ -187,7 +187,7 @@ impl ClassicGroup {
         let members = self.members.iter().filter(|member| missed(member));
         let ids: Vec<_> = members.map(|member| member.profile.id.clone()).collect();
         for id in &ids {
-            tracing::info!(group = ?self.id, member = ?id, reason, "member removed");
+            tracing::info!(group = &*self.id, member = &**id, reason, "member removed");
             counter!(MEMBERS_EXPIRED).increment(1);
             self.remove(id, step);
         }

@@ -81,7 +81,7 @@ impl ClassicGroup {
         self.answer_syncs(Ok(()), step);
         counter!(REBALANCES).increment(1);
         let (generation, members) = (self.generation.0, self.members.count());
-        tracing::info!(group = ?self.id, generation, members, "group is stable");
+        tracing::info!(group = &*self.id, generation, members, "group is stable");
     }
 
     fn refuse_assignment(&mut self, step: &mut Step) {

@@ -76,7 +76,7 @@ impl ConsumerGroup {
             let is_silent = self.members.session(id).ends.is_some_and(|at| at <= now);
             let reason =
                 if is_silent { "its session timed out" } else { "it rebalanced too slowly" };
-            tracing::info!(group = ?self.id, member = ?id, reason, "member removed");
+            tracing::info!(group = &*self.id, member = &**id, reason, "member removed");
         }
         counter!(MEMBERS_EXPIRED).increment(expired.len() as u64);
         self.dismiss(&expired, GroupError::UnknownMember, step);

@@ -295,7 +295,7 @@ impl ConsumerGroup {
         self.write(Change::TargetEpoch(Some(epoch)), step);
         counter!(REBALANCES).increment(1);
         let (epoch, members, assignor) = (epoch.0, round.members.len(), round.assignor.name());
-        tracing::info!(group = ?self.id, epoch, members, assignor, "group has a new target");
+        tracing::info!(group = &*self.id, epoch, members, assignor, "group has a new target");
     }
 
     /// The id that a round's member has now: a static one may have restarted meanwhile.
