@@ -9,6 +9,7 @@ mod console;
 mod consumer_groups;
 mod damage;
 mod doctor;
+mod fixtures;
 mod flow;
 mod forwards;
 mod group_commands;
