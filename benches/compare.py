@@ -1,30 +1,31 @@
 """Measures Sluicegate beside Apache Kafka. Tables go to standard output, progress to error."""
 
 import argparse
-import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
+import bare
 import failover
 import locality
 import measure
+import options
 import overload
 import rows
 from forwarding import Forwarding
 from harness import built
 from harness.clusters import Cluster, KafkaCluster, Service, Site
-from harness.servers import ApacheKafka, Server, Settings, Sluicegate
+from harness.servers import ApacheKafka, NewestKafka, Server, Settings, Sluicegate
 from mirroring import Mirroring, Sites
 from report import Report
 from rows import Row
 
-SERVERS = ("kafka", "sluicegate")
+KAFKAS = {"kafka": ApacheKafka, "newest": NewestKafka}
+SERVERS = ("kafka", "sluicegate", "newest", "bare")
 
 S = TypeVar("S", bound=Sites)
 
@@ -38,18 +39,15 @@ KAFKA_FREEZABLE = {"broker.session.timeout.ms": 3_600_000}
 KAFKA_JVM = ["-XX:+UseG1GC"]
 KAFKA_DURABILITY = {"interval": {}, "always": {"log.flush.interval.messages": 1}}
 
-IDLE_MEMORY_SECONDS = 10
-"""Long enough for a virtual machine to hand its free memory back to the host."""
-
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="benches/run", description=__doc__)
+    parser = options.new_parser("", __doc__)
     add = parser.add_argument
     names = [row.name for row in rows.SELECTABLE]
     add("--rows", nargs="+", choices=names, default=names, metavar="ROW", help=", ".join(names))
-    add("--servers", nargs="+", choices=SERVERS, default=SERVERS, help="default: both")
+    add("--servers", nargs="+", choices=SERVERS, default=SERVERS, help="default: all")
     add("--sync", nargs="+", choices=rows.DURABILITIES, default=rows.DURABILITIES, help="likewise")
-    add("--repeats", type=int, default=3, help="samples of each row (default: %(default)s)")
+    add("--repeats", type=int, default=5, help="samples of each row (default: %(default)s)")
     add("--seconds", type=float, default=3, help="length of a sample (default: %(default)s)")
     add("--warmup", type=float, default=45, help="seconds, for the JVM (default: %(default)s)")
     add("--site-warmup", type=float, default=360, help="for three JVMs (default: %(default)s)")
@@ -60,20 +58,18 @@ def parse_arguments() -> argparse.Namespace:
     add("--seed", type=int, default=1, help="for their cuts (default: %(default)s)")
     add("--overload-seconds", type=float, default=20, help="of each (default: %(default)s)")
     add("--touch", type=float, metavar="GB", help="write and free this much before each sample")
-    add("--binary", type=Path, help="a Sluicegate to use instead of building the release binary")
-    add("--dir", type=Path, default=built.ROOT / "target", help="for data (default: target/)")
     return parser.parse_args()
 
 
 class Comparison:
     """Both sides at one durability."""
 
-    def __init__(self, options: argparse.Namespace, durability: str, scratch: Path) -> None:
-        self._options = options
+    def __init__(self, chosen: argparse.Namespace, durability: str, scratch: Path) -> None:
+        self._options = chosen
         self._durability = durability
         self._scratch = scratch
         self._report = Report(durability)
-        self._binary = (options.binary or built.RELEASE_BINARY).resolve()
+        self._binary = chosen.binary
         self._ours = {"storage.sync": durability}
         self._theirs = KAFKA_SETTINGS | KAFKA_DURABILITY[durability]
 
@@ -104,9 +100,9 @@ class Comparison:
     def _new_servers(self) -> Iterator[Server]:
         for kind in self._options.servers:
             directory = Path(tempfile.mkdtemp(prefix=kind, dir=self._scratch))
-            if kind == "kafka":
-                yield ApacheKafka(directory, self._theirs | KAFKA_FREEZABLE, jvm=KAFKA_JVM)
-            else:
+            if kind in KAFKAS:
+                yield KAFKAS[kind](directory, self._theirs | KAFKA_FREEZABLE, jvm=KAFKA_JVM)
+            elif kind == "sluicegate":
                 yield Sluicegate(directory, self._ours, binary=self._binary)
 
     def _new_clusters(
@@ -114,9 +110,9 @@ class Comparison:
     ) -> Iterator[Cluster]:
         for kind in self._options.servers:
             directory = Path(tempfile.mkdtemp(prefix=kind, dir=self._scratch))
-            if kind == "kafka":
-                yield KafkaCluster(directory, theirs, jvm=jvm)
-            else:
+            if kind in KAFKAS:
+                yield KafkaCluster(directory, theirs, jvm=jvm, release=KAFKAS[kind])
+            elif kind == "sluicegate":
                 yield Site(directory, ours, binary=self._binary)
 
     def _measure_loads(self, families: Sequence[Sequence[Row]]) -> None:
@@ -133,6 +129,17 @@ class Comparison:
                     self._sample_in_turn(servers, row)
             for server in servers:
                 self._record(server, rows.PEAK, measure.peak_memory(server))
+            if self._durability == "interval" and "sluicegate" in self._options.servers:
+                self._sample_with_only_ours_syncing(servers)
+
+    def _sample_with_only_ours_syncing(self, warm: Sequence[Server]) -> None:
+        directory = Path(tempfile.mkdtemp(dir=self._scratch))
+        with Sluicegate(directory, {"storage.sync": "always"}, binary=self._binary) as ours:
+            ours.start().pause()
+            servers = [ours if isinstance(server, Sluicegate) else server for server in warm]
+            for row in (row for row in rows.CROWDS if row.name in self._options.rows):
+                self._warm(ours, [row], 1)
+                self._sample_in_turn(servers, rows.only_ours_syncing(row))
 
     def _measure_clusters(self) -> None:
         replicated = rows.REPLICATED.name in self._options.rows
@@ -178,22 +185,22 @@ class Comparison:
         )
 
     def _measure_mirroring(self) -> None:
-        options, bench = self._options, self._sites(Mirroring)
+        chosen, bench = self._options, self._sites(Mirroring)
         for measured in chain(
-            bench.compared(options.servers, options.warmup, options.seconds),
-            bench.distant() if "sluicegate" in options.servers else (),
+            bench.compared(chosen.servers, chosen.warmup, chosen.seconds),
+            bench.distant() if "sluicegate" in chosen.servers else (),
         ):
             self._record(*measured)
 
     def _measure_forwarding(self) -> None:
-        options = self._options
-        for measured in self._sites(Forwarding).compared(options.servers, options.warmup):
+        chosen = self._options
+        for measured in self._sites(Forwarding).compared(chosen.servers, chosen.warmup):
             self._record(*measured)
 
     def _measure_edges(self) -> None:
-        options, bench = self._options, self._sites(Forwarding)
-        if "sluicegate" in options.servers:
-            for measured in bench.edges(options.edges, options.edge_seconds, options.seed):
+        chosen, bench = self._options, self._sites(Forwarding)
+        if "sluicegate" in chosen.servers:
+            for measured in bench.edges(chosen.edges, chosen.edge_seconds, chosen.seed):
                 self._record(*measured)
 
     def _measure_overload(self) -> None:
@@ -207,7 +214,7 @@ class Comparison:
         share = seconds / len(family)
         with measure.thawed(server):
             for row in family:
-                left = share if server.name == ApacheKafka.name else min(share, 1)
+                left = min(share, 1) if server.name == Sluicegate.name else share
                 while left > 0:  # A run ends early when it has written its limit.
                     sample = measure.under_load(server, row, max(left, 1))
                     measure.progress(server, f"warming up for {row.name}", sample)
@@ -221,27 +228,23 @@ class Comparison:
                 with measure.thawed(server):
                     sample = measure.under_load(server, row, self._options.seconds)
                 self._record(server, row, sample)
+            if row.bare_load and "bare" in self._options.servers:
+                sample = bare.sample(self._scratch, row, self._durability, self._options.seconds)
+                self._record(bare.BareLoop, row, sample)
 
-    def _record(self, server: Service, row: Row, sample: measure.Sample) -> None:
+    def _record(self, server: measure.Named, row: Row, sample: measure.Sample) -> None:
         measure.progress(server, row.title, sample)
         self._report.add(server.name, row, sample)
 
 
 def main() -> None:
-    options = parse_arguments()
-    if "sluicegate" in options.servers and not options.binary:
-        subprocess.run(["cargo", "build", "--release", "--locked"], cwd=built.ROOT, check=True)
-    for durability in options.sync:
-        with tempfile.TemporaryDirectory(prefix="bench-", dir=options.dir) as scratch:
-            report = Comparison(options, durability, Path(scratch)).run()
+    chosen = parse_arguments()
+    if "sluicegate" in chosen.servers:
+        chosen.binary = options.binary(chosen)
+    for durability in chosen.sync:
+        with tempfile.TemporaryDirectory(prefix="bench-", dir=chosen.dir) as scratch:
+            report = Comparison(chosen, durability, Path(scratch)).run()
         print(*report.lines(), "", sep="\n", flush=True)
-    if "large" in options.rows:
-        time.sleep(IDLE_MEMORY_SECONDS)
-        idle, reused = (measure.plain_write(options.dir, 1) for _ in range(2))
-        print(
-            f"A plain write to the page cache takes {idle:.2f} CPU s per GB into idle memory,"
-            f" and {reused:.2f} into memory that was just freed."
-        )
 
 
 if __name__ == "__main__":

@@ -59,7 +59,7 @@ def _heal(cluster: Cluster) -> None:
 @contextmanager
 def _writer(topic: Topic, row: Row) -> Iterator[Callable[[], float]]:
     """Yields a function that writes a record to every partition, and returns how long it took."""
-    command, pipe = measure.load_command(topic, row), subprocess.PIPE
+    command, pipe = measure.load_command(topic, row.load), subprocess.PIPE
     with (
         ThreadPoolExecutor(1) as reader,
         subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True) as client,

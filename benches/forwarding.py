@@ -80,7 +80,7 @@ class Forwarding(Sites):
             for server in (hub, *edges):
                 Topic(server.start(), row.name, row.partitions).create()
             command = [
-                *measure.load_command(Topic(hub, row.name, row.partitions), row),
+                *measure.load_command(Topic(hub, row.name, row.partitions), row.load),
                 f"-edges={_listed(edge.address for edge in edges)}",
                 f"-listen={_listed(edge.far_end for edge in edges)}",
                 f"-near-ends={_listed(edge.near_end for edge in edges)}",

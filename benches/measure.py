@@ -21,6 +21,7 @@ from harness.waiting import PATIENCE, wait_for
 from rows import Row
 
 Sample = dict[str, float]
+Named = Service | type[Daemon]
 
 LEFTOVER_BYTES = 256 << 20
 """What a deleted topic may leave on disk, in journals and metadata, when the next run starts."""
@@ -30,7 +31,7 @@ def under_load(server: Service, row: Row, seconds: float) -> Sample:
     """Runs the row's load on a new topic, and leaves neither it nor dirty pages behind."""
     allowance = _disk_use(server.directory) + LEFTOVER_BYTES * len(server.members)
     topic = new_topic(server, row)
-    sample = run_load(load_command(topic, row), seconds)
+    sample = run_load(load_command(topic, row.load), seconds)
     # A replica that has dropped out does less work, which would flatter its side.
     if isinstance(server, Cluster) and (fault := next(server.faults(owners_too=False), None)):
         raise RuntimeError(f"the load has outrun a replica: {fault}")
@@ -47,12 +48,12 @@ def new_topic(server: Service, row: Row) -> Topic:
     return topic
 
 
-def load_command(topic: Topic, row: Row, measured: Sequence[Daemon] = ()) -> list[str]:
+def load_command(topic: Topic, load: str, measured: Sequence[Daemon] = ()) -> list[str]:
     """The CPU that it reports is the topic's servers', unless others are `measured`."""
     pids = (str(it.process.pid) for it in measured or topic.server.daemons)
     return [
         str(built.COMPAT / "load"),
-        *row.load.split(),
+        *load.split(),
         f"-bootstrap={topic.server.bootstrap}",
         f"-server-pids={','.join(pids)}",
         f"-replicas={len(topic.server.members)}",
@@ -78,21 +79,19 @@ def from_start(server: Server) -> Sample:
         wait_for("the first answer", lambda: wire.answers(server.address), pause=0.001)
         first_answer = time.perf_counter() - launched
         time.sleep(1)
-        return {"first_answer_ms": first_answer * 1000, "idle_mib": _memory(server, "VmRSS")}
+        return {"first_answer_ms": first_answer * 1000, "idle_mib": memory(server, "VmRSS")}
 
 
-def plain_write(directory: Path, gigabytes: float) -> float:
-    """The CPU seconds per GB of writing to the page cache. The pages are freed again at once."""
+def plain_write(directory: Path, gigabytes: float) -> None:
+    """Writes to the page cache. The pages are freed again at once."""
     chunk = bytes(1_000_000)
     with tempfile.TemporaryFile(dir=directory, buffering=0) as file:
-        before = time.process_time()
         for _ in range(round(gigabytes * 1000)):
             file.write(chunk)
-        return (time.process_time() - before) / gigabytes
 
 
 def peak_memory(server: Server) -> Sample:
-    return {"peak_mib": _memory(server, "VmHWM")}
+    return {"peak_mib": memory(server, "VmHWM")}
 
 
 @contextmanager
@@ -106,12 +105,18 @@ def thawed(server: Service) -> Iterator[None]:
         server.pause()
 
 
-def progress(server: Service, what: str, sample: Sample) -> None:
+def progress(server: Named, what: str, sample: Sample) -> None:
     figures = " ".join(f"{key}={value:.4g}" for key, value in sample.items())
     print(f"{server.name}, {what}: {figures}", file=sys.stderr)
 
 
-def _memory(server: Server, field: str) -> float:
+def cpu_seconds(daemons: Sequence[Daemon]) -> float:
+    """Of all their threads. The clock's id is what clock_getcpuclockid(3) gives on Linux."""
+    return sum(time.clock_gettime(~it.process.pid << 3 | 2) for it in daemons)
+
+
+def memory(server: Server, field: str) -> float:
+    """A field of /proc/PID/status, in MiB."""
     status = Path(f"/proc/{server.process.pid}/status").read_text()
     (kib,) = re.findall(rf"^{field}:\s+(\d+) kB", status, re.MULTILINE)
     return int(kib) / 1024

@@ -18,7 +18,7 @@ from harness import built
 from harness.applications import Application, prefixed
 from harness.net import Address, free_address
 from harness.processes import Daemon
-from harness.servers import ApacheKafka, Server, Settings, Sluicegate, write_properties
+from harness.servers import ApacheKafka, NewestKafka, Server, Settings, Sluicegate, write_properties
 from harness.topics import Topic
 from harness.waiting import PATIENCE, wait_for
 from measure import Sample
@@ -42,7 +42,9 @@ class MirrorMaker(Application):
     name = "MirrorMaker 2"
     main_class = "org.apache.kafka.connect.mirror.MirrorMaker"
 
-    def __init__(self, directory: Path, source: Server, target: Server, jvm: Sequence[str]) -> None:
+    def __init__(
+        self, directory: Path, source: ApacheKafka, target: Server, jvm: Sequence[str]
+    ) -> None:
         super().__init__(directory)
         self._source, self._target, self._jvm = source, target, jvm
 
@@ -81,7 +83,7 @@ class MirrorMaker(Application):
 
     def prepare(self) -> list[str]:
         write_properties(self.directory / "mm2.properties", self.properties())
-        jvm = ["java", "-Xms1G", "-Xmx1G", *self._jvm, "-cp", f"{built.JARS}/*"]
+        jvm = ["java", "-Xms1G", "-Xmx1G", *self._jvm, "-cp", f"{self._source.jars}/*"]
         return [*jvm, self.main_class, "mm2.properties", "--clusters", "b"]
 
     def serves(self) -> bool:
@@ -115,7 +117,7 @@ class Route:
     def run(self, row: Row, backlog: int, seconds: float = 0) -> Sample:
         """The load fails unless every record arrives."""
         command = [
-            *measure.load_command(self.topic(row), row, measured=self._downstream),
+            *measure.load_command(self.topic(row), row.load, measured=self._downstream),
             f"-mirror={self.secondary.bootstrap}",
             self._brake,
             f"-backlog={backlog}",
@@ -167,7 +169,7 @@ class Sites:
     """In records."""
     repeats: int
 
-    def _mirror_maker(self, stack: ExitStack, source: Server, target: Server) -> Route:
+    def _mirror_maker(self, stack: ExitStack, source: ApacheKafka, target: Server) -> Route:
         worker = MirrorMaker(self._directory(stack), source, target, self.jvm)
         return Route(source, target, stack.enter_context(worker), "mm2")
 
@@ -184,8 +186,8 @@ class Sites:
         server = Sluicegate(self._directory(stack), self.ours, binary=self.binary)
         return stack.enter_context(server)
 
-    def _kafka(self, stack: ExitStack) -> Server:
-        return stack.enter_context(ApacheKafka(self._directory(stack), self.theirs, jvm=self.jvm))
+    def _kafka(self, stack: ExitStack, release: type[ApacheKafka] = ApacheKafka) -> ApacheKafka:
+        return stack.enter_context(release(self._directory(stack), self.theirs, jvm=self.jvm))
 
     def _directory(self, stack: ExitStack) -> Path:
         return Path(stack.enter_context(tempfile.TemporaryDirectory(dir=self.scratch)))
@@ -199,8 +201,11 @@ class Mirroring(Sites):
             primaries: list[Server] = []
             routes = []
             if "kafka" in servers:
-                primaries.append(self._kafka(stack).start())
-                routes.append(self._mirror_maker(stack, primaries[0], self._kafka(stack)))
+                primaries.append(source := self._kafka(stack).start())
+                routes.append(self._mirror_maker(stack, source, self._kafka(stack)))
+            if "newest" in servers:
+                source, target = (self._kafka(stack, NewestKafka) for _ in range(2))
+                routes.append(self._mirror_maker(stack, source.start(), target))
             if "sluicegate" in servers:
                 primaries.append(self._sluicegate(stack).start())
                 routes += [self._link(stack, primary, primary.address) for primary in primaries]

@@ -34,5 +34,5 @@ def samples(
             server.settings["listener"] = [listener]
             flooded = Topic(server.start(), row.name, row.partitions).create(RETENTION)
             light = Topic(server, "light").create()
-            command = [*measure.load_command(flooded, row), f"-light-topic={light.name}"]
+            command = [*measure.load_command(flooded, row.load), f"-light-topic={light.name}"]
             yield server, row, measure.run_load(command, seconds) | measure.peak_memory(server)

@@ -21,38 +21,41 @@ class Report:
             by_server[server].append(sample[figure.key])
 
     def lines(self) -> Iterator[str]:
+        """Servers other than the two that are compared get the last columns."""
+        names = dict.fromkeys(name for by_server in self._samples.values() for name in by_server)
+        others = [name for name in names if name not in (ApacheKafka.name, Sluicegate.name)]
         heading = f'`storage.sync = "{self._durability}"`'
-        yield _line(heading, ApacheKafka.name, Sluicegate.name, "Ratio", "Target")
-        yield "|---|--:|--:|--:|---|"
+        yield line(heading, ApacheKafka.name, Sluicegate.name, "Ratio", "Target", *others)
+        yield "|---|--:|--:|--:|---|" + "--:|" * len(others)
         for (row, figure), by_server in self._samples.items():
             theirs, ours = by_server[ApacheKafka.name], by_server[Sluicegate.name]
             ratio = median(ours) / median(theirs) if ours and theirs and median(theirs) else None
             own = median(ours) if ours else None
-            verdicts = (self._verdict(target, own, ratio) for target in figure.targets)
-            yield _line(
+            targets = (it for it in figure.targets if self._durability in it.durabilities)
+            yield line(
                 f"{row.title}: {figure.unit}",
-                _summary(theirs),
-                _summary(ours),
+                summary(theirs),
+                summary(ours),
                 "" if ratio is None else _number(ratio),
-                "; ".join(filter(None, verdicts)),
+                "; ".join(filter(None, (verdict(target, own, ratio) for target in targets))),
+                *(_number(median(by_server[name])) if by_server[name] else "" for name in others),
             )
 
-    def _verdict(self, target: Target, ours: float | None, ratio: float | None) -> str:
-        if self._durability not in target.durabilities:
-            return ""
-        value = ours if target.absolute else ratio
-        if value is None:
-            return ""
-        met = value >= target.bound if target.at_least else value <= target.bound
-        bound = f"{'≥' if target.at_least else '≤'} {target.bound:g}"
-        return f"{'' if target.absolute else 'ratio '}{bound}: {'met' if met else '**missed**'}"
+
+def verdict(target: Target, own: float | None, ratio: float | None) -> str:
+    value = own if target.absolute else ratio
+    if value is None:
+        return ""
+    met = value >= target.bound if target.at_least else value <= target.bound
+    bound = f"{'≥' if target.at_least else '≤'} {_number(target.bound)}"
+    return f"{'' if target.absolute else 'ratio '}{bound}: {'met' if met else '**missed**'}"
 
 
-def _line(*cells: str) -> str:
+def line(*cells: str) -> str:
     return "| " + " | ".join(cells) + " |"
 
 
-def _summary(samples: list[float]) -> str:
+def summary(samples: list[float]) -> str:
     if len(samples) < 2:
         return "".join(map(_number, samples))
     return f"{_number(median(samples))} ({_number(min(samples))} to {_number(max(samples))})"

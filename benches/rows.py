@@ -23,6 +23,9 @@ class Figure:
     unit: str
     targets: tuple[Target, ...] = ()
 
+    def within(self, *targets: Target) -> "Figure":
+        return replace(self, targets=targets)
+
 
 @dataclass(frozen=True)
 class Row:
@@ -32,57 +35,103 @@ class Row:
     load: str = ""
     """The load generator's arguments; none for a row that is read off the process."""
     partitions: int = 12
+    bare_load: str = ""
+    """The same work for the bare loop, if that can do it."""
 
 
-HALF = Target(0.5)
+HALF, THIRD = Target(1 / 2), Target(1 / 3)
+FIVE_TIMES_WHEN_SYNCING = Target(5, at_least=True, durabilities=("always",))
 THROUGHPUT = Figure("mb_per_s", "MB/s")
 CPU_PER_GB = Figure("cpu_s_per_gb", "CPU s per GB")
-CPU_PER_REQUEST = Figure("cpu_us_per_record", "CPU µs per request", (HALF,))
+REQUEST_RATE = Figure("records_per_s", "requests/s", (FIVE_TIMES_WHEN_SYNCING,))
+CPU_PER_REQUEST = Figure("cpu_us_per_record", "CPU µs per request", (THIRD,))
 DELAYS = (Figure("p50_ms", "p50, ms"), Figure("p99_ms", "p99, ms"))
-THRICE_WHEN_SYNCING = Target(3, at_least=True, durabilities=("always",))
 
 BULK = (
     Row(
         "large",
         "Produce, large batches",
-        (Figure(CPU_PER_GB.key, CPU_PER_GB.unit, (HALF,)), THROUGHPUT),
+        (CPU_PER_GB.within(THIRD), THROUGHPUT),
         "produce -batch-bytes=1000000",
+        bare_load="bare-produce -batch-bytes=1000000 -producers=5",
     ),
-    Row("small", "Produce, 16 KB batches", (CPU_PER_GB, THROUGHPUT), "produce -batch-bytes=16384"),
-    Row("lz4", "Produce, lz4", (CPU_PER_GB, THROUGHPUT), "produce -batch-bytes=1000000 -lz4"),
-    Row("consume", "Consume", (CPU_PER_GB, THROUGHPUT), "consume -batch-bytes=1000000"),
+    Row(
+        "small",
+        "Produce, 16 KB batches",
+        (CPU_PER_GB.within(HALF), THROUGHPUT.within(FIVE_TIMES_WHEN_SYNCING)),
+        "produce -batch-bytes=16384",
+        bare_load="bare-produce -batch-bytes=16384 -producers=60",
+    ),
+    Row(
+        "lz4",
+        "Produce, lz4",
+        (CPU_PER_GB.within(Target(2 / 3)), THROUGHPUT),
+        "produce -batch-bytes=1000000 -lz4",
+    ),
+    Row(
+        "consume",
+        "Consume",
+        (CPU_PER_GB.within(Target(1)), THROUGHPUT),
+        "consume -batch-bytes=1000000",
+        bare_load="bare-consume -batch-bytes=10000000",
+    ),
+)
+
+BARE_REQUEST = "bare-produce -batch-bytes=170"
+"""The size of a batch that holds one record of 100 bytes."""
+
+CROWDS = tuple(
+    Row(
+        f"wait{producers}",
+        f"{producers} producers, {partitions} partitions",
+        (REQUEST_RATE, CPU_PER_REQUEST),
+        f"wait -producers={producers}",
+        partitions,
+        f"{BARE_REQUEST} -producers={producers}",
+    )
+    for producers, partitions in ((32, 12), (64, 256))
 )
 
 REQUESTS = (
+    *CROWDS,
+    Row("wait1", "1 producer", DELAYS, "wait -producers=1", bare_load=BARE_REQUEST),
     Row(
-        "wait32",
-        "32 producers, 12 partitions",
-        (Figure("records_per_s", "requests/s", (THRICE_WHEN_SYNCING,)), CPU_PER_REQUEST),
-        "wait -producers=32",
+        "latency",
+        "Send to receipt at 1,000 records/s",
+        (
+            DELAYS[0],
+            DELAYS[1].within(
+                replace(HALF, durabilities=("interval",)), Target(1 / 10, durabilities=("always",))
+            ),
+        ),
+        "latency",
+        bare_load=f"{BARE_REQUEST} -period=1ms",
     ),
-    Row(
-        "wait64",
-        "64 producers, 256 partitions",
-        (Figure("records_per_s", "requests/s"), CPU_PER_REQUEST),
-        "wait -producers=64",
-        partitions=256,
-    ),
-    Row("wait1", "1 producer", DELAYS, "wait -producers=1"),
-    Row("latency", "Send to receipt at 1,000 records/s", DELAYS, "latency"),
 )
 
-PEAK = Row("peak", "Memory under these loads", (Figure("peak_mib", "peak, MiB", (Target(0.2),)),))
+
+def only_ours_syncing(row: Row) -> Row:
+    """One of CROWDS, where Sluicegate syncs every request and Apache Kafka none."""
+    figure = REQUEST_RATE.within(Target(1, at_least=True))
+    return replace(
+        row, title=f"{row.title}, Sluicegate alone syncing", figures=(figure,), bare_load=""
+    )
+
+
+PEAK = Row("peak", "Memory under these loads", (Figure("peak_mib", "peak, MiB", (Target(0.1),)),))
 
 START = Row(
     "start",
     "Start",
     (
-        Figure("first_answer_ms", "first answer, ms", (Target(0.05),)),
+        Figure("first_answer_ms", "first answer, ms", (Target(1 / 40),)),
         Figure("idle_mib", "idle memory, MiB", (Target(25, absolute=True),)),
     ),
 )
 
-REPLICATED = replace(BULK[0], name="replicated", title="Three replicas, large batches")
+REPLICATED = replace(
+    BULK[0], name="replicated", title="Three replicas, large batches", bare_load=""
+)
 
 RESUMPTION = Figure("resume_s", "until all writes resume, s", (Target(5, absolute=True), HALF))
 FAILOVER = Row("failover", "`kill -9` of a non-controller", (RESUMPTION,), "rounds", 1000)
@@ -97,22 +146,22 @@ CATCH_UP = Row(
     "catch-up",
     "Catch-up",
     (
-        replace(THROUGHPUT, targets=(Target(5, at_least=True),)),
-        replace(CPU_PER_GB, targets=(Target(0.1),)),
+        THROUGHPUT.within(Target(5, at_least=True)),
+        CPU_PER_GB.within(Target(1 / 20)),
     ),
     "catch-up -batch-bytes=1000000 -lz4",
 )
 MIRROR_DELAY = Row(
     "delay",
     "Send to receipt from the mirror",
-    (DELAYS[0], replace(DELAYS[1], targets=(Target(0.25),))),
+    (DELAYS[0], DELAYS[1].within(Target(0.25))),
     "latency -lz4",
 )
 FAR = Row(
     "far",
     "Catch-up through a 100 ms round trip",
     (
-        replace(THROUGHPUT, targets=(Target(50, at_least=True, absolute=True),)),
+        THROUGHPUT.within(Target(50, at_least=True, absolute=True)),
         Figure("line_mb_per_s", "MB/s of the line alone"),
     ),
     CATCH_UP.load,

@@ -76,6 +76,16 @@ prepare_oldest_kafka() {
   when_changed "$pom" install_jars "$pom" oldest-jars
 }
 
+# Only the benchmarks need these.
+prepare_newest_kafka() {
+  local version=4.4.0
+  [[ -e $compat/newest/$version ]] && return
+  rm -rf "$compat/newest"
+  mvn --batch-mode --quiet --file "$drivers/java/pom.xml" -Dkafka.version=$version \
+    -Dcompat.dir="$compat/newest" dependency:copy-dependencies
+  touch "$compat/newest/$version"
+}
+
 # Node looks for packages beside the script, so the driver is copied to where they are. So are the
 # console's scripts, for the linters.
 prepare_node() {

@@ -1,11 +1,12 @@
-// Command load puts one load on a Kafka server, and prints one sample as a JSON object. Except for
-// the flood of overload, it comes from an idempotent franz-go client with acks=all. Any failed
-// record is fatal.
+// Command load puts one load on a Kafka server, and prints one sample as a JSON object. Unless it
+// uses bare sockets, it comes from an idempotent franz-go client with acks=all. Any failed record
+// is fatal.
 package main
 
 import (
 	"encoding/json"
 	"flag"
+	"io"
 	"log"
 	"maps"
 	"os"
@@ -30,7 +31,7 @@ var (
 	copierPid  = flag.Int("copier-pid", 0, "catch-up, committed: what to freeze while the backlog grows")
 	admin      = flag.String("admin", "", "committed: in place of that, the admin port of a forward to pause")
 	backlog    = flag.Int("backlog", 0, "catch-up, committed: how many records")
-	listen     = flag.String("listen", "", "line, edges: the address of each line's far end")
+	listen     = flag.String("listen", "", "line, edges: the address of each line's far end; bare-server: its own")
 	roundTrip  = flag.Duration("round-trip", 0, "line, edges: the delay of both directions together")
 	kbits      = flag.Int("kbits", 0, "line: the rate of each direction, if it is limited")
 	edgeList   = flag.String("edges", "", "edges: their addresses, with commas")
@@ -38,6 +39,11 @@ var (
 	seed       = flag.Uint64("seed", 1, "edges: decides the cuts")
 	consumers  = flag.Int("consumers", 0, "overload: how many stop reading")
 	lightTopic = flag.String("light-topic", "", "overload: the light client's, which must be empty")
+	count      = flag.Int("count", 0, "scale.go, counted.go: how many to make")
+	serverSide = flag.Bool("server-side", false, "members: use KIP-848")
+	hold       = flag.Bool("hold", false, "stay connected after the sample, until standard input ends")
+	syncing    = flag.Bool("sync", false, "bare-server: answer only once the bytes are on disk")
+	period     = flag.Duration("period", 0, "bare-produce: the least time between a producer's requests")
 )
 
 var loads = map[string]func() sample{
@@ -51,6 +57,22 @@ var loads = map[string]func() sample{
 	"committed": catchUpCommitted,
 	"edges":     edgesThroughCuts,
 	"overload":  overload,
+	"churn":     churn,
+
+	"topics":      createTopics,
+	"write-all":   writeToAll,
+	"connections": openConnections,
+	"groups":      formGroups,
+	"commits":     readCommits,
+	"members":     joinGroup,
+	"fill":        fill,
+
+	"counted-produce": produceCounted,
+	"counted-fetch":   fetchCounted,
+
+	"bare-server":  serveBare,
+	"bare-produce": produceBare,
+	"bare-consume": consumeBare,
 }
 
 func main() {
@@ -59,12 +81,20 @@ func main() {
 	}
 	must(flag.CommandLine.Parse(os.Args[2:]))
 	must(json.NewEncoder(os.Stdout).Encode(loads[os.Args[1]]()))
+	if *hold {
+		mustHave(io.ReadAll(os.Stdin))
+	}
 }
 
 func must(err error) {
 	if err != nil {
 		log.Fatal(err)
 	}
+}
+
+func mustHave[T any](value T, err error) T {
+	must(err)
+	return value
 }
 
 func newClient(config ...kgo.Opt) *kgo.Client {

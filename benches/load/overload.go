@@ -2,8 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/binary"
-	"hash/crc32"
 	"io"
 	"log"
 	"net"
@@ -16,7 +14,6 @@ import (
 )
 
 const (
-	produceVersion, fetchVersion = 7, 11
 	// A producer's requests have from one to this many batches, each for another partition.
 	mostBatches = 4
 	// A consumer asks for this many batches of each partition, which retention must keep.
@@ -25,9 +22,8 @@ const (
 	stallingBytes = 1 << 20
 	fetchPeriod   = time.Second
 	lightPause    = 10 * time.Millisecond
-	// The Java client's. Left to grow, the buffers of both ends reach the kernel's limit for all of
-	// TCP, and it drops packets.
-	sendBufferBytes, receiveBufferBytes = 128 << 10, 64 << 10
+	// What a batch adds to each value.
+	recordOverhead = 10
 )
 
 // flood is producers and consumers on bare sockets. A real client would spend more CPU on a batch
@@ -53,7 +49,8 @@ func overload() sample {
 	}
 	roundTrip() // Connects, and gets a producer id.
 
-	f, watcher := newFlood(), newClient()
+	records := *batchBytes/(bulkRecordBytes+recordOverhead) - 1
+	f, watcher := &flood{batch: plainBatch(jsonValues()[:records]), records: records}, newClient()
 	f.aimFetch(watcher)
 	go func() {
 		for range time.Tick(fetchPeriod / 4) {
@@ -70,7 +67,7 @@ func overload() sample {
 		first, batches := index%*partitions, 1 + index / *partitions % mostBatches
 		key := [2]int{first, batches}
 		if requests[key] == nil {
-			requests[key] = f.produceRequest(first, batches)
+			requests[key] = frame(produceRequest(f.batch, first, batches))
 		}
 		request := requests[key]
 		go persist(conn, &f.producersClosed, func(conn net.Conn) { f.produce(conn, request) })
@@ -97,41 +94,6 @@ func overload() sample {
 	}
 	result.addDelays("light_", delays)
 	return result
-}
-
-func newFlood() *flood {
-	var f flood
-	now := time.Now().UnixMilli()
-	batch := kmsg.RecordBatch{
-		PartitionLeaderEpoch: -1, Magic: 2, FirstTimestamp: now, MaxTimestamp: now,
-		ProducerID: -1, ProducerEpoch: -1, FirstSequence: -1,
-	}
-	for values := jsonValues(); len(batch.Records) < *batchBytes-2*bulkRecordBytes; f.records++ {
-		record := kmsg.Record{OffsetDelta: int32(f.records), Value: values[f.records%len(values)]}
-		record.Length = int32(len(record.AppendTo(nil)) - 1) // A length of 0 takes one byte.
-		batch.Records = record.AppendTo(batch.Records)
-	}
-	batch.NumRecords, batch.LastOffsetDelta = int32(f.records), int32(f.records-1)
-	// The length counts, and the checksum covers, what follows each.
-	const afterLength, afterChecksum = 12, 21
-	draft := batch.AppendTo(nil)
-	batch.Length = int32(len(draft) - afterLength)
-	batch.CRC = int32(crc32.Checksum(draft[afterChecksum:], crc32.MakeTable(crc32.Castagnoli)))
-	f.batch = batch.AppendTo(nil)
-	return &f
-}
-
-func (f *flood) produceRequest(firstPartition, batches int) []byte {
-	request := kmsg.NewPtrProduceRequest()
-	request.Version, request.Acks, request.TimeoutMillis = produceVersion, -1, 60_000
-	request.Topics = []kmsg.ProduceRequestTopic{{Topic: *topic}}
-	for index := range batches {
-		partition := kmsg.ProduceRequestTopicPartition{
-			Partition: partitionOf(firstPartition + index), Records: f.batch,
-		}
-		request.Topics[0].Partitions = append(request.Topics[0].Partitions, partition)
-	}
-	return frame(request)
 }
 
 func (f *flood) aimFetch(watcher *kgo.Client) {
@@ -196,26 +158,4 @@ func persist(conn net.Conn, closed *atomic.Int64, work func(net.Conn)) {
 		conn.Close()
 		closed.Add(1)
 	}
-}
-
-func dial() net.Conn {
-	conn, err := net.Dial("tcp", *bootstrap)
-	must(err)
-	must(conn.(*net.TCPConn).SetWriteBuffer(sendBufferBytes))
-	must(conn.(*net.TCPConn).SetReadBuffer(receiveBufferBytes))
-	return conn
-}
-
-func frame(request kmsg.Request) []byte {
-	return kmsg.NewRequestFormatter(kmsg.FormatterClientID("flood")).AppendRequest(nil, request, 0)
-}
-
-func send(conn net.Conn, request []byte) (open bool) {
-	_, err := conn.Write(request)
-	return err == nil
-}
-
-func answerSize(conn net.Conn) (size uint32, open bool) {
-	err := binary.Read(conn, binary.BigEndian, &size)
-	return size, err == nil
 }

@@ -14,13 +14,17 @@ import (
 // between tries, and that would be measured in place of the servers.
 const retryPause = 100 * time.Millisecond
 
+func newEagerClient(config ...kgo.Opt) *kgo.Client {
+	return newClient(append(config,
+		kgo.MetadataMinAge(retryPause),
+		kgo.RetryBackoffFn(func(int) time.Duration { return retryPause }),
+	)...)
+}
+
 // roundsOnDemand writes one record to every partition for each line of its input, and prints an
 // empty line once they are all acknowledged.
 func roundsOnDemand() sample {
-	client := newClient(
-		kgo.MetadataMinAge(retryPause),
-		kgo.RetryBackoffFn(func(int) time.Duration { return retryPause }),
-	)
+	client := newEagerClient()
 	defer client.Close()
 	rounds := 0.0
 	for input := bufio.NewScanner(os.Stdin); input.Scan(); rounds++ {

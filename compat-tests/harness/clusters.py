@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import Self
 
 from harness import built, wire
 from harness.processes import Daemon
@@ -18,10 +18,10 @@ OFFSETS_TOPIC = "__consumer_offsets"
 class Cluster(ABC):
     """Each member is in its own rack. To stop, kill, pause or wipe one, take it from `members`."""
 
-    name: ClassVar[str]
     observer = "observer"
 
     def __init__(self, directory: Path, members: Sequence[Server]) -> None:
+        self.name = members[0].name
         self.directory = directory
         self.members: Mapping[int, Server] = {member.id: member for member in members}
 
@@ -115,8 +115,6 @@ Service = Server | Cluster
 
 
 class Site(Cluster):
-    name = Sluicegate.name
-
     def __init__(
         self, directory: Path, settings: Settings, size: int = 3, binary: Path = built.DEBUG_BINARY
     ) -> None:
@@ -153,16 +151,15 @@ class Site(Cluster):
 class KafkaCluster(Cluster):
     """Every broker is also a voter of the controller quorum."""
 
-    name = ApacheKafka.name
-
     def __init__(
         self,
         directory: Path,
         settings: Settings,
         size: int = 3,
         jvm: Sequence[str] = built.QUICK_JVM,
+        release: type[ApacheKafka] = ApacheKafka,
     ) -> None:
-        members = [ApacheKafka(directory / str(id), settings, id, jvm) for id in _ids(size)]
+        members = [release(directory / str(id), settings, id, jvm) for id in _ids(size)]
         for member in members:
             member.cluster_id = members[0].cluster_id
             member.settings |= {

@@ -113,6 +113,7 @@ class ApacheKafka(Server):
 
     name = "Apache Kafka"
     clean_exit = 143
+    jars = built.JARS
 
     def __init__(
         self,
@@ -149,7 +150,7 @@ class ApacheKafka(Server):
         return wire.answers(self.address)
 
     def _java(self, main_class: str) -> list[str]:
-        return ["java", "-Xms1G", "-Xmx1G", *self._jvm, "-cp", f"{built.JARS}/*", main_class]
+        return ["java", "-Xms1G", "-Xmx1G", *self._jvm, "-cp", f"{self.jars}/*", main_class]
 
     def _tool(self, main_class: str) -> list[str]:
         return built.short_lived_java(main_class)
@@ -177,6 +178,19 @@ class OldestKafka(ApacheKafka):
         return ["java", "-Xmx1G", *flags, "-cp", f"{built.OLDEST_JARS}/*", main_class]
 
     _tool = _java
+
+
+class NewestKafka(ApacheKafka):
+    """The latest release, for the benchmarks. It is fetched at its first start."""
+
+    name = "Newest Kafka"
+    jars = built.NEWEST_JARS
+
+    def prepare(self) -> list[str]:
+        built.prepare("newest_kafka")
+        return super().prepare()
+
+    _tool = ApacheKafka._java
 
 
 class Etcd(Daemon):
