@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 import measure
@@ -13,15 +14,17 @@ from harness.servers import Sluicegate
 from harness.topics import Topic
 from report import line
 
-REQUESTS = 2000
+REQUESTS = 1000
+"""Few enough that no checkpoint comes, so every fetch is of what was just appended."""
 
+BATCHES = {100: "One record of 100 bytes", 200_000: "200 records of 1,000 bytes"}
 BOUNDS = {
-    ("Produce", "One record of 100 bytes", 100): 1,
-    ("Fetch", "One record of 100 bytes", 100): 1,
-    ("Produce", "100 records of 1,000 bytes", 100_000): 1,
-    ("Fetch", "100 records of 1,000 bytes", 100_000): 1,
+    ("produce", 100): 1,
+    ("fetch", 100): 1,
+    ("produce", 200_000): 1,
+    ("fetch", 200_000): 1,
 }
-"""A tenth above the counts on x86-64, so that another compiler or C library still passes."""
+"""About a tenth above the counts on x86-64, so that another compiler or C library still passes."""
 
 
 class Counted(Sluicegate):
@@ -41,26 +44,29 @@ class Counted(Sluicegate):
         return int(total)
 
 
+def counts(scratch: Path, binary: Path, size: int) -> Iterator[tuple[str, int]]:
+    with (
+        tempfile.TemporaryDirectory(dir=scratch) as directory,
+        Counted(Path(directory), {}, binary=binary) as server,
+    ):
+        topic = Topic(server.start(), "counted").create()
+        server.take_count()
+        for request in ("produce", "fetch"):
+            load = f"counted-{request} -count={REQUESTS} -batch-bytes={size}"
+            measure.run_load(measure.load_command(topic, load), 0)
+            yield request, server.take_count() // REQUESTS
+
+
 def main() -> None:
     chosen = options.new_parser("instructions", __doc__).parse_args()
     binary, is_over = options.binary(chosen), False
     print(line("Request", "Its batch", "Instructions", "Bound"), "|---|---|--:|---|", sep="\n")
-    with (
-        tempfile.TemporaryDirectory(dir=chosen.dir) as scratch,
-        Counted(Path(scratch), {}, binary=binary) as server,
-    ):
-        server.start()
-        for (request, batch, size), bound in BOUNDS.items():
-            topic = Topic(server, f"of-{size}")
-            if request == "Produce":
-                topic.create()
-            load = f"counted-{request.lower()} -count={REQUESTS} -batch-bytes={size}"
-            server.take_count()
-            measure.run_load(measure.load_command(topic, load), 0)
-            count = server.take_count() // REQUESTS
+    for size, batch in BATCHES.items():
+        for request, count in counts(chosen.dir, binary, size):
+            bound = BOUNDS[request, size]
             is_over |= count > bound
             judged = f"{bound:,}: {'**over**' if count > bound else 'met'}"
-            print(line(request, batch, f"{count:,}", judged), flush=True)
+            print(line(request.title(), batch, f"{count:,}", judged), flush=True)
     sys.exit(is_over)
 
 

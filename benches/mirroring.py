@@ -42,9 +42,7 @@ class MirrorMaker(Application):
     name = "MirrorMaker 2"
     main_class = "org.apache.kafka.connect.mirror.MirrorMaker"
 
-    def __init__(
-        self, directory: Path, source: ApacheKafka, target: Server, jvm: Sequence[str]
-    ) -> None:
+    def __init__(self, directory: Path, source: Server, target: Server, jvm: Sequence[str]) -> None:
         super().__init__(directory)
         self._source, self._target, self._jvm = source, target, jvm
 
@@ -83,7 +81,7 @@ class MirrorMaker(Application):
 
     def prepare(self) -> list[str]:
         write_properties(self.directory / "mm2.properties", self.properties())
-        jvm = ["java", "-Xms1G", "-Xmx1G", *self._jvm, "-cp", f"{self._source.jars}/*"]
+        jvm = ["java", "-Xms1G", "-Xmx1G", *self._jvm, "-cp", f"{built.JARS}/*"]
         return [*jvm, self.main_class, "mm2.properties", "--clusters", "b"]
 
     def serves(self) -> bool:
@@ -169,7 +167,7 @@ class Sites:
     """In records."""
     repeats: int
 
-    def _mirror_maker(self, stack: ExitStack, source: ApacheKafka, target: Server) -> Route:
+    def _mirror_maker(self, stack: ExitStack, source: Server, target: Server) -> Route:
         worker = MirrorMaker(self._directory(stack), source, target, self.jvm)
         return Route(source, target, stack.enter_context(worker), "mm2")
 
@@ -186,7 +184,7 @@ class Sites:
         server = Sluicegate(self._directory(stack), self.ours, binary=self.binary)
         return stack.enter_context(server)
 
-    def _kafka(self, stack: ExitStack, release: type[ApacheKafka] = ApacheKafka) -> ApacheKafka:
+    def _kafka(self, stack: ExitStack, release: type[ApacheKafka] = ApacheKafka) -> Server:
         return stack.enter_context(release(self._directory(stack), self.theirs, jvm=self.jvm))
 
     def _directory(self, stack: ExitStack) -> Path:
@@ -201,8 +199,8 @@ class Mirroring(Sites):
             primaries: list[Server] = []
             routes = []
             if "kafka" in servers:
-                primaries.append(source := self._kafka(stack).start())
-                routes.append(self._mirror_maker(stack, source, self._kafka(stack)))
+                primaries.append(self._kafka(stack).start())
+                routes.append(self._mirror_maker(stack, primaries[0], self._kafka(stack)))
             if "newest" in servers:
                 source, target = (self._kafka(stack, NewestKafka) for _ in range(2))
                 routes.append(self._mirror_maker(stack, source.start(), target))

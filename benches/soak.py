@@ -35,7 +35,7 @@ def look(server: Server) -> Sample:
     while True:
         with suppress(FileNotFoundError):  # The server is deleting.
             return {
-                "memory, MiB": measure.memory(server, "VmRSS"),
+                "heap and stacks, MiB": measure.memory(server, "RssAnon"),
                 "descriptors": len(list((process / "fd").iterdir())),
                 "files": len(list((server.directory / "data").rglob("*"))),
             }

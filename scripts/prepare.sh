@@ -28,10 +28,10 @@ install_python_packages() {
   "$compat/venv/bin/pip" install --quiet --no-compile --requirement compat-tests/requirements.txt
 }
 
-# install_jars POM DIRECTORY: the directory is the one in target/compat/ that POM fills.
 install_jars() {
-  rm -rf "${compat:?}/$2"
-  mvn --batch-mode --quiet --file "$1" -Dcompat.dir="$compat" dependency:copy-dependencies
+  rm -rf "${compat:?}/jars"
+  mvn --batch-mode --quiet --file "$drivers/java/pom.xml" -Dcompat.dir="$compat" \
+    dependency:copy-dependencies
 }
 
 # Loading classes is half of the work of a short Java program, so it is done once, ahead.
@@ -64,26 +64,28 @@ prepare_etcd() {
 
 # Some of Kafka's jars name others that do not exist in their manifests, hence -path.
 prepare_java() {
-  when_changed "$drivers/java/pom.xml" install_jars "$drivers/java/pom.xml" jars
+  when_changed "$drivers/java/pom.xml" install_jars
   [[ $compat/classes.jsa -nt $compat/jars ]] || archive_classes
   javac -Xlint:all,-path -Werror -proc:none -cp "$compat/jars/*" -d "$compat/java" \
     "$drivers"/java/*.java benches/assignor/*.java
 }
 
-# The one test that needs these jars calls this itself.
-prepare_oldest_kafka() {
-  local pom=$drivers/java/oldest-kafka.xml
-  when_changed "$pom" install_jars "$pom" oldest-jars
+# install_broker VERSION DIRECTORY: the few runs that need another release call for it themselves.
+install_broker() {
+  local jars=$compat/$2
+  [[ -e $jars/$1.installed ]] && return
+  rm -rf "$jars"
+  mvn --batch-mode --quiet --file "$drivers/java/broker.xml" -Dkafka.version="$1" \
+    -Dcompat.dir="$compat" -Djars.dir="$jars" dependency:copy-dependencies
+  touch "$jars/$1.installed"
 }
 
-# Only the benchmarks need these.
+prepare_oldest_kafka() {
+  install_broker 3.1.0 oldest-jars
+}
+
 prepare_newest_kafka() {
-  local version=4.4.0
-  [[ -e $compat/newest/$version ]] && return
-  rm -rf "$compat/newest"
-  mvn --batch-mode --quiet --file "$drivers/java/pom.xml" -Dkafka.version=$version \
-    -Dcompat.dir="$compat/newest" dependency:copy-dependencies
-  touch "$compat/newest/$version"
+  install_broker 4.4.0 newest-jars
 }
 
 # Node looks for packages beside the script, so the driver is copied to where they are. So are the

@@ -136,7 +136,7 @@ func produceBare() sample {
 	m := meter{recordBytes: *batchBytes, limit: maxStoredRecords * bulkRecordBytes / int64(*batchBytes)}
 	var workers []func()
 	for producer := range *producers {
-		conn, request := mustHave(net.Dial("tcp", *bootstrap)), bareRequest(0, *batchBytes)
+		conn, request := dial(), bareRequest(0, *batchBytes)
 		workers = append(workers, func() {
 			for sequence, answer := producer, make([]byte, 1); !m.done.Load(); sequence++ {
 				binary.BigEndian.PutUint32(request[4:], uint32(partitionOf(sequence)))
@@ -151,7 +151,7 @@ func produceBare() sample {
 }
 
 func consumeBare() sample {
-	conn, answer := mustHave(net.Dial("tcp", *bootstrap)), make([]byte, *batchBytes)
+	conn, answer := dial(), make([]byte, *batchBytes)
 	exchange(conn, bareRequest(0, *batchBytes), answer[:1])
 	m := meter{recordBytes: *batchBytes}
 	return m.measure(func() {

@@ -17,6 +17,8 @@ const (
 	// Each churner begins a round this often, unless the last took longer.
 	roundPeriod  = 2 * time.Second
 	roundRecords = 300
+	// A topic lasts long enough for a link to copy it.
+	topicRounds = 3
 	// A server remembers a transactional id for a week, so a few are used again and again.
 	transactionalIDs = 5
 )
@@ -44,8 +46,8 @@ func churn() sample {
 	return sample{"rounds": float64(rounds.Load()), "streamed": float64(streamed.Load())}
 }
 
-// liveAndDie makes a topic, writes it, has a new group read it, and deletes it. Rounds differ in the
-// group's protocol, in whether they use a transaction, and in whether they delete the group.
+// liveAndDie makes a topic, writes it, has a new group read it, and deletes an older one. Rounds
+// differ in the group's protocol, in whether they use a transaction, and in whether they delete the group.
 func liveAndDie(churner, round int) {
 	ctx, stop := context.WithTimeout(context.Background(), time.Minute)
 	defer stop()
@@ -86,8 +88,13 @@ func liveAndDie(churner, round int) {
 		must(err)
 		succeeded(answer.Groups[0].ErrorCode)
 	}
+	if round < topicRounds {
+		return
+	}
 	deletion := kmsg.NewPtrDeleteTopicsRequest()
-	deletion.Topics = []kmsg.DeleteTopicsRequestTopic{{Topic: &name}}
+	deletion.Topics = []kmsg.DeleteTopicsRequestTopic{
+		{Topic: new(numbered((round-topicRounds)*churners + churner))},
+	}
 	answer, err := deletion.RequestWith(ctx, writer)
 	must(err)
 	succeeded(answer.Topics[0].ErrorCode)

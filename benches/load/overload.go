@@ -24,6 +24,9 @@ const (
 	lightPause    = 10 * time.Millisecond
 	// What a batch adds to each value.
 	recordOverhead = 10
+	// The Java client's. Left to grow, the buffers of both ends reach the kernel's limit for all of
+	// TCP, and it drops packets.
+	sendBufferBytes, receiveBufferBytes = 128 << 10, 64 << 10
 )
 
 // flood is producers and consumers on bare sockets. A real client would spend more CPU on a batch
@@ -60,7 +63,7 @@ func overload() sample {
 	// All connect first, as a server that is flooded might be slow to accept the rest.
 	conns := make([]net.Conn, *producers+*consumers)
 	for index := range conns {
-		conns[index] = dial()
+		conns[index] = dialNarrow()
 	}
 	requests := map[[2]int][]byte{}
 	for index, conn := range conns[:*producers] {
@@ -153,9 +156,16 @@ func (f *flood) stall(conn net.Conn) {
 
 // persist connects again whenever the server has closed the connection, which ends the work.
 func persist(conn net.Conn, closed *atomic.Int64, work func(net.Conn)) {
-	for ; ; conn = dial() {
+	for ; ; conn = dialNarrow() {
 		work(conn)
 		conn.Close()
 		closed.Add(1)
 	}
+}
+
+func dialNarrow() net.Conn {
+	conn := dial().(*net.TCPConn)
+	must(conn.SetWriteBuffer(sendBufferBytes))
+	must(conn.SetReadBuffer(receiveBufferBytes))
+	return conn
 }

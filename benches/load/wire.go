@@ -14,19 +14,10 @@ import (
 
 // Requests on bare sockets, for loads where a real client would cost more than the server.
 
-const (
-	produceVersion, fetchVersion = 7, 11
-	// The Java client's. Left to grow, the buffers of both ends reach the kernel's limit for all of
-	// TCP, and it drops packets.
-	sendBufferBytes, receiveBufferBytes = 128 << 10, 64 << 10
-)
+const produceVersion, fetchVersion = 7, 11
 
 func dial() net.Conn {
-	conn, err := net.Dial("tcp", *bootstrap)
-	must(err)
-	must(conn.(*net.TCPConn).SetWriteBuffer(sendBufferBytes))
-	must(conn.(*net.TCPConn).SetReadBuffer(receiveBufferBytes))
-	return conn
+	return mustHave(net.Dial("tcp", *bootstrap))
 }
 
 func frame(request kmsg.Request) []byte {

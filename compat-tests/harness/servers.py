@@ -8,6 +8,7 @@ import subprocess
 import uuid
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import ClassVar
 
 from harness import built, wire
 from harness.net import Relay, free_address, http_get
@@ -166,31 +167,32 @@ class ApacheKafka(Server):
         )
 
 
-class OldestKafka(ApacheKafka):
-    """The oldest release that a link can mirror. It is fetched at its first start."""
+class OtherKafka(ApacheKafka):
+    """The broker of another release. It is fetched at its first start."""
+
+    release: ClassVar[str]
+    """As scripts/prepare.sh knows it."""
 
     def prepare(self) -> list[str]:
-        built.prepare("oldest_kafka")
+        built.prepare(self.release)
         return super().prepare()
 
     def _java(self, main_class: str) -> list[str]:
-        flags = ["-XX:TieredStopAtLevel=1", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
-        return ["java", "-Xmx1G", *flags, "-cp", f"{built.OLDEST_JARS}/*", main_class]
+        flags = ["-Xms1G", "-Xmx1G", *self._jvm, "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
+        return ["java", *flags, "-cp", f"{self.jars}/*", main_class]
 
     _tool = _java
 
 
-class NewestKafka(ApacheKafka):
-    """The latest release, for the benchmarks. It is fetched at its first start."""
+class OldestKafka(OtherKafka):
+    """The oldest that a link can mirror."""
 
+    release, jars = "oldest_kafka", built.OLDEST_JARS
+
+
+class NewestKafka(OtherKafka):
     name = "Newest Kafka"
-    jars = built.NEWEST_JARS
-
-    def prepare(self) -> list[str]:
-        built.prepare("newest_kafka")
-        return super().prepare()
-
-    _tool = ApacheKafka._java
+    release, jars = "newest_kafka", built.NEWEST_JARS
 
 
 class Etcd(Daemon):

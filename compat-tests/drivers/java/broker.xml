@@ -1,9 +1,9 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- Fetches the oldest Apache Kafka that a link can mirror. -->
+<!-- Fetches the broker of another release. scripts/prepare.sh gives the properties. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>sluicegate</groupId>
-  <artifactId>oldest-kafka</artifactId>
+  <artifactId>broker</artifactId>
   <version>0</version>
   <packaging>pom</packaging>
 
@@ -11,7 +11,7 @@
     <dependency>
       <groupId>org.apache.kafka</groupId>
       <artifactId>kafka_2.13</artifactId>
-      <version>3.1.0</version>
+      <version>${kafka.version}</version>
     </dependency>
     <dependency>
       <groupId>org.slf4j</groupId>
@@ -27,7 +27,7 @@
         <artifactId>maven-dependency-plugin</artifactId>
         <version>2.8</version>
         <configuration>
-          <outputDirectory>${compat.dir}/oldest-jars</outputDirectory>
+          <outputDirectory>${jars.dir}</outputDirectory>
         </configuration>
       </plugin>
     </plugins>
