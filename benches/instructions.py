@@ -19,10 +19,10 @@ REQUESTS = 1000
 
 BATCHES = {100: "One record of 100 bytes", 200_000: "200 records of 1,000 bytes"}
 BOUNDS = {
-    ("produce", 100): 1,
-    ("fetch", 100): 1,
-    ("produce", 200_000): 1,
-    ("fetch", 200_000): 1,
+    ("produce", 100): 24_000,
+    ("fetch", 100): 43_000,
+    ("produce", 200_000): 195_000,
+    ("fetch", 200_000): 44_000,
 }
 """About a tenth above the counts on x86-64, so that another compiler or C library still passes."""
 
