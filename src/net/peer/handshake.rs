@@ -12,7 +12,7 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use aws_lc_rs::{hmac, rand};
+use aws_lc_rs::hmac;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
@@ -20,8 +20,8 @@ use super::greeting::{Greeting, Language, MAGIC, TLS_ALERT, TLS_HANDSHAKE};
 use super::{Channel, ChannelError};
 use crate::config::{Config, Secret};
 use crate::net::{Outgoing, Transport};
-use crate::security::FileError;
 use crate::security::tls::{self, Acceptor, Dialler};
+use crate::security::{FileError, random};
 use crate::types::{Address, ClusterId, Incarnation, InstanceId};
 
 /// The versions of the peer protocol that this release speaks.
@@ -82,8 +82,7 @@ impl Credentials {
     }
 
     fn greeting(&self, to: InstanceId) -> Greeting {
-        let mut nonce = [0; 32];
-        rand::fill(&mut nonce).expect("the system has random numbers");
+        let nonce = random();
         let (versions, cluster) = (self.versions.clone(), self.cluster.0.clone());
         Greeting {
             versions,
