@@ -9,7 +9,7 @@ use uuid::Uuid;
 use super::keys;
 use super::primary::{Configs, Primary, PrimaryError, Source};
 use crate::config::{TopicConfig, TopicKey, TopicOverrides};
-use crate::metadata::{Lineage, Promotion};
+use crate::metadata::{Lineage, Metadata, MetadataError, Promotion, Topic};
 use crate::types::{ClusterId, TopicId};
 
 const MAX_PROMOTIONS_BYTES: usize = 1 << 20;
@@ -30,6 +30,16 @@ pub struct Description {
     pub configs: TopicOverrides,
     /// About configs that this site does not accept. They are left out, and the mirror goes on.
     pub warnings: Vec<String>,
+}
+
+impl Description {
+    pub async fn copy_configs(&self, metadata: &Metadata, to: &Topic) -> Result<(), MetadataError> {
+        if self.configs.iter().all(|(name, value)| to.overrides.get(name) == Some(value)) {
+            return Ok(());
+        }
+        let merged = |old: &Topic| old.overrides.clone().into_iter().chain(self.configs.clone());
+        metadata.configure(to.id, false, |old| merged(old).collect()).await
+    }
 }
 
 /// The primary's custody of it.

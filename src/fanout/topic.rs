@@ -228,12 +228,7 @@ impl SelectedTopic {
         if local.partitions.len() < self.source.owners.len() {
             metadata.add_partitions(local.id, self.partition_count(), None, false).await?;
         }
-        if theirs.configs.iter().any(|(name, value)| local.overrides.get(name) != Some(value)) {
-            let merged =
-                |old: &Topic| old.overrides.clone().into_iter().chain(theirs.configs.clone());
-            metadata.configure(local.id, false, |old| merged(old).collect()).await?;
-        }
-        Ok(())
+        theirs.copy_configs(metadata, local).await
     }
 
     fn partition_count(&self) -> i32 {

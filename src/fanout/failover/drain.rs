@@ -11,7 +11,7 @@ use std::time::Duration;
 use kafka_protocol::ResponseError;
 use tokio::time::{Instant, sleep};
 
-use crate::fanout::description::{Description, Held};
+use crate::fanout::description::{self, Description, Held};
 use crate::fanout::inspect::{Inspection, inspect};
 use crate::fanout::offsets::{self, Reader, Reading};
 use crate::fanout::orders::{OrderError, Scope, some_of};
@@ -171,7 +171,26 @@ impl<'a> Drain<'a> {
             .map_err(|why| Hindrance::Wait(format!("group offsets are not copied yet: {why}")))?;
         let copied = acls::copy(self.fanout, self.link, &mut self.primary, &last.reading).await;
         copied.or_else(|why| refuse(format!("ACLs cannot be copied: {why}")))?;
+        self.copy_configs().await?;
         Ok(self.mirrors.values().filter(|_| self.can_seal).map(|it| it.id).collect())
+    }
+
+    /// Polls take the topics in turn, so a mirror may still have a retention that was raised since.
+    async fn copy_configs(&mut self) -> Result<(), Hindrance> {
+        let (metadata, own) = (&self.fanout.site.metadata, &self.link.config.config);
+        let survey = self.primary.survey(|name| self.mirrors.contains_key(name)).await?;
+        let asked: Vec<_> = survey.topics.iter().map(|source| (source, None)).collect();
+        let answers = description::ask(&mut self.primary, &survey.cluster, own, &asked).await?;
+        for (Source { name, .. }, answer) in survey.topics.iter().zip(answers) {
+            let theirs = answer.map_err(|error| {
+                Hindrance::Wait(format!("the primary does not describe {name:?}: {error:?}"))
+            })?;
+            let mirror = metadata.image().topic_by_id(self.mirrors[name].id).cloned();
+            if let Some(mirror) = mirror {
+                theirs.copy_configs(metadata, &mirror).await?;
+            }
+        }
+        Ok(())
     }
 
     async fn sample(&mut self) -> Result<Sample, Hindrance> {

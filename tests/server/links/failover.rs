@@ -59,6 +59,17 @@ fn a_planned_failover_and_failback_lose_nothing_and_set_nothing_aside() {
 }
 
 #[test]
+fn a_promotion_copies_the_configs_that_no_poll_has_seen() {
+    let (a, topic) = primary_with_topic();
+    let b = Server::start(&fanout(a.address(), "t").replacen("20ms", "1h", 1));
+    wait_for_copy(&a, &b, &topic, 0);
+    let forever = [(SET, "retention.ms", Some("-1"))];
+    a.client().ask(&requests::incremental_alter_configs(TOPIC, "t", &forever));
+    link(&b, "promote all").unwrap();
+    assert_eq!(config_of(&b, "t", "retention.ms"), "-1");
+}
+
+#[test]
 fn a_promotion_waits_for_an_open_transaction_to_end() {
     let (a, b) = pair();
     let producer = open_transaction(&a, "in time");
