@@ -135,7 +135,8 @@ impl Buf for Guard {
     }
 
     /// Only varints and booleans are read through here. Each call takes one byte and keeps its top
-    /// bit, so a run of booleans that looks like a varint still reads as it should.
+    /// bit, so a run of booleans that looks like a varint still reads as it should. A count right
+    /// after three of them may not, but no client writes `true` with its top bit set.
     fn try_get_u8(&mut self) -> Result<u8, TryGetError> {
         let Varint { bytes_read, high } = std::mem::take(&mut self.varint);
         if bytes_read < 2 {

@@ -24,7 +24,7 @@ const FLUSHERS: usize = 4;
 const FRAME_BYTES: usize = 2 << 20;
 
 // After a round with this many appends, the next waits this long for more. A sync costs as much CPU
-// as several requests, so a crowd is served sooner for it, and a lone producer never waits.
+// as several requests, so a crowd is served sooner for it. Each partition of a request counts.
 const CROWD: u64 = 3;
 const GATHERING: Duration = Duration::from_micros(100);
 
