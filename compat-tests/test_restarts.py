@@ -4,7 +4,7 @@ from signal import SIGCONT, SIGSTOP
 
 import pytest
 
-from harness.clients import JAVA, LIBRDKAFKA, MODERN_CLIENTS
+from harness.clients import JAVA, JAVA_WITHOUT_REBOOTSTRAP, LIBRDKAFKA, MODERN_CLIENTS
 from harness.drivers import Consumer, Producer, read_together
 from harness.groups import Group
 from harness.records import laid_out, numbered
@@ -21,6 +21,7 @@ def test_members_and_committed_offsets_survive(run, new_server, clients, end):
     server = new_server().start()
     ways = [(c, "classic") for c in clients] + [(c, "consumer") for c in MODERN_CLIENTS]
     groups, consumers = {}, {}
+    ways = [(JAVA_WITHOUT_REBOOTSTRAP if c == JAVA else c, protocol) for c, protocol in ways]
     for client, protocol in ways:
         name = f"{client}-{protocol}"
         groups[name] = Group(Topic(server, name, partitions=2).create())

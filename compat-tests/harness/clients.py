@@ -33,6 +33,9 @@ def _python(name: str, script: str) -> Client:
 
 
 JAVA = Client("java", built.JAVA_DRIVER, built.short_lived_java("Driver"))
+JAVA_WITHOUT_REBOOTSTRAP = replace(JAVA, options={"no_rebootstrap": True})
+"""By default it forgets its metadata when it has no connection left (KIP-899), and a group's leader
+that polls just then takes that for a change of its topics, and rebalances."""
 LIBRDKAFKA = replace(
     _python("librdkafka", "librdkafka_driver.py"), assignors=("range", "roundrobin", COOPERATIVE)
 )

@@ -64,6 +64,9 @@ public final class Driver {
     var config = new Properties();
     config.put("bootstrap.servers", options.get("bootstrap").asText());
     config.put("client.id", options.get("client_id").asText());
+    if (options.path("no_rebootstrap").asBoolean()) {
+      config.put("metadata.recovery.strategy", "none");
+    }
     JsonNode login = options.get("login");
     if (!login.isNull()) {
       config.put("security.protocol", "SASL_SSL");
