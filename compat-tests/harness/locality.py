@@ -3,7 +3,7 @@
 from contextlib import ExitStack
 from typing import Any, Self
 
-from harness.clients import Client
+from harness.clients import LIBRDKAFKA, Client
 from harness.drivers import Consumer
 from harness.groups import Group
 from harness.topics import Topic
@@ -35,6 +35,10 @@ class SpreadGroup(Group):
     def __enter__(self) -> Self:
         for id in self.topic.server.members:
             self.join(id)
+            # Until it has taken up its first assignment it reports owning nothing, so a rival that
+            # joined just then could be given the same partitions.
+            if self._client == LIBRDKAFKA and self._options.get("protocol") == "consumer":
+                wait_for("the first member's partitions", lambda: self.everyone[0].assigned)
         return self
 
     def __exit__(self, *_: object) -> None:
