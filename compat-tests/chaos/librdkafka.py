@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from contextlib import closing
 from typing import Any
 
@@ -47,6 +48,25 @@ def place(message: Message) -> tuple[str, int, int, str]:
     assert partition is not None
     assert offset is not None
     return topic, partition, offset, (message.value() or b"").decode(errors="replace")
+
+
+def send_offsets(producer: Producer, offsets: Sequence[TopicPartition], membership: object) -> None:
+    """librdkafka's caller waits without a limit, and is at times never woken if the group's
+    coordinator goes away meanwhile. So the call gets a thread, which can be left behind."""
+    sent = Future[None]()
+
+    def send() -> None:
+        try:
+            producer.send_offsets_to_transaction(list(offsets), membership, TRANSACTION_PATIENCE)
+            sent.set_result(None)
+        except (KafkaException, SystemError) as failure:
+            sent.set_exception(failure)
+
+    threading.Thread(target=send, daemon=True).start()
+    try:
+        sent.result(2 * TRANSACTION_PATIENCE)
+    except TimeoutError:
+        raise Afresh("librdkafka has overrun its own timeout") from None
 
 
 class Player:
@@ -137,9 +157,7 @@ class Player:
             for source in sources:
                 self.send(producer, topic, txn, source)
             if offsets:
-                producer.send_offsets_to_transaction(
-                    list(offsets), membership, TRANSACTION_PATIENCE
-                )
+                send_offsets(producer, offsets, membership)
             if producer.flush(TRANSACTION_PATIENCE) or self.failed:
                 raise Afresh("a record was not acknowledged")
             if self.random.randrange(4):
