@@ -91,8 +91,8 @@ impl Feed {
         self.stale.notify_one();
     }
 
-    pub fn forgive(&self) {
-        self.cursor.lock().forgive(Instant::now() + self.retry_delay);
+    pub fn forgive(&self, why: &Trouble) {
+        self.cursor.lock().forgive(why, Instant::now() + self.retry_delay);
     }
 
     /// Blocks.

@@ -142,6 +142,11 @@ impl Fetcher {
                     served.extend((!batches.is_empty()).then(|| (assignment.key(), batches.len())));
                     received.push((feed.clone(), asked, batches, extent));
                 }
+                Fetched::OutOfRange | Fetched::Diverging { .. }
+                    if assignment.source.may_be_deposed_by(asked.last_epoch) =>
+                {
+                    feed.on_doubt(Doubt::Outdated)
+                }
                 Fetched::OutOfRange => out_of_range.push((assignment, asked)),
                 Fetched::Diverging { end } if end <= asked.offset => feed.on_doubt(Doubt::Shorter),
                 Fetched::Diverging { .. } => feed.on_doubt(Doubt::Different),

@@ -204,9 +204,16 @@ impl SelectedTopic {
         local: &Topic,
     ) -> Result<(), MetadataError> {
         let metadata = &self.fanout.site.metadata;
-        let is_lost = |doubt| doubt == Doubt::Different || theirs.held != Held::Mirror;
-        let (lost, waiting): (Vec<_>, Vec<_>) = self.suspects.iter().partition(|it| is_lost(it.1));
-        waiting.iter().for_each(|(feed, _)| feed.forgive());
+        let mut lost = Vec::new();
+        for (feed, doubt) in &self.suspects {
+            match (doubt, &theirs.held) {
+                (Doubt::Outdated | Doubt::Shorter, Held::Mirror) => {
+                    feed.forgive(&Trouble::AheadOfPrimary)
+                }
+                (Doubt::Outdated, _) => feed.forgive(&Trouble::OutdatedOwner),
+                (Doubt::Shorter | Doubt::Different, _) => lost.push(feed),
+            }
+        }
         // Instances may be polling different sites of one `url`.
         let is_controller = metadata.image().controller() == Some(metadata.here());
         let amend = |mirror: &mut Mirror| {
@@ -214,7 +221,7 @@ impl SelectedTopic {
             if mirror.phase == Phase::Copying {
                 let current =
                     lost.iter().filter(|_| self.attached == Some((local.id, local.head())));
-                mirror.diverged.extend(current.map(|(feed, _)| feed.partition.index()));
+                mirror.diverged.extend(current.map(|feed| feed.partition.index()));
             }
             if is_controller {
                 mirror.primary = self.fanout.primary(primary);

@@ -28,6 +28,11 @@ pub enum Trouble {
     OtherHistory,
     #[error("the primary has lost records of partition {0}; `link reset` copies the topic afresh")]
     Diverged(PartitionIndex),
+    #[error(
+        "an owner on the primary is in an older epoch than the mirror's records. If it is only cut \
+         off, this passes; if the primary was restored, `link reset` copies the topic afresh"
+    )]
+    OutdatedOwner,
     #[error("the primary no longer shows it; the mirror is kept")]
     Gone,
     #[error("the link no longer selects it; the mirror is kept")]
@@ -59,7 +64,7 @@ impl Trouble {
         use Trouble::*;
         match self {
             LocalTopic | TwoLinks(_) | OtherLink(_) | Superseded | Rival(_) => TopicState::Conflict,
-            OtherOrigin | OtherHistory | Diverged(_) => TopicState::Diverged,
+            OtherOrigin | OtherHistory | Diverged(_) | OutdatedOwner => TopicState::Diverged,
             Gone | Unselected => TopicState::Gone,
             StalePrimary | AheadOfPrimary | NoPrimary | NotYet | NoOwner | Storage(_) => {
                 TopicState::Stalled

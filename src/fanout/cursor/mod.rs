@@ -41,6 +41,8 @@ pub struct Extent {
 /// How the primary disagrees with the mirror.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Doubt {
+    /// Its owner's epoch is older than the mirror's last batch, so its word counts for nothing.
+    Outdated,
     /// It ends before the mirror does. One that is a mirror itself may yet catch up.
     Shorter,
     /// It has other records in the place of the mirror's.
@@ -164,13 +166,15 @@ impl Cursor {
     }
 
     pub fn on_doubt(&mut self, doubt: Doubt) {
-        (self.doubt, self.trouble) = (self.doubt.max(Some(doubt)), Some(Trouble::AheadOfPrimary));
+        self.doubt = self.doubt.max(Some(doubt));
+        self.trouble.take_if(|it| *it != Trouble::OutdatedOwner);
+        self.trouble.get_or_insert(Trouble::AheadOfPrimary);
     }
 
     /// The primary may yet catch up, so it is asked again at `retry_at`.
-    pub fn forgive(&mut self, retry_at: Instant) {
-        self.doubt.take_if(|doubt| *doubt == Doubt::Shorter);
-        self.on_trouble(&Trouble::AheadOfPrimary, retry_at);
+    pub fn forgive(&mut self, why: &Trouble, retry_at: Instant) {
+        self.doubt.take_if(|doubt| *doubt != Doubt::Different);
+        self.on_trouble(why, retry_at);
     }
 
     pub fn doubt(&self) -> Option<Doubt> {

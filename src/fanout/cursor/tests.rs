@@ -97,11 +97,11 @@ fn trouble_passes_and_a_doubt_only_if_it_is_forgiven() {
     out_of_range(&mut cursor, held(0, 9), 0);
     fetched(&mut cursor, held(0, 9), 0, 20);
     assert_eq!(cursor.next(held(0, 9), now + SECOND), None);
-    cursor.forgive(now);
+    cursor.forgive(&Trouble::AheadOfPrimary, now);
     assert!(cursor.next(held(0, 9), now).is_some());
 
     cursor.on_doubt(Doubt::Different);
-    cursor.forgive(now);
+    cursor.forgive(&Trouble::AheadOfPrimary, now);
     assert_eq!(cursor.next(held(0, 9), now), None);
 }
 

@@ -71,6 +71,7 @@ pub struct Source {
 pub struct Owner {
     pub address: Address,
     pub epoch: Option<LeaderEpoch>,
+    pub has_followers: bool,
 }
 
 /// A connection to one instance of the primary.
@@ -124,9 +125,10 @@ impl Primary {
 impl Source {
     /// One partition and its owner, if it has one.
     pub fn partition(&self, index: PartitionIndex) -> Option<(&Address, SourcePartition)> {
-        let owner = self.owners.get(index.0 as usize)?.as_ref()?;
+        let &Owner { ref address, epoch: owner_epoch, has_followers } =
+            self.owners.get(index.0 as usize)?.as_ref()?;
         let (name, topic) = (self.name.clone(), self.id);
-        Some((&owner.address, SourcePartition { name, topic, index, owner_epoch: owner.epoch }))
+        Some((address, SourcePartition { name, topic, index, owner_epoch, has_followers }))
     }
 }
 
@@ -147,7 +149,8 @@ fn owners(
         if let Some(owner) = owners.get_mut(partition.partition_index as usize) {
             let epoch = LeaderEpoch::from_wire(partition.leader_epoch);
             let address = brokers.get(&partition.leader_id).cloned();
-            *owner = address.map(|address| Owner { address, epoch });
+            let has_followers = partition.replica_nodes.len() > 1;
+            *owner = address.map(|address| Owner { address, epoch, has_followers });
         }
     }
     owners

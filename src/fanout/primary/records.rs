@@ -32,6 +32,14 @@ pub struct SourcePartition {
     pub topic: TopicId,
     pub index: PartitionIndex,
     pub owner_epoch: Option<LeaderEpoch>,
+    pub has_followers: bool,
+}
+
+impl SourcePartition {
+    /// Whether a follower may have taken over and written `epoch`, unknown to an owner that is cut off.
+    pub fn may_be_deposed_by(&self, epoch: Option<LeaderEpoch>) -> bool {
+        self.has_followers && self.owner_epoch.is_some() && self.owner_epoch < epoch
+    }
 }
 
 /// One partition's part of a fetch.

@@ -1,7 +1,7 @@
 //! Failover between two sites of several instances.
 
 use super::*;
-use crate::support::Site;
+use crate::support::{Line, Site};
 
 const PARTITIONS: i32 = 3;
 
@@ -63,4 +63,37 @@ fn every_replica_is_cut_and_the_failback_outlasts_the_loss_of_an_instance() {
     for site in [&a, &b] {
         wait_for_values(site, "t", &["both", "on b", "back on a"]);
     }
+}
+
+#[test]
+#[ignore = "needs etcd"]
+fn a_deposed_owner_that_lacks_the_mirrors_records_does_not_stop_it_for_good() {
+    let (mut site, line) = (Site::start(3, "site.failure_timeout = '3s'"), Line::open());
+    let etcd = site.etcd.url().replace("http://", "");
+    line.lead_to(etcd.parse().unwrap());
+    let by_line = site.config(1).replace(&etcd, &line.address.to_string());
+    site[1].restart_with(&by_line);
+    site.await_members(3);
+    let topic = site.create_on("t", &[1, 2], &[("min.insync.replicas", "1")]);
+    site.append(&topic, 0, &Batch::of(&["first"]));
+    line.set_silent(true);
+    let write_on_2 = |site: &Site, value| {
+        let batch = Batch::of(&[value]).encode();
+        wait_until("a write", || {
+            site[2].client().produce(&topic, 0, batch.clone()).error_code == 0
+        });
+    };
+    write_on_2(&site, "second");
+    let secondary = Server::start(&fanout(site[2].address(), "t"));
+    wait_for_same(&site[2], &secondary, "t");
+
+    [2, 3].into_iter().for_each(|id| site[id].kill());
+    secondary.reload(&fanout(site[1].address(), "t")).unwrap();
+    wait_until("the reason", || link(&secondary, "status").unwrap().contains("an older epoch"));
+
+    site[1].kill();
+    site[2].resume();
+    secondary.reload(&fanout(site[2].address(), "t")).unwrap();
+    write_on_2(&site, "third");
+    wait_for_same(&site[2], &secondary, "t");
 }
