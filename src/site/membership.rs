@@ -49,8 +49,13 @@ pub async fn claim(metadata: &Metadata, config: &SiteConfig) -> Result<(), Membe
         let reconnections = metadata.image().reconnections;
         let freed = metadata.wait_for(|image| image.presence(id).is_none().then_some(()));
         let waited = timeout(config.failure_timeout + LEASE_SLACK, freed).await;
+        // This process may have been frozen for all that time, so only a fresh image counts.
+        if waited.is_ok() || metadata.catch_up().await.is_err() {
+            continue;
+        }
         let image = metadata.image();
-        if waited.is_err() && !image.out_of_touch && image.reconnections == reconnections {
+        let stayed_in_touch = !image.out_of_touch && image.reconnections == reconnections;
+        if image.presence(id).is_some() && stayed_in_touch {
             return Err(MembershipError::Taken(id));
         }
     }

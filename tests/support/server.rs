@@ -110,7 +110,8 @@ impl Server {
         self.log().lines().next_back().unwrap().to_owned()
     }
 
-    fn spawn(&mut self) {
+    /// Starts a stopped instance, and waits for nothing.
+    pub fn spawn(&mut self) {
         assert!(!self.is_running(), "the server is still running");
         let log = File::create(self.log_path()).unwrap();
         self.process = Some(self.command().stdin(Stdio::null()).stderr(log).spawn().unwrap());

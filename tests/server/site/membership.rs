@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::process::Command;
+use std::time::Duration;
 
 use kafka_protocol::ResponseError;
 
@@ -17,6 +18,21 @@ fn a_second_process_with_an_id_is_refused_and_harms_nothing() {
     assert!(refusal.contains("another process is running as instance 1"), "{refusal}");
     site.await_partitions("topic", "the first epoch", |it| it.leader_epoch == 0);
     site.append(&topic, 0, &Batch::of(&["a"]));
+}
+
+#[test]
+#[ignore = "needs etcd"]
+fn a_process_that_is_frozen_while_it_waits_for_its_id_still_gets_it() {
+    let mut site = Site::start(1, BRISK);
+    let mut successor = Server::stopped(&site.config(1));
+    successor.spawn();
+    successor.wait_for_log("waiting for the lease");
+    successor.pause();
+    site[1].kill();
+    let longer_than_it_waits = Duration::from_secs(6);
+    std::thread::sleep(longer_than_it_waits);
+    successor.wake();
+    successor.wait_for_log("is ready");
 }
 
 #[test]
