@@ -42,7 +42,15 @@ fn framed(mut bytes: Vec<u8>) -> Vec<u8> {
 }
 
 pub fn batches() -> Vec<Vec<u8>> {
-    CODECS.iter().zip(0..).map(|(codec, rules)| [vec![rules], sample(*codec)].concat()).collect()
+    let samples = CODECS.map(sample).into_iter().chain([claiming_an_early_append_time()]);
+    samples.zip(0..).map(|(batch, rules)| [vec![rules], batch].concat()).collect()
+}
+
+fn claiming_an_early_append_time() -> Vec<u8> {
+    let (mut batch, flags, max_timestamp) = (sample(Codec::None), 22, 35..43);
+    batch[flags] |= 0x08;
+    batch[max_timestamp].fill(0);
+    batch
 }
 
 /// A byte that picks the topic's rules, and a batch. What is admitted holds the records that came.

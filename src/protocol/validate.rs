@@ -94,7 +94,10 @@ pub fn admit<'a>(
     *effort += batch.body.len();
     check_header(&batch, rules)?;
     let codec = batch.header.codec()?;
-    let records = batch.records(scratch, *limit).inspect_err(|_| *effort += *limit)?;
+    // A producer's claim of an append time would hide the times that the records will show.
+    let mut unstamped = batch;
+    unstamped.header.set_log_append_time(false);
+    let records = unstamped.records(scratch, *limit).inspect_err(|_| *effort += *limit)?;
     if codec != Codec::None {
         *effort += records.bytes_left();
     }
@@ -109,7 +112,7 @@ pub fn admit<'a>(
             return Err(BatchError::InflatesTooFar.into());
         }
         *effort += COMPRESSION_EFFORT * records.bytes_left();
-        let mut builder = BatchBuilder::like(batch.header);
+        let mut builder = BatchBuilder::like(unstamped.header);
         records.flatten().for_each(|record| builder.push_renumbered(record));
         let built = builder.finish_at(wanted, rules.levels);
         check_size(&built.header, rules)?;
