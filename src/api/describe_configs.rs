@@ -16,12 +16,21 @@ const MAX_RESOURCES: usize = 10_000;
 
 impl Handler for DescribeConfigsRequest {
     async fn handle(self, context: &Context) -> DescribeConfigsResponse {
-        context
-            .catch_up_on(&self.resources, |it| topic_name(it.resource_type, &it.resource_name))
-            .await;
+        let is_unknown = |it: &DescribeConfigsResource| {
+            topic_name(it.resource_type, &it.resource_name)
+                .is_some_and(|name| context.metadata.image().topic(name).is_none())
+        };
+        let mut doubt = None;
+        if self.resources.iter().any(is_unknown) {
+            match context.caller.is_link {
+                true => doubt = context.prove_current().await.err(),
+                false => context.catch_up_if(|_| true).await,
+            }
+        }
         let results = self.resources.iter().enumerate().map(|(place, asked)| {
-            let settings = match place {
-                ..MAX_RESOURCES => settings(context, asked),
+            let settings = match (place, &doubt) {
+                (..MAX_RESOURCES, Some(doubt)) if is_unknown(asked) => Err(doubt.clone()),
+                (..MAX_RESOURCES, _) => settings(context, asked),
                 _ => Err(Failure::new(ResponseError::InvalidRequest, "too many resources")),
             };
             let (code, message) = report(&settings);

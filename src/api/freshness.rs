@@ -1,6 +1,9 @@
 //! A client may ask this instance about a change that another has only just made.
 
+use kafka_protocol::ResponseError;
+
 use super::Services;
+use super::failure::Failure;
 use crate::metadata::Image;
 
 impl Services {
@@ -20,5 +23,15 @@ impl Services {
     pub(super) async fn catch_up_on<T>(&self, asked: &[T], name: impl Fn(&T) -> Option<&str>) {
         let mut names = asked.iter().filter_map(name);
         self.catch_up_if(|image| names.any(|name| image.topic(name).is_none())).await;
+    }
+
+    /// Fails unless the image shows every change made so far. A link deletes and promotes by some
+    /// answers, so it must not get them from an instance that is cut off.
+    pub(super) async fn prove_current(&self) -> Result<(), Failure> {
+        if self.metadata.image().out_of_touch {
+            let why = "this instance is out of touch with etcd";
+            return Err(Failure::new(ResponseError::RequestTimedOut, why));
+        }
+        Ok(self.metadata.catch_up().await?)
     }
 }

@@ -1,7 +1,6 @@
 //! Copies groups' offsets and ACLs at each poll interval. The controller does it for the whole site.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use tokio::time::sleep;
 
@@ -16,7 +15,7 @@ pub async fn run(fanout: Arc<Fanout>) {
     let (metadata, mut reader, mut primary) = (&fanout.site.metadata, Reader::default(), None);
     loop {
         sleep(fanout.config.poll_interval).await;
-        let is_live = fanout.state(Instant::now()) == FanoutState::Live;
+        let is_live = fanout.state() == FanoutState::Live;
         let mut due = Vec::new();
         for link in &fanout.links {
             let image = metadata.image();

@@ -34,9 +34,9 @@ impl Discovery {
         let fanout = self.fanout.clone();
         fanout.site.metadata.wait_for(|image| (!fanout.is_standing_by(image)).then_some(())).await;
         loop {
-            let outcome = self.poll().await;
+            let (began, outcome) = (Instant::now(), self.poll().await);
             let failed = outcome.is_err();
-            self.note(outcome);
+            self.note(began, outcome);
             self.selections.iter_mut().for_each(Selection::review);
             if failed {
                 self.delete_if_lost().await;
@@ -130,11 +130,11 @@ impl Discovery {
     }
 
     /// Logs only a change, however long it lasts.
-    fn note(&self, outcome: Result<(), String>) {
+    fn note(&self, began: Instant, outcome: Result<(), String>) {
         let (name, mut contact) = (&self.fanout.config.name, self.fanout.contact.lock());
         match outcome {
             Ok(()) if contact.on_answer() => tracing::info!("fan-out {name} is live"),
-            Err(why) if contact.on_failure(why.clone(), Instant::now()) => {
+            Err(why) if contact.on_failure(why.clone(), began..Instant::now()) => {
                 tracing::warn!("fan-out {name} cannot reach its primary, and keeps trying: {why}");
             }
             _ => {}
@@ -151,14 +151,14 @@ impl Discovery {
             // One that has diverged may be the only copy of its records.
             let is_copy = |it: &Arc<Topic>| {
                 !diverged.contains(&*it.name)
-                    && it.mirror().is_some_and(|it| it.diverged.is_empty())
+                    && it.mirror().is_some_and(|it| it.diverged.is_empty() && it.doubted.is_empty())
             };
             link.mirrors(&image)
                 .into_iter()
                 .filter(|it| !is_paused && is_copy(it))
                 .collect::<Vec<_>>()
         };
-        if !config.delete_when_lost || self.fanout.state(Instant::now()) != FanoutState::Lost {
+        if !config.delete_when_lost || self.fanout.state() != FanoutState::Lost {
             return;
         }
         let doomed: Vec<_> = links.iter().flat_map(mirrors).collect();

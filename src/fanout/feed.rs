@@ -82,6 +82,15 @@ impl Feed {
         (cursor.trouble().cloned(), cursor.lag(now, self.patience))
     }
 
+    pub fn is_vetted(&self) -> bool {
+        self.cursor.lock().is_vetted()
+    }
+
+    /// That of the last batch that it is known to have held, even if it is empty now.
+    pub fn latest_epoch(&self) -> Option<LeaderEpoch> {
+        self.partition.epoch_of_last_record().max(self.cursor.lock().latest_epoch())
+    }
+
     pub fn doubt(&self) -> Option<Doubt> {
         self.cursor.lock().doubt()
     }

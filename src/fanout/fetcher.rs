@@ -143,7 +143,7 @@ impl Fetcher {
                     received.push((feed.clone(), asked, batches, extent));
                 }
                 Fetched::OutOfRange | Fetched::Diverging { .. }
-                    if assignment.source.may_be_deposed_by(asked.last_epoch) =>
+                    if assignment.source.may_be_deposed_by(feed.latest_epoch()) =>
                 {
                     feed.on_doubt(Doubt::Outdated)
                 }

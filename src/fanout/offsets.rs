@@ -40,6 +40,20 @@ impl Reading {
     pub fn empty() -> Self {
         Self { at: Timestamp::now(), commits: Vec::new(), groups: BTreeSet::new(), failure: None }
     }
+
+    /// A deposed coordinator still answers, and nothing says which of two is the true one.
+    fn drop_contested(&mut self) {
+        let is_same_place = |a: &Commit, b: &Commit| {
+            (&a.group, &a.topic, a.partition) == (&b.group, &b.topic, b.partition)
+        };
+        let rivals = self.commits.chunk_by(is_same_place).filter(|it| it.first() != it.last());
+        let contested: BTreeSet<_> = rivals.map(|it| it[0].group.clone()).collect();
+        self.commits.retain(|it| !contested.contains(&it.group));
+        self.commits.dedup();
+        if let Some(group) = contested.first() {
+            self.failure = Some(format!("two instances answer for the group {group:?}"));
+        }
+    }
 }
 
 impl Reader {
@@ -68,6 +82,7 @@ impl Reader {
         }
         reading.commits.sort();
         reading.groups = reading.commits.iter().map(|it| it.group.clone()).collect();
+        reading.drop_contested();
         reading
     }
 
@@ -168,5 +183,30 @@ impl Question<Fanouts> for Readers {
     async fn answer(self, site: &Fanouts) -> Self::Answer {
         let readers = site.groups.glance_at_all(|groups, _| groups.readers_of(&self.0));
         readers.into_iter().flatten().map(|id| id.to_string()).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::types::{Offset, PartitionIndex};
+
+    #[test]
+    fn a_group_whose_coordinators_disagree_is_left_for_the_next_reading() {
+        let commit = |group: &str, partition, offset| Commit {
+            group: group.into(),
+            topic: "t".into(),
+            partition: PartitionIndex(partition),
+            offset: Offset(offset),
+            leader_epoch: None,
+            metadata: String::new(),
+        };
+        let contested = [commit("a", 0, 50), commit("a", 0, 100), commit("a", 1, 7)];
+        let agreed = [commit("b", 0, 3), commit("b", 0, 3)];
+        let commits = [&contested[..], &agreed].concat();
+        let mut reading = Reading { commits, ..Reading::empty() };
+        reading.drop_contested();
+        assert_eq!(reading.commits, [commit("b", 0, 3)]);
+        assert_eq!(reading.failure.unwrap(), r#"two instances answer for the group "a""#);
     }
 }

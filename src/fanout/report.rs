@@ -43,14 +43,14 @@ impl Fanouts {
 }
 
 impl Fanout {
-    pub fn state(&self, now: Instant) -> FanoutState {
+    pub fn state(&self) -> FanoutState {
         let stands_by = self.is_standing_by(&self.site.metadata.image());
-        if stands_by { FanoutState::Standby } else { self.contact.lock().state(now) }
+        if stands_by { FanoutState::Standby } else { self.contact.lock().state() }
     }
 
     pub fn report(&self) -> FanoutStatus {
         let (now, mut unreachable) = (Instant::now(), BTreeSet::new());
-        let state = self.state(now);
+        let state = self.state();
         let links = self.links.iter().map(|it| self.report_link(it, state, now, &mut unreachable));
         let links = links.collect();
         // That the primary itself is away says nothing about what it advertises.

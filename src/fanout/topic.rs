@@ -204,13 +204,16 @@ impl SelectedTopic {
         local: &Topic,
     ) -> Result<(), MetadataError> {
         let metadata = &self.fanout.site.metadata;
-        let mut lost = Vec::new();
+        let (mut lost, mut doubted) = (Vec::new(), Vec::new());
         for (feed, doubt) in &self.suspects {
             match (doubt, &theirs.held) {
                 (Doubt::Outdated | Doubt::Shorter, Held::Mirror) => {
                     feed.forgive(&Trouble::AheadOfPrimary)
                 }
-                (Doubt::Outdated, _) => feed.forgive(&Trouble::OutdatedOwner),
+                (Doubt::Outdated, _) => {
+                    feed.forgive(&Trouble::OutdatedOwner);
+                    doubted.push(feed.partition.index());
+                }
                 (Doubt::Shorter | Doubt::Different, _) => lost.push(feed),
             }
         }
@@ -223,6 +226,8 @@ impl SelectedTopic {
                     lost.iter().filter(|_| self.attached == Some((local.id, local.head())));
                 mirror.diverged.extend(current.map(|feed| feed.partition.index()));
             }
+            mirror.doubted.retain(|it| !self.feeds.get(it).is_some_and(|feed| feed.is_vetted()));
+            mirror.doubted.extend(&doubted);
             if is_controller {
                 mirror.primary = self.fanout.primary(primary);
             }

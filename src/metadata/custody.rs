@@ -38,6 +38,9 @@ pub struct Mirror {
     pub own_retention: bool,
     /// The partitions that hold records which the primary has lost. They take no more.
     pub diverged: BTreeSet<PartitionIndex>,
+    /// Those that may: they hold records of a later epoch than their owner on the primary has.
+    #[serde(default)]
+    pub doubted: BTreeSet<PartitionIndex>,
     pub gaps: Vec<Gap>,
     pub phase: Phase,
 }
@@ -107,8 +110,8 @@ impl std::fmt::Display for Gap {
 impl Mirror {
     pub fn new(link: &str, primary: Primary, phase: Phase) -> Self {
         let (link, since) = (link.to_owned(), Timestamp::now());
-        let (diverged, gaps) = Default::default();
-        Self { link, primary, since, own_retention: false, diverged, gaps, phase }
+        let (diverged, doubted, gaps) = Default::default();
+        Self { link, primary, since, own_retention: false, diverged, doubted, gaps, phase }
     }
 
     /// One that meets an earlier gap of its kind widens that.

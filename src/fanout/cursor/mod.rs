@@ -56,6 +56,7 @@ pub struct Cursor {
     /// Whether the mirror's last batch has been compared with the primary's since the connection
     /// broke. Epochs alone miss a restored primary that has used one again.
     vetted: bool,
+    latest_epoch: Option<LeaderEpoch>,
     /// The primary's start, while it is beyond the mirror's end.
     skip_to: Option<Offset>,
     resting_until: Option<Instant>,
@@ -75,6 +76,7 @@ impl Cursor {
         Self {
             new: just_created,
             vetted: false,
+            latest_epoch: None,
             skip_to: None,
             resting_until: None,
             moves: 0,
@@ -116,6 +118,7 @@ impl Cursor {
     /// mirror could now begin there and does not.
     pub fn on_fetched(&mut self, held: Held, primary: Extent, now: Instant) -> Option<Offset> {
         (self.new, self.moves, self.trouble) = (false, 0, None);
+        self.latest_epoch = held.last_epoch.or(self.latest_epoch);
         let (reached, end) = (self.reached(held), primary.high_watermark);
         self.behind = Some((end.0.saturating_sub(reached.0).max(0), now));
         if reached >= end {
@@ -175,6 +178,14 @@ impl Cursor {
     pub fn forgive(&mut self, why: &Trouble, retry_at: Instant) {
         self.doubt.take_if(|doubt| *doubt != Doubt::Different);
         self.on_trouble(why, retry_at);
+    }
+
+    pub fn is_vetted(&self) -> bool {
+        self.vetted
+    }
+
+    pub fn latest_epoch(&self) -> Option<LeaderEpoch> {
+        self.latest_epoch
     }
 
     pub fn doubt(&self) -> Option<Doubt> {

@@ -67,7 +67,7 @@ fn every_replica_is_cut_and_the_failback_outlasts_the_loss_of_an_instance() {
 
 #[test]
 #[ignore = "needs etcd"]
-fn a_deposed_owner_that_lacks_the_mirrors_records_does_not_stop_it_for_good() {
+fn an_instance_that_is_cut_off_has_no_mirror_stopped_deleted_or_promoted() {
     let (mut site, line) = (Site::start(3, "site.failure_timeout = '3s'"), Line::open());
     let etcd = site.etcd.url().replace("http://", "");
     line.lead_to(etcd.parse().unwrap());
@@ -84,16 +84,26 @@ fn a_deposed_owner_that_lacks_the_mirrors_records_does_not_stop_it_for_good() {
         });
     };
     write_on_2(&site, "second");
-    let secondary = Server::start(&fanout(site[2].address(), "t"));
+    site[2].client().create_topic("new", 1, &[]);
+    let secondary = Server::start(&fanout(site[2].address(), "*"));
     wait_for_same(&site[2], &secondary, "t");
+    let mirror = secondary.client().find_topic("t");
+    wait_for("the new mirror", || secondary.client().find_topic("new"));
 
     [2, 3].into_iter().for_each(|id| site[id].kill());
-    secondary.reload(&fanout(site[1].address(), "t")).unwrap();
+    site[1].wait_for_log("out of touch with etcd");
+    let (keys, link_keys) =
+        ("delete_when_lost = true\nreconnect_timeout = '0s'", "delete_with_source = true");
+    secondary.reload(&fanout_with(site[1].address(), "*", keys, link_keys)).unwrap();
     wait_until("the reason", || link(&secondary, "status").unwrap().contains("an older epoch"));
+    check_refused(&secondary, "promote all --topic new", "is not being copied");
+    assert!(secondary.client().find_topic("new").is_some());
 
     site[1].kill();
+    wait_until("the loss to be acted on", || secondary.client().find_topic("new").is_none());
     site[2].resume();
-    secondary.reload(&fanout(site[2].address(), "t")).unwrap();
+    secondary.reload(&fanout(site[2].address(), "*")).unwrap();
     write_on_2(&site, "third");
     wait_for_same(&site[2], &secondary, "t");
+    assert_eq!(secondary.client().find_topic("t"), mirror);
 }
