@@ -6,10 +6,10 @@ import random
 import sys
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import closing
-from typing import Any
+from contextlib import ExitStack, closing, contextmanager
+from typing import Any, TypeVar
 
 from confluent_kafka import (
     OFFSET_BEGINNING,
@@ -26,10 +26,18 @@ from chaos.workload import Client
 
 TIMEOUT_MS = 3000
 TRANSACTION_PATIENCE = 15.0
+STUCK_AFTER = 50.0
+"""Longer than a commit waits for a coordinator."""
+
+T = TypeVar("T")
 
 
 class Afresh(Exception):
     """The role wants new clients."""
+
+
+class Stuck(Afresh):
+    """A call has not returned, and closing its client may not either."""
 
 
 def emit(event: Event) -> None:
@@ -50,23 +58,33 @@ def place(message: Message) -> tuple[str, int, int, str]:
     return topic, partition, offset, (message.value() or b"").decode(errors="replace")
 
 
-def send_offsets(producer: Producer, offsets: Sequence[TopicPartition], membership: object) -> None:
-    """librdkafka's caller waits without a limit, and is at times never woken if the group's
-    coordinator goes away meanwhile. So the call gets a thread, which can be left behind."""
-    sent = Future[None]()
+def unless_stuck(call: Callable[[], T]) -> T:
+    """For calls that librdkafka waits for without a limit, and at times never ends if a group's
+    coordinator goes away meanwhile. The call gets a thread, which can be left behind."""
+    outcome: Future[T] = Future()
 
-    def send() -> None:
+    def run() -> None:
         try:
-            producer.send_offsets_to_transaction(list(offsets), membership, TRANSACTION_PATIENCE)
-            sent.set_result(None)
+            outcome.set_result(call())
         except (KafkaException, SystemError) as failure:
-            sent.set_exception(failure)
+            outcome.set_exception(failure)
 
-    threading.Thread(target=send, daemon=True).start()
+    threading.Thread(target=run, daemon=True).start()
     try:
-        sent.result(2 * TRANSACTION_PATIENCE)
+        return outcome.result(STUCK_AFTER)
     except TimeoutError:
-        raise Afresh("librdkafka has overrun its own timeout") from None
+        raise Stuck("librdkafka has overrun its own timeouts") from None
+
+
+@contextmanager
+def closing_unless_stuck(consumer: Consumer) -> Iterator[Consumer]:
+    with ExitStack() as stack:
+        stack.callback(consumer.close)
+        try:
+            yield consumer
+        except Stuck:
+            stack.pop_all()
+            raise
 
 
 class Player:
@@ -157,7 +175,8 @@ class Player:
             for source in sources:
                 self.send(producer, topic, txn, source)
             if offsets:
-                send_offsets(producer, offsets, membership)
+                send = producer.send_offsets_to_transaction
+                unless_stuck(lambda: send(list(offsets), membership, TRANSACTION_PATIENCE))
             if producer.flush(TRANSACTION_PATIENCE) or self.failed:
                 raise Afresh("a record was not acknowledged")
             if self.random.randrange(4):
@@ -248,7 +267,7 @@ class Player:
             held[partition] = TopicPartition(topic, partition, offset + 1)
 
         leave = time.monotonic() + self.random.uniform(15, 45)
-        with closing(self.consumer()) as consumer:
+        with closing_unless_stuck(self.consumer()) as consumer:
             consumer.subscribe(
                 self.options.topics,
                 on_assign=lambda _, partitions: report(Assigned, partitions),
@@ -262,12 +281,13 @@ class Player:
     def commit(self, consumer: Consumer, offsets: list[TopicPartition]) -> None:
         began, accepted = time.monotonic(), set()
         try:
-            answer = consumer.commit(offsets=offsets, asynchronous=False)
+            answer = unless_stuck(lambda: consumer.commit(offsets=offsets, asynchronous=False))
             accepted = {it.partition for it in answer if not it.error}
         except KafkaException as failure:
             log(f"committing: {failure}")
-        for it in offsets:
-            self.emit_commit(it, began, "committed" if it.partition in accepted else "unknown")
+        finally:
+            for it in offsets:
+                self.emit_commit(it, began, "committed" if it.partition in accepted else "unknown")
 
     def copier(self) -> None:
         source, copies = self.options.topics
