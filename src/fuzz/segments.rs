@@ -98,7 +98,7 @@ pub fn open_harmed(input: &[u8]) {
         match kind % 8 {
             0 => *contents = None,
             1 => bytes.truncate(position),
-            2 => bytes.extend_from_within(position..),
+            2 => bytes.extend_from_within(position..bytes.len().min(position + (64 << 10))),
             _ => bytes[position] ^= byte,
         }
     }
