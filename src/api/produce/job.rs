@@ -215,6 +215,14 @@ impl Job {
             {
                 return Err(TooHeavy);
             }
+            // A successor may hold the missing batches, and this error would end the producer.
+            Err(NotStored::Failed(Failure {
+                error: ResponseError::OutOfOrderSequenceNumber,
+                ..
+            })) if self.context.metadata.image().out_of_touch => {
+                let why = "the batch is out of sequence here, and this instance is out of touch with etcd";
+                failed(Failure::new(ResponseError::NotLeaderOrFollower, why))
+            }
             Err(NotStored::Refused(refusal)) if self.blamed < MAX_BLAMED => {
                 failed((&refusal).into()).with_record_errors(culprits(&refusal))
             }

@@ -289,3 +289,18 @@ fn a_compacted_log_of_several_segments_is_copied_with_its_gaps() {
     let offsets: Vec<_> = site.read_records(&topic, 0).iter().map(|it| it.offset).collect();
     assert!(offsets.len() <= 8 && offsets.ends_with(&[27, 28, 29]), "{offsets:?}");
 }
+
+#[test]
+#[ignore = "needs etcd"]
+fn an_owner_that_may_have_been_deposed_does_not_call_a_batch_out_of_sequence() {
+    let mut site = Site::start(1, BRISK);
+    let topic = site.create_on("topic", &[1], &[]);
+    let numbered = |sequence| Batch::of(&["a"]).idempotent(7, 0, sequence);
+    site.append(&topic, 0, &numbered(0));
+    let mut client = site.client();
+    let mut skip = || client.produce(&topic, 0, numbered(5).encode()).error_code;
+    assert_eq!(skip(), ResponseError::OutOfOrderSequenceNumber.code());
+    site.etcd.kill();
+    wait_until("an error to retry", || skip() == ResponseError::NotLeaderOrFollower.code());
+    assert_eq!(site.append(&topic, 0, &numbered(1)), 1);
+}
