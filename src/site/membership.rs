@@ -47,11 +47,13 @@ pub async fn claim(metadata: &Metadata, config: &SiteConfig) -> Result<(), Membe
         }
         tracing::info!("waiting for the lease of an earlier instance {id} to run out");
         let reconnections = metadata.image().reconnections;
-        let freed = metadata.wait_for(|image| image.presence(id).is_none().then_some(()));
-        let waited = timeout(config.failure_timeout + LEASE_SLACK, freed).await;
-        // This process may have been frozen for all that time, so only a fresh image counts.
-        if waited.is_ok() || metadata.catch_up().await.is_err() {
-            continue;
+        // In steps, so that however long this process is frozen counts as one of them.
+        let steps = (config.failure_timeout + LEASE_SLACK).as_millis() / RETRY_DELAY.as_millis();
+        for _ in 0..steps {
+            let freed = metadata.wait_for(|image| image.presence(id).is_none().then_some(()));
+            if timeout(RETRY_DELAY, freed).await.is_ok() {
+                break;
+            }
         }
         let image = metadata.image();
         let stayed_in_touch = !image.out_of_touch && image.reconnections == reconnections;
