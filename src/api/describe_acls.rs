@@ -38,10 +38,7 @@ async fn find(
         .with_operation(request.operation)
         .with_permission_type(request.permission_type);
     let filter = filter(&asked)?;
-    match context.caller.is_link {
-        true => context.prove_current().await?,
-        false => context.catch_up_if(|_| true).await,
-    }
+    context.catch_up_for_caller().await?;
     let mut acls = all(context);
     Ok(blocking(move || {
         acls.retain(|acl| filter.picks(acl));

@@ -22,10 +22,7 @@ impl Handler for DescribeConfigsRequest {
         };
         let mut doubt = None;
         if self.resources.iter().any(is_unknown) {
-            match context.caller.is_link {
-                true => doubt = context.prove_current().await.err(),
-                false => context.catch_up_if(|_| true).await,
-            }
+            doubt = context.catch_up_for_caller().await.err();
         }
         let results = self.resources.iter().enumerate().map(|(place, asked)| {
             let settings = match (place, &doubt) {

@@ -3,6 +3,7 @@
 use kafka_protocol::ResponseError;
 
 use super::Services;
+use super::context::Context;
 use super::failure::Failure;
 use crate::metadata::Image;
 
@@ -24,10 +25,16 @@ impl Services {
         let mut names = asked.iter().filter_map(name);
         self.catch_up_if(|image| names.any(|name| image.topic(name).is_none())).await;
     }
+}
 
-    /// Fails unless the image shows every change made so far. A link deletes and promotes by some
-    /// answers, so it must not get them from an instance that is cut off.
-    pub(super) async fn prove_current(&self) -> Result<(), Failure> {
+impl Context {
+    /// Learns of every change made so far. A link deletes and promotes by some answers, so where
+    /// that cannot be done it gets an error, and others the image as it is.
+    pub(super) async fn catch_up_for_caller(&self) -> Result<(), Failure> {
+        if !self.caller.is_link {
+            self.catch_up_if(|_| true).await;
+            return Ok(());
+        }
         if self.metadata.image().out_of_touch {
             let why = "this instance is out of touch with etcd";
             return Err(Failure::new(ResponseError::RequestTimedOut, why));
