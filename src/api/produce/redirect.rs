@@ -19,7 +19,9 @@ pub fn answer(context: &Context, mut response: ProduceResponse) -> Step {
             let named = context.partitions.topic(&topic.name).map(|hosted| hosted.topic.id);
             let (topic, index) =
                 (named.unwrap_or(TopicId(topic.topic_id)), PartitionIndex(part.index));
-            let Some(to) = context.redirection(PartitionKey { topic, index }) else { continue };
+            // Sent back here, a client would not ask whether this instance has been deposed.
+            let to = context.redirection(PartitionKey { topic, index });
+            let Some(to) = to.filter(|it| it.owner != context.metadata.here()) else { continue };
             part.current_leader.leader_id = BrokerId(to.owner.0);
             part.current_leader.leader_epoch = to.epoch.0;
             if node_endpoints.iter().all(|known| known.node_id != to.owner.0) {

@@ -298,9 +298,12 @@ fn an_owner_that_may_have_been_deposed_does_not_call_a_batch_out_of_sequence() {
     let numbered = |sequence| Batch::of(&["a"]).idempotent(7, 0, sequence);
     site.append(&topic, 0, &numbered(0));
     let mut client = site.client();
-    let mut skip = || client.produce(&topic, 0, numbered(5).encode()).error_code;
-    assert_eq!(skip(), ResponseError::OutOfOrderSequenceNumber.code());
+    let mut skip = || client.produce(&topic, 0, numbered(5).encode());
+    assert_eq!(skip().error_code, ResponseError::OutOfOrderSequenceNumber.code());
     site.etcd.kill();
-    wait_until("an error to retry", || skip() == ResponseError::NotLeaderOrFollower.code());
+    wait_until("an error to retry", || {
+        skip().error_code == ResponseError::NotLeaderOrFollower.code()
+    });
+    assert_eq!(skip().current_leader.leader_id, -1, "the client must ask who owns it");
     assert_eq!(site.append(&topic, 0, &numbered(1)), 1);
 }
