@@ -142,7 +142,8 @@ class Player:
             "compression.type": "lz4",
             "linger.ms": 0,
         }
-        producer = Producer(self.config() | promise)
+        # Its log then says why it took a new epoch, which is how it comes to duplicate.
+        producer = Producer(self.config() | promise | {"debug": "eos"})
         try:
             while self.input.is_alive():
                 for _ in range(self.random.randint(1, 3)):

@@ -12,7 +12,7 @@ use super::failure::Failure;
 use super::fetch::{Referrals, Sessions, WaitingRoom};
 use super::init_producer_id::ProducerIds;
 use super::meters::Meters;
-use super::produce::Inflater;
+use super::produce::{Inflater, Setbacks};
 use super::quotas::Mute;
 use crate::config::{Config, ListenerConfig};
 use crate::coordinator::Coordinator;
@@ -78,6 +78,7 @@ pub struct Caller {
     pub routed: Option<InstanceId>,
     pub referrals: Arc<Referrals>,
     pub mute: Arc<Mute>,
+    pub setbacks: Arc<Setbacks>,
     /// It has introduced itself as another site's link.
     pub is_link: bool,
 }

@@ -57,6 +57,7 @@ impl ClientSession {
             routed: None,
             referrals: Arc::default(),
             mute: Arc::default(),
+            setbacks: Arc::default(),
             is_link: false,
         });
         Self { caller, login, gate: None }

@@ -70,6 +70,16 @@ impl Producer {
     pub fn author(self) -> Author {
         Author { id: self.id, epoch: self.epoch }
     }
+
+    /// The same producer, so many records later.
+    pub fn after(self, records: i32) -> Self {
+        Self { first_sequence: sequence_after(self.first_sequence, records), ..self }
+    }
+}
+
+/// Sequence numbers wrap from the largest to zero.
+pub fn sequence_after(first: i32, records: i32) -> i32 {
+    first.wrapping_add(records) & i32::MAX
 }
 
 impl Author {

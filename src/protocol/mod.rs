@@ -8,7 +8,7 @@ mod lz4;
 mod record;
 mod validate;
 
-pub use batch::{Batch, BatchError, Batches, Header, Marker, Producer};
+pub use batch::{Batch, BatchError, Batches, Header, Marker, Producer, sequence_after};
 pub use builder::{BatchBuilder, Built};
 pub use codec::MAX_INFLATED;
 pub use guard::{DecodeError, decode};

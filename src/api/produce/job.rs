@@ -192,6 +192,7 @@ impl Job {
             &self.clearances,
             workspace,
         );
+        let set_back = |failure| failed(self.excuse(partition, records, failure));
         let mut answer = match outcome {
             Ok(written) => {
                 self.context
@@ -215,24 +216,18 @@ impl Job {
             {
                 return Err(TooHeavy);
             }
-            // A successor may hold the missing batches, and this error would end the producer.
-            Err(NotStored::Failed(Failure {
-                error: ResponseError::OutOfOrderSequenceNumber,
-                ..
-            })) if self.context.metadata.image().out_of_touch => {
-                let why = "the batch is out of sequence here, and this instance is out of touch with etcd";
-                failed(Failure::new(ResponseError::NotLeaderOrFollower, why))
-            }
             Err(NotStored::Refused(refusal)) if self.blamed < MAX_BLAMED => {
                 failed((&refusal).into()).with_record_errors(culprits(&refusal))
             }
             Err(NotStored::Refused(refusal)) => failed((&refusal).into()),
-            Err(NotStored::Failed(failure)) => failed(failure),
+            Err(NotStored::Failed(failure)) => set_back(failure),
             Err(NotStored::HeldBack(held)) => {
-                self.is_slowed |= held.pressure == Backpressure::Wait;
-                failed(held.into())
+                let is_slowed = held.pressure == Backpressure::Wait;
+                let answer = set_back(held.into());
+                self.is_slowed |= is_slowed;
+                answer
             }
-            Err(NotStored::Uncleared(failure)) => return Ok(failed(failure)),
+            Err(NotStored::Uncleared(failure)) => return Ok(set_back(failure)),
         };
         self.blamed += answer.record_errors.len();
         // By the log's start, a producer tells retention from loss.
@@ -240,6 +235,21 @@ impl Job {
             answer.log_start_offset = partition.marks(None).map_or(-1, |marks| marks.start.0);
         }
         Ok(answer)
+    }
+
+    /// Gives an error to retry in place of OUT_OF_ORDER_SEQUENCE_NUMBER, where the gap may be no
+    /// fault of the producer's.
+    fn excuse(&self, partition: &Partition, records: &[u8], failure: Failure) -> Failure {
+        // A successor may hold the missing batches, and this error would end the producer.
+        if failure.error == ResponseError::OutOfOrderSequenceNumber
+            && self.context.metadata.image().out_of_touch
+        {
+            let why =
+                "the batch is out of sequence here, and this instance is out of touch with etcd";
+            return Failure::new(ResponseError::NotLeaderOrFollower, why);
+        }
+        let Ok(batch) = single_batch(records) else { return failure };
+        self.context.caller.setbacks.answer(partition.key(), &batch.header, failure)
     }
 
     pub fn finish(self) -> Step {

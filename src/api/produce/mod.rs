@@ -5,6 +5,7 @@
 mod clearance;
 mod job;
 mod redirect;
+mod setbacks;
 mod store;
 
 use std::cell::RefCell;
@@ -14,6 +15,7 @@ use kafka_protocol::messages::ProduceRequest;
 use tokio::sync::Semaphore;
 
 use self::job::{Job, TooHeavy};
+pub use self::setbacks::Setbacks;
 use super::access::Sight;
 use super::context::Context;
 use super::misdirected::Refusable;

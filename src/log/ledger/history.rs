@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::SequenceError;
 use crate::log::Appended;
-use crate::protocol::{Header, Producer};
+use crate::protocol::{Header, Producer, sequence_after};
 use crate::types::{LeaderEpoch, Offset, Timestamp};
 
 /// A producer has at most this many requests in flight, so it retries no older batch.
@@ -62,9 +62,8 @@ impl Step {
         Self { epoch: producer.epoch, first_sequence, at: Appended::of(header) }
     }
 
-    /// Sequence numbers wrap from the largest to zero.
     fn next_sequence(&self) -> Option<i32> {
-        Some(self.first_sequence?.wrapping_add((self.at.end - self.at.base) as i32) & i32::MAX)
+        Some(sequence_after(self.first_sequence?, (self.at.end - self.at.base) as i32))
     }
 }
 

@@ -51,10 +51,11 @@ fn a_full_queue_has_a_producer_retry_in_order_also_after_a_restart() {
     let why = r#"group "slow" may be no more than 10 records behind on t-0"#;
     assert_eq!(offer(&mut client, &topic, &large), Some((NotEnoughReplicas, why.into())));
     assert_eq!(unready(&server, "t").as_deref(), Some(FULL));
+    let behind = [&small, &records(1).idempotent(2, 0, 5), &small];
     assert_eq!(
-        error(&mut client, &topic, &small),
-        Some(OutOfOrderSequenceNumber),
-        "it may not overtake"
+        behind.map(|it| error(&mut client, &topic, it).unwrap()),
+        [NotEnoughReplicas, NotEnoughReplicas, OutOfOrderSequenceNumber],
+        "none may overtake, and those that were on their way share the first one's error"
     );
     assert_eq!(
         client.append(&topic, 0, &first),
