@@ -39,7 +39,6 @@ pub struct Mirror {
     /// The partitions that hold records which the primary has lost. They take no more.
     pub diverged: BTreeSet<PartitionIndex>,
     /// Those that may: they hold records of a later epoch than their owner on the primary has.
-    #[serde(default)]
     pub doubted: BTreeSet<PartitionIndex>,
     pub gaps: Vec<Gap>,
     pub phase: Phase,

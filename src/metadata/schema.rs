@@ -1,26 +1,5 @@
-//! How the image lies in the store. Every value is JSON with a `format` number.
-//! A write depends on its key being as the image shows it.
-//!
-//! | Key | Value |
-//! |---|---|
-//! | `site` | [`Site`] |
-//! | `instances/ID` | [`Instance`] |
-//! | `present/ID` | [`Presence`], under the instance's lease |
-//! | `marks/ID` | a revision that the instance's data directory has noted |
-//! | `controller` | its id, under its lease |
-//! | `acls/UUID` | [`Acl`], under a digest of itself |
-//! | `acls/UUID/LINK` | null: the link has copied that ACL |
-//! | `topics/NAME` | [`Head`], rewritten with every change to the topic |
-//! | `topics/NAME/N` | the placements of the Nth run of partitions |
-//! | `groups/NAME` | [`GroupConfig`]; the name is in URL-safe base64 |
-//! | `deleted/UUID` | [`Deleted`] |
-//! | `rules` | [`Rules`] |
-//! | `links/NAME` | [`LinkOrders`] |
-//! | `forwards/NAME` | [`ForwardOrders`] |
-//! | `quotas/ENTITY` | [`Quota`]; the [`QuotaEntity`] is JSON in URL-safe base64 |
-//! | `routes/ROUTER` | how many picks its policy has made |
-//! | `routes/ROUTER/SLOT` | [`Route`] |
-//! | `users/NAME` | [`Credentials`]; the name is in URL-safe base64 |
+//! How the image lies in the store; docs/storage.md lists the keys. Every value is JSON with a
+//! `format` number. A write depends on its key being as the image shows it.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -318,5 +297,27 @@ impl Item {
 
     fn unreadable(&self, cause: impl ToString) -> MetadataError {
         MetadataError::Unreadable { key: self.key.clone(), cause: cause.to_string() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn assert_opens_whole<T: Serialize + DeserializeOwned>(stored: &str) {
+        let read: Versioned<T> = serde_json::from_str(stored).unwrap();
+        assert_eq!(String::from_utf8(encode(read.value)).unwrap(), stored);
+    }
+
+    /// These last too short a time for `tests/fixtures/` to catch them.
+    #[test]
+    fn a_deletion_and_a_move_of_format_1_open_whole() {
+        assert_opens_whole::<Deleted>(
+            r#"{"format":1,"value":{"name":"t","partitions":3,"holders":[1,2]}}"#,
+        );
+        assert_opens_whole::<Vec<Placement>>(concat!(
+            r#"{"format":1,"value":[{"replicas":[1,2,3],"in_sync":[1],"eligible":[2],"owner":1,"#,
+            r#""epoch":4,"moving":{"from":[1,2],"to":[1,3]}}]}"#,
+        ));
     }
 }
