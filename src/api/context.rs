@@ -7,6 +7,7 @@ use std::sync::Arc;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::ResponseHeader;
 use kafka_protocol::protocol::{Encodable, HeaderVersion};
+use parking_lot::Mutex;
 
 use super::failure::Failure;
 use super::fetch::{Referrals, Sessions, WaitingRoom};
@@ -78,7 +79,7 @@ pub struct Caller {
     pub routed: Option<InstanceId>,
     pub referrals: Arc<Referrals>,
     pub mute: Arc<Mute>,
-    pub setbacks: Arc<Setbacks>,
+    pub setbacks: Arc<Mutex<Setbacks>>,
     /// It has introduced itself as another site's link.
     pub is_link: bool,
 }

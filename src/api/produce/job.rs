@@ -239,17 +239,19 @@ impl Job {
 
     /// Gives an error to retry in place of OUT_OF_ORDER_SEQUENCE_NUMBER, where the gap may be no
     /// fault of the producer's.
-    fn excuse(&self, partition: &Partition, records: &[u8], failure: Failure) -> Failure {
+    fn excuse(&self, partition: &Partition, records: &[u8], mut failure: Failure) -> Failure {
         // A successor may hold the missing batches, and this error would end the producer.
         if failure.error == ResponseError::OutOfOrderSequenceNumber
             && self.context.metadata.image().out_of_touch
         {
             let why =
                 "the batch is out of sequence here, and this instance is out of touch with etcd";
-            return Failure::new(ResponseError::NotLeaderOrFollower, why);
+            failure = Failure::new(ResponseError::NotLeaderOrFollower, why);
         }
         let Ok(batch) = single_batch(records) else { return failure };
-        self.context.caller.setbacks.answer(partition.key(), &batch.header, failure)
+        let Some(producer) = batch.header.producer() else { return failure };
+        let mut setbacks = self.context.caller.setbacks.lock();
+        setbacks.answer(partition.key(), producer, batch.header.record_count(), failure)
     }
 
     pub fn finish(self) -> Step {
