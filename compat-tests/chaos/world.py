@@ -35,6 +35,15 @@ ENVIRONMENT = {name: os.environ[name] for name in _KEPT if name in os.environ} |
 }
 
 
+def _is_deaf(child: subprocess.Popen[bytes], number: signal.Signals) -> bool:
+    """Whether it runs, and has no handler for the signal."""
+    if child.poll() is not None:
+        return False
+    status = Path(f"/proc/{child.pid}/status").read_text()
+    caught = int(status.partition("SigCgt:")[2].split()[0], 16)
+    return not caught & (1 << (number - 1))
+
+
 class Process:
     def __init__(self, world: "World", name: str, host: str, command: list[str]) -> None:
         self.name = name
@@ -76,6 +85,10 @@ class Process:
             child, self._child = self._child, None
         if not child:
             return False
+        # A fault may come just after a start, before any program could have set a handler.
+        deadline = time.monotonic() + self._world.patience
+        while how == signal.SIGTERM and _is_deaf(child, how) and time.monotonic() < deadline:
+            time.sleep(0.01)
         if how:
             child.send_signal(how)
         try:
