@@ -74,7 +74,8 @@ def _pause(world: World, fault: Fault) -> str:
     return "seen stopped" if paused else ""
 
 
-def _cut(_: World, fault: Fault) -> str:
+def _cut(world: World, fault: Fault) -> str:
+    """Other faults may silence its senders, so it goes on until it has dropped something."""
     name = f"cut_{fault.seed}"
     senders = dict.fromkeys(fault.others, fault.targets)
     if fault.kind == "cut":
@@ -82,7 +83,13 @@ def _cut(_: World, fault: Fault) -> str:
     for receiver, blocked in senders.items():
         network.block(name, blocked, receiver)
     time.sleep(fault.lasts)
-    dropped = sum(network.unblock(name, receiver) for receiver in senders)
+    deadline = time.monotonic() + world.patience
+    while not (dropped := sum(network.dropped(name, receiver) for receiver in senders)):
+        if time.monotonic() > deadline:
+            break
+        time.sleep(0.5)
+    for receiver in senders:
+        network.unblock(name, receiver)
     return f"{dropped} packets dropped" if dropped else ""
 
 

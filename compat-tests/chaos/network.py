@@ -51,8 +51,11 @@ def block(name: str, senders: Iterable[str], receiver: str) -> None:
     run(*on(receiver, "nft", "--file", "-"), stdin=table)
 
 
-def unblock(name: str, receiver: str) -> int:
-    """Returns how many packets were dropped."""
-    listed = run(*on(receiver, "nft", "--json", "list", "counter", "ip", name, "dropped"))
+def unblock(name: str, receiver: str) -> None:
     run(*on(receiver, "nft", "delete", "table", "ip", name))
+
+
+def dropped(name: str, receiver: str) -> int:
+    """How many packets a block has dropped so far."""
+    listed = run(*on(receiver, "nft", "--json", "list", "counter", "ip", name, "dropped"))
     return int(json.loads(listed)["nftables"][-1]["counter"]["packets"])
