@@ -46,6 +46,7 @@ pub struct Shared {
     pub(super) waiting_room: WaitingRoom,
     pub(super) producer_ids: ProducerIds,
     pub(super) inflater: Inflater,
+    pub(super) setbacks: Mutex<Setbacks>,
     pub(super) meters: Meters,
 }
 
@@ -79,7 +80,6 @@ pub struct Caller {
     pub routed: Option<InstanceId>,
     pub referrals: Arc<Referrals>,
     pub mute: Arc<Mute>,
-    pub setbacks: Arc<Mutex<Setbacks>>,
     /// It has introduced itself as another site's link.
     pub is_link: bool,
 }

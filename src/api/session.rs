@@ -57,7 +57,6 @@ impl ClientSession {
             routed: None,
             referrals: Arc::default(),
             mute: Arc::default(),
-            setbacks: Arc::default(),
             is_link: false,
         });
         Self { caller, login, gate: None }

@@ -13,6 +13,7 @@ use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::clearance::{Clearances, Wanted, clear};
 use super::redirect::answer;
+use super::setbacks::Failed;
 use super::store::{NotStored, Terms, store};
 use crate::api::access::Sight;
 use crate::api::context::Context;
@@ -250,8 +251,11 @@ impl Job {
         }
         let Ok(batch) = single_batch(records) else { return failure };
         let Some(producer) = batch.header.producer() else { return failure };
-        let mut setbacks = self.context.caller.setbacks.lock();
-        setbacks.answer(partition.key(), producer, batch.header.record_count(), failure)
+        let has_moved = self.context.config.site.has_etcd()
+            && partition.ownership().borrow().is_some_and(|epoch| epoch.0 > 0);
+        let (partition, records) = (partition.key(), batch.header.record_count());
+        let failed = Failed { partition, has_moved, producer, records };
+        self.context.shared.setbacks.lock().answer(&failed, failure)
     }
 
     pub fn finish(self) -> Step {

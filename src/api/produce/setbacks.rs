@@ -1,8 +1,9 @@
-//! The batches that one connection's producers have been told to send again.
+//! Tells a producer's passing disorder from a gap that it must hear of.
 //!
-//! Those that were already on their way behind such a batch are out of sequence. Told so,
-//! librdkafka takes a new epoch and sends again all that is unacknowledged, which stores a second
-//! time whatever had timed out. So they get the error of the batch before them.
+//! On OUT_OF_ORDER_SEQUENCE_NUMBER librdkafka takes a new epoch and sends again all that is
+//! unacknowledged, which stores a second time whatever had timed out. So a batch gets an error to
+//! retry instead, once, if it was on its way behind one that got such an error, or if it may have
+//! overtaken one that went to an earlier owner.
 
 use std::collections::HashMap;
 
@@ -10,41 +11,55 @@ use kafka_protocol::ResponseError;
 
 use crate::api::failure::Failure;
 use crate::protocol::Producer;
-use crate::types::PartitionKey;
+use crate::types::{PartitionKey, ProducerId};
 
 /// The latest this many are always remembered, and never more than twice as many.
-const KEPT: usize = 1024;
+const KEPT: usize = 16_384;
 
-/// Each partition's latest failure, and the batch that would follow the one that failed.
-type Generation = HashMap<PartitionKey, (Failure, Producer)>;
+/// A batch that was not stored.
+pub struct Failed {
+    pub partition: PartitionKey,
+    /// Whether the partition may have had another owner.
+    pub has_moved: bool,
+    pub producer: Producer,
+    pub records: i32,
+}
+
+/// A producer's latest failure on a partition.
+struct Setback {
+    failure: Failure,
+    /// The batch that would follow the one that failed.
+    next: Producer,
+    /// The batch that has been taken for one that overtook.
+    excused: Option<Producer>,
+}
 
 #[derive(Default)]
 pub struct Setbacks {
-    newer: Generation,
-    older: Generation,
+    newer: HashMap<(PartitionKey, ProducerId), Setback>,
+    older: HashMap<(PartitionKey, ProducerId), Setback>,
 }
 
 impl Setbacks {
-    /// Gives what to answer for a batch of `records` that has failed. One that comes a second time,
-    /// without its predecessor, is told that it is out of sequence.
-    pub fn answer(
-        &mut self,
-        partition: PartitionKey,
-        producer: Producer,
-        records: i32,
-        failure: Failure,
-    ) -> Failure {
-        let is_gap = failure.error == ResponseError::OutOfOrderSequenceNumber;
-        let failure = match self.newer.remove(&partition).or_else(|| self.older.remove(&partition))
-        {
-            Some((earlier, next)) if is_gap && next == producer => earlier,
-            _ => failure,
-        };
+    /// Gives what to tell the producer of its `failure`.
+    pub fn answer(&mut self, batch: &Failed, mut failure: Failure) -> Failure {
+        let (key, this) = ((batch.partition, batch.producer.id), batch.producer);
+        let earlier = self.newer.remove(&key).or_else(|| self.older.remove(&key));
+        let mut excused = earlier.as_ref().and_then(|it| it.excused);
+        if failure.error == ResponseError::OutOfOrderSequenceNumber {
+            if let Some(before) = earlier.filter(|it| it.next == this) {
+                failure = before.failure;
+            } else if batch.has_moved && excused.replace(this) != Some(this) {
+                let why = "the batch is out of sequence here; an earlier one may be on its way";
+                failure = Failure::new(ResponseError::NotLeaderOrFollower, why);
+            }
+        }
         if failure.error.is_retriable() {
             if self.newer.len() == KEPT {
                 self.older = std::mem::take(&mut self.newer);
             }
-            self.newer.insert(partition, (failure.clone(), producer.after(records)));
+            let (failure, next) = (failure.clone(), this.after(batch.records));
+            self.newer.insert(key, Setback { failure, next, excused });
         }
         failure
     }
@@ -52,37 +67,52 @@ impl Setbacks {
 
 #[cfg(test)]
 mod tests {
-    use ResponseError::{NotEnoughReplicas, OutOfOrderSequenceNumber, PolicyViolation};
+    use ResponseError::{
+        NotEnoughReplicas as FULL, NotLeaderOrFollower as NOT_HERE,
+        OutOfOrderSequenceNumber as GAP, PolicyViolation as REJECTED,
+    };
 
     use super::*;
-    use crate::types::{PartitionIndex, ProducerId, TopicId};
+    use crate::types::{PartitionIndex, TopicId};
 
-    fn fail(kept: &mut Setbacks, index: usize, first: i32, error: ResponseError) -> ResponseError {
-        let (topic, index) = (TopicId(uuid::Uuid::nil()), PartitionIndex(index as i32));
-        let producer = Producer { id: ProducerId(7), epoch: 0, first_sequence: first };
-        kept.answer(PartitionKey { topic, index }, producer, 10, error.into()).error
+    fn batch(id: usize, first_sequence: i32) -> Failed {
+        Failed {
+            partition: PartitionKey { topic: TopicId(uuid::Uuid::nil()), index: PartitionIndex(0) },
+            has_moved: false,
+            producer: Producer { id: ProducerId(id as i64), epoch: 0, first_sequence },
+            records: 10,
+        }
+    }
+
+    fn answers(has_moved: bool, failures: &[(i32, ResponseError)]) -> Vec<ResponseError> {
+        let mut kept = Setbacks::default();
+        let answer = |&(first, error): &(i32, ResponseError)| {
+            kept.answer(&Failed { has_moved, ..batch(7, first) }, error.into()).error
+        };
+        failures.iter().map(answer).collect()
     }
 
     #[test]
     fn only_the_next_batch_shares_a_failure_and_only_one_that_is_retried() {
-        for (first, next, answer) in [
-            (NotEnoughReplicas, 10, NotEnoughReplicas),
-            (NotEnoughReplicas, 11, OutOfOrderSequenceNumber),
-            (PolicyViolation, 10, OutOfOrderSequenceNumber),
-        ] {
-            let kept = &mut Setbacks::default();
-            assert_eq!(fail(kept, 0, 0, first), first);
-            assert_eq!(fail(kept, 0, next, OutOfOrderSequenceNumber), answer);
-        }
+        assert_eq!(answers(false, &[(0, FULL), (10, GAP), (10, GAP)]), [FULL, FULL, GAP]);
+        assert_eq!(answers(false, &[(0, FULL), (11, GAP)]), [FULL, GAP]);
+        assert_eq!(answers(false, &[(0, REJECTED), (10, GAP)]), [REJECTED, GAP]);
+    }
+
+    #[test]
+    fn after_a_move_a_gap_is_reported_when_its_batch_comes_again() {
+        let twice = [(10, GAP), (20, GAP), (10, GAP)];
+        assert_eq!(answers(true, &twice), [NOT_HERE, NOT_HERE, GAP]);
+        assert_eq!(answers(false, &twice), [GAP; 3]);
     }
 
     #[test]
     fn the_oldest_are_forgotten_first() {
-        let (kept, count) = (&mut Setbacks::default(), 2 * KEPT + 1);
-        (0..count).for_each(|index| _ = fail(kept, index, 0, NotEnoughReplicas));
-        assert_eq!(fail(kept, 0, 10, OutOfOrderSequenceNumber), OutOfOrderSequenceNumber);
-        for index in count - KEPT..count {
-            assert_eq!(fail(kept, index, 10, OutOfOrderSequenceNumber), NotEnoughReplicas);
+        let (mut kept, count) = (Setbacks::default(), 2 * KEPT + 1);
+        (0..count).for_each(|id| _ = kept.answer(&batch(id, 0), FULL.into()));
+        assert_eq!(kept.answer(&batch(0, 10), GAP.into()).error, GAP);
+        for id in count - KEPT..count {
+            assert_eq!(kept.answer(&batch(id, 10), GAP.into()).error, FULL);
         }
     }
 }

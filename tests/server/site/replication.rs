@@ -34,6 +34,13 @@ fn a_new_owner_has_every_acknowledged_record_and_knows_a_retry() {
     assert_eq!(site.append(&topic, 0, &Batch::of(&["c"]).idempotent(7, 0, 1)), 2);
     assert_eq!(site.read_values(&topic, 0), ["a", "b", "c"]);
 
+    // The batch before it may yet come, by way of the old owner.
+    let ahead = Batch::of(&["e"]).idempotent(7, 0, 3);
+    assert_eq!(
+        [(); 2].map(|()| site[2].client().produce(&topic, 0, ahead.encode()).error_code),
+        [ResponseError::NotLeaderOrFollower.code(), ResponseError::OutOfOrderSequenceNumber.code()]
+    );
+
     let refused = site[3].client().produce(&topic, 0, batch.encode());
     assert_eq!(refused.error_code, ResponseError::NotLeaderOrFollower.code());
     assert_eq!(refused.current_leader.leader_id, 2);
