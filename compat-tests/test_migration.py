@@ -105,7 +105,6 @@ def test_guarded_cluster_is_mirrored_and_promoted(run, new_sluicegate, tmp_path_
     with producer.streaming():
         group_here = Group(caught_up_mirror(orders, site))
         wait_for("the live group's offsets to follow", group_here.committed, all)
-        # One that catches a write in the act names only that.
         both = re.compile(r'end of shop\.orders-0.*commits of group "shop\.orders"')
         wait_for("a refusal that names what moves", lambda: link.refusal("promote"), both.search)
     Group(orders).wait_until_all_is_committed()

@@ -209,23 +209,24 @@ impl<'a> Drain<'a> {
         for (owner, partitions) in by_owner {
             let (mut primary, asked) =
                 (self.fanout.connect(owner).await?, Vec::from_iter(&partitions));
+            // In this order, a write between the two is not taken for an open transaction.
+            let written = primary.edges(&asked, Edge::End).await?;
             let stable = primary.edges(&asked, Edge::StableEnd).await?;
-            for ((it, stable), end) in
-                asked.iter().zip(stable).zip(primary.edges(&asked, Edge::End).await?)
-            {
+            for ((it, end), stable) in asked.iter().zip(written).zip(stable) {
                 let wait = |why| {
                     Hindrance::Wait(format!("on the primary, {}-{} {why}", it.name, it.index))
                 };
                 let end = end.map_err(|error| wait(format!("answers {error:?}")))?;
-                if self.can_seal && stable != Ok(end) {
-                    return Err(wait("has an open transaction".into()));
-                } else if stable != Ok(end) {
-                    return refuse(format!(
-                        "on the primary, {}-{} is still being written; stop its producers",
-                        it.name, it.index
-                    ));
-                }
-                ends.insert((it.name.clone(), it.index), end);
+                match stable.ok().filter(|stable| *stable >= end) {
+                    Some(stable) => ends.insert((it.name.clone(), it.index), stable),
+                    None if self.can_seal => return Err(wait("has an open transaction".into())),
+                    None => {
+                        return refuse(format!(
+                            "on the primary, {}-{} is still being written; stop its producers",
+                            it.name, it.index
+                        ));
+                    }
+                };
             }
         }
         let mut reading = Reader::default().read_for(self.fanout, self.link).await;
