@@ -64,7 +64,10 @@ impl Target {
         let topics = client.ask(&MetadataRequest::default().with_topics(None)).topics;
         let names = topics.iter().filter_map(|topic| Some(topic.name.as_ref()?.as_str()));
         let ours: Vec<_> = names.filter(|name| name.starts_with(&self.prefix)).collect();
-        client.call(&requests::delete_topics(&ours, 5), 5);
+        // Each costs a sync, so on a busy disk one request for all might outlast the client's patience.
+        for some in ours.chunks(10) {
+            client.call(&requests::delete_topics(some, 5), 5);
+        }
     }
 }
 
