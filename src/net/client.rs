@@ -18,6 +18,7 @@ use tokio::time::{Instant, timeout};
 use super::budget::Pace;
 use super::login::log_in;
 use super::outgoing::UNLEASED;
+use super::spares::Large;
 use super::{Budget, ClientSettings, Fault, Outgoing, Transport};
 use crate::protocol::{DecodeError, decode};
 use crate::types::Address;
@@ -267,8 +268,10 @@ impl Client {
         version: i16,
         patience: Duration,
     ) -> Result<R::Response, ClientError> {
-        let length = self.read_length(patience).await?;
-        let mut answer = self.read(length, patience).await?;
+        let (size, spares) = (self.read_length(patience).await?, self.settings.spares.clone());
+        let mut answer = Large { bytes: spares.take(size), size, spares, _paid: () };
+        self.fill((&mut answer.bytes).limit(size), patience).await?;
+        let mut answer = Bytes::from_owner(answer);
         let header: ResponseHeader = decode(&mut answer, R::Response::header_version(version))?;
         if header.correlation_id != correlation_id {
             return Err(ClientError::OutOfOrder);
@@ -325,7 +328,9 @@ impl Client {
     }
 
     async fn read_length(&mut self, patience: Duration) -> Result<usize, ClientError> {
-        let length = self.read(4, patience).await?.get_u32() as usize;
+        let mut prefix = [0; 4];
+        self.fill(&mut prefix[..], patience).await?;
+        let length = u32::from_be_bytes(prefix) as usize;
         match length {
             ..=MAX_RESPONSE => Ok(length),
             _ if length >> 16 == TLS_ALERT => Err(ClientError::NeedsTls),
@@ -333,14 +338,13 @@ impl Client {
         }
     }
 
-    async fn read(&mut self, length: usize, patience: Duration) -> Result<Bytes, ClientError> {
-        let mut bytes = Vec::with_capacity(length).limit(length);
-        while bytes.has_remaining_mut() {
-            let mut portion = (&mut bytes).limit(self.settings.portion());
+    async fn fill(&mut self, mut room: impl BufMut, patience: Duration) -> Result<(), ClientError> {
+        while room.has_remaining_mut() {
+            let mut portion = (&mut room).limit(self.settings.portion());
             let moved = progress(patience, self.transport.read(&mut portion)).await?;
             self.settings.pay(moved).await;
         }
-        Ok(bytes.into_inner().into())
+        Ok(())
     }
 }
 

@@ -4,6 +4,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::spares::Spares;
 use super::throttle::Throttle;
 use super::transport::Buffers;
 use super::{ClientError, Transport};
@@ -13,7 +14,7 @@ use crate::security::sasl::Login;
 use crate::security::tls::Dialler;
 use crate::types::Address;
 
-/// Its copies share one `max_rate`.
+/// Its copies share one `max_rate`, and the spare buffers for answers.
 #[derive(Clone)]
 pub struct ClientSettings {
     pub client_id: String,
@@ -24,6 +25,7 @@ pub struct ClientSettings {
     /// The longest silence from a server that owes an answer. A slow line is not silence.
     pub idle_timeout: Duration,
     pub(super) login: Option<Arc<Login>>,
+    pub(super) spares: Arc<Spares>,
     tls: Option<Dialler>,
     buffers: Buffers,
     throttle: Option<Arc<Throttle>>,
@@ -44,6 +46,7 @@ impl ClientSettings {
             idle_timeout: config.idle_timeout,
             tls: tls.transpose()?,
             login: login.transpose()?,
+            spares: Arc::default(),
             buffers,
             throttle: config.max_rate.map(|rate| Arc::new(Throttle::new(rate))),
         })

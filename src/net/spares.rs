@@ -1,4 +1,4 @@
-//! Keeps a few large buffers for the next request or peer message.
+//! Keeps a few large buffers for the next request, answer or peer message.
 //!
 //! The allocator would hand large ones back to the kernel, and faulting their pages in again costs
 //! more than all the rest of a produce.
