@@ -15,7 +15,7 @@ use super::state::{Log, State};
 use crate::config::TopicConfig;
 use crate::disk::Doing;
 use crate::protocol::{Batch, Batches, Header};
-use crate::types::{LeaderEpoch, Offset, Timestamp};
+use crate::types::{LeaderEpoch, Offset, ProducerId, Timestamp};
 
 /// Where a batch lies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -72,6 +72,10 @@ impl Log {
     /// Where a producer's batch lies, if it has been appended before.
     pub fn place_of(&self, header: &Header) -> Option<Appended> {
         self.state.lock().ledger.producers.check(header).ok()?
+    }
+
+    pub fn knows(&self, producer: ProducerId) -> bool {
+        self.state.lock().ledger.producers.knows(producer)
     }
 
     /// Notes that a batch was refused with an error that makes its producer send it again.

@@ -9,7 +9,7 @@ use crate::config::SyncMode;
 use crate::log::{Appended, LogError};
 use crate::metadata::{Custody, Mirror, Phase};
 use crate::protocol::{Batch, Batches, Header};
-use crate::types::{LeaderEpoch, Offset, Timestamp};
+use crate::types::{LeaderEpoch, Offset, ProducerId, Timestamp};
 
 /// What a producer waits for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -84,6 +84,11 @@ impl Partition {
     /// Whether a producer's batch has been appended before.
     pub fn holds(&self, header: &Header) -> bool {
         self.log.place_of(header).is_some()
+    }
+
+    /// Whether a producer's next batch has a sequence to keep to.
+    pub fn knows(&self, producer: ProducerId) -> bool {
+        self.log.knows(producer)
     }
 
     /// Notes that a batch was refused before it came here, with an error that has it sent again.

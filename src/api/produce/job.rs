@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::clearance::{Clearances, Wanted, clear};
 use super::redirect::answer;
-use super::setbacks::Failed;
+use super::setbacks::Sent;
 use super::store::{NotStored, Terms, store};
 use crate::api::access::Sight;
 use crate::api::context::Context;
@@ -185,7 +185,7 @@ impl Job {
         };
         let records = data.records.as_deref().unwrap_or_default();
         let outcome = store(
-            &self.context.flow,
+            &self.context,
             self.terms,
             &hosted.topic,
             partition,
@@ -240,22 +240,12 @@ impl Job {
 
     /// Gives an error to retry in place of OUT_OF_ORDER_SEQUENCE_NUMBER, where the gap may be no
     /// fault of the producer's.
-    fn excuse(&self, partition: &Partition, records: &[u8], mut failure: Failure) -> Failure {
-        // A successor may hold the missing batches, and this error would end the producer.
-        if failure.error == ResponseError::OutOfOrderSequenceNumber
-            && self.context.metadata.image().out_of_touch
-        {
-            let why =
-                "the batch is out of sequence here, and this instance is out of touch with etcd";
-            failure = Failure::new(ResponseError::NotLeaderOrFollower, why);
+    fn excuse(&self, partition: &Partition, records: &[u8], failure: Failure) -> Failure {
+        let batch = single_batch(records).ok();
+        match batch.and_then(|it| Sent::new(&self.context, partition, &it.header)) {
+            Some(sent) => self.context.shared.setbacks.lock().answer(&sent, failure),
+            None => failure,
         }
-        let Ok(batch) = single_batch(records) else { return failure };
-        let Some(producer) = batch.header.producer() else { return failure };
-        let has_moved = self.context.config.site.has_etcd()
-            && partition.ownership().borrow().is_some_and(|epoch| epoch.0 > 0);
-        let (partition, records) = (partition.key(), batch.header.record_count());
-        let failed = Failed { partition, has_moved, producer, records };
-        self.context.shared.setbacks.lock().answer(&failed, failure)
     }
 
     pub fn finish(self) -> Step {

@@ -3,65 +3,120 @@
 //! On OUT_OF_ORDER_SEQUENCE_NUMBER librdkafka takes a new epoch and sends again all that is
 //! unacknowledged, which stores a second time whatever had timed out. So a batch gets an error to
 //! retry instead, once, if it was on its way behind one that got such an error, or if it may have
-//! overtaken one that went to an earlier owner.
+//! overtaken one that went to an earlier owner. An owner that may have been deposed reports no gap.
 
 use std::collections::HashMap;
+use std::hash::Hash;
+use std::net::SocketAddr;
 
 use kafka_protocol::ResponseError;
 
+use crate::api::context::Context;
 use crate::api::failure::Failure;
-use crate::protocol::Producer;
+use crate::partition::Partition;
+use crate::protocol::{Header, Producer};
 use crate::types::{PartitionKey, ProducerId};
 
 /// The latest this many are always remembered, and never more than twice as many.
 const KEPT: usize = 16_384;
 
-/// A batch that was not stored.
-pub struct Failed {
-    pub partition: PartitionKey,
+/// A producer's batch, and how it came.
+pub struct Sent {
+    partition: PartitionKey,
+    connection: SocketAddr,
     /// Whether the partition may have had another owner.
-    pub has_moved: bool,
-    pub producer: Producer,
-    pub records: i32,
-}
-
-/// A producer's latest failure on a partition.
-struct Setback {
-    failure: Failure,
-    /// The batch that would follow the one that failed.
-    next: Producer,
-    /// The batch that has been taken for one that overtook.
-    excused: Option<Producer>,
+    has_moved: bool,
+    /// Whether it may have another by now, which holds the batches that are missing here.
+    out_of_touch: bool,
+    producer: Producer,
+    records: i32,
 }
 
 #[derive(Default)]
 pub struct Setbacks {
-    newer: HashMap<(PartitionKey, ProducerId), Setback>,
-    older: HashMap<(PartitionKey, ProducerId), Setback>,
+    /// The batch that would follow the latest to be told to retry, and what that was told. A
+    /// straggler from a connection that was given up must not disturb its successor.
+    followers: Recent<(PartitionKey, ProducerId, SocketAddr), (Producer, Failure)>,
+    /// The batch that has been taken for one that overtook.
+    excused: Recent<(PartitionKey, ProducerId), Producer>,
+}
+
+/// A map that forgets its oldest entries.
+struct Recent<K, V> {
+    newer: HashMap<K, V>,
+    older: HashMap<K, V>,
+}
+
+impl Sent {
+    /// None unless the batch is idempotent.
+    pub fn new(context: &Context, partition: &Partition, header: &Header) -> Option<Self> {
+        Some(Self {
+            producer: header.producer()?,
+            partition: partition.key(),
+            connection: context.caller.peer,
+            has_moved: has_moved(context, partition),
+            out_of_touch: context.metadata.image().out_of_touch,
+            records: header.record_count(),
+        })
+    }
+}
+
+pub fn has_moved(context: &Context, partition: &Partition) -> bool {
+    context.config.site.has_etcd() && partition.ownership().borrow().is_some_and(|it| it.0 > 0)
 }
 
 impl Setbacks {
     /// Gives what to tell the producer of its `failure`.
-    pub fn answer(&mut self, batch: &Failed, mut failure: Failure) -> Failure {
-        let (key, this) = ((batch.partition, batch.producer.id), batch.producer);
-        let earlier = self.newer.remove(&key).or_else(|| self.older.remove(&key));
-        let mut excused = earlier.as_ref().and_then(|it| it.excused);
-        if failure.error == ResponseError::OutOfOrderSequenceNumber {
-            if let Some(before) = earlier.filter(|it| it.next == this) {
-                failure = before.failure;
-            } else if batch.has_moved && excused.replace(this) != Some(this) {
-                let why = "the batch is out of sequence here; an earlier one may be on its way";
-                failure = Failure::new(ResponseError::NotLeaderOrFollower, why);
-            }
-        }
+    pub fn answer(&mut self, batch: &Sent, failure: Failure) -> Failure {
+        let failure = match failure.error {
+            ResponseError::OutOfOrderSequenceNumber if batch.out_of_touch => Failure::new(
+                ResponseError::NotLeaderOrFollower,
+                "the batch is out of sequence here, and this instance is out of touch with etcd",
+            ),
+            ResponseError::OutOfOrderSequenceNumber => self.excuse(batch).unwrap_or(failure),
+            _ => failure,
+        };
         if failure.error.is_retriable() {
-            if self.newer.len() == KEPT {
-                self.older = std::mem::take(&mut self.newer);
-            }
-            let (failure, next) = (failure.clone(), this.after(batch.records));
-            self.newer.insert(key, Setback { failure, next, excused });
+            let key = (batch.partition, batch.producer.id, batch.connection);
+            self.followers.insert(key, (batch.producer.after(batch.records), failure.clone()));
         }
         failure
+    }
+
+    /// An error to retry, if the batch before this one may yet come.
+    pub fn excuse(&mut self, batch: &Sent) -> Option<Failure> {
+        let (partition, this) = (batch.partition, batch.producer);
+        match self.followers.remove(&(partition, this.id, batch.connection)) {
+            Some((next, failure)) if next == this => Some(failure),
+            _ if batch.has_moved
+                && self.excused.insert((partition, this.id), this) != Some(this) =>
+            {
+                let why = "the batch is out of sequence here; an earlier one may be on its way";
+                Some(Failure::new(ResponseError::NotLeaderOrFollower, why))
+            }
+            _ => None,
+        }
+    }
+}
+
+impl<K, V> Default for Recent<K, V> {
+    fn default() -> Self {
+        Self { newer: HashMap::new(), older: HashMap::new() }
+    }
+}
+
+impl<K: Eq + Hash, V> Recent<K, V> {
+    fn insert(&mut self, key: K, value: V) -> Option<V> {
+        let earlier = self.remove(&key);
+        if self.newer.len() == KEPT {
+            self.older = std::mem::take(&mut self.newer);
+        }
+        self.newer.insert(key, value);
+        earlier
+    }
+
+    fn remove(&mut self, key: &K) -> Option<V> {
+        self.newer.remove(key).or_else(|| self.older.remove(key))
     }
 }
 
@@ -75,10 +130,12 @@ mod tests {
     use super::*;
     use crate::types::{PartitionIndex, TopicId};
 
-    fn batch(id: usize, first_sequence: i32) -> Failed {
-        Failed {
+    fn batch(id: usize, first_sequence: i32) -> Sent {
+        Sent {
             partition: PartitionKey { topic: TopicId(uuid::Uuid::nil()), index: PartitionIndex(0) },
+            connection: ([127, 0, 0, 1], 1).into(),
             has_moved: false,
+            out_of_touch: false,
             producer: Producer { id: ProducerId(id as i64), epoch: 0, first_sequence },
             records: 10,
         }
@@ -87,7 +144,7 @@ mod tests {
     fn answers(has_moved: bool, failures: &[(i32, ResponseError)]) -> Vec<ResponseError> {
         let mut kept = Setbacks::default();
         let answer = |&(first, error): &(i32, ResponseError)| {
-            kept.answer(&Failed { has_moved, ..batch(7, first) }, error.into()).error
+            kept.answer(&Sent { has_moved, ..batch(7, first) }, error.into()).error
         };
         failures.iter().map(answer).collect()
     }
@@ -104,6 +161,23 @@ mod tests {
         let twice = [(10, GAP), (20, GAP), (10, GAP)];
         assert_eq!(answers(true, &twice), [NOT_HERE, NOT_HERE, GAP]);
         assert_eq!(answers(false, &twice), [GAP; 3]);
+    }
+
+    #[test]
+    fn an_owner_that_is_out_of_touch_reports_no_gap() {
+        let (mut kept, batch) = (Setbacks::default(), Sent { out_of_touch: true, ..batch(7, 10) });
+        let answers = [GAP, GAP, REJECTED].map(|error| kept.answer(&batch, error.into()).error);
+        assert_eq!(answers, [NOT_HERE, NOT_HERE, REJECTED]);
+    }
+
+    #[test]
+    fn a_straggler_on_another_connection_changes_nothing() {
+        let mut kept = Setbacks::default();
+        let straggler = Sent { connection: ([127, 0, 0, 1], 2).into(), ..batch(7, 20) };
+        kept.answer(&batch(7, 0), FULL.into());
+        kept.answer(&straggler, GAP.into());
+        kept.answer(&straggler, NOT_HERE.into());
+        assert_eq!(kept.answer(&batch(7, 10), GAP.into()).error, FULL);
     }
 
     #[test]

@@ -3,12 +3,14 @@
 use kafka_protocol::ResponseError;
 
 use super::clearance::Clearances;
+use super::setbacks::{Sent, has_moved};
+use crate::api::context::Context;
 use crate::api::failure::Failure;
 use crate::config::TopicConfig;
-use crate::flow::{Flow, HeldBack};
+use crate::flow::HeldBack;
 use crate::metadata::Topic;
 use crate::partition::{Acks, Partition, PartitionError, Written};
-use crate::protocol::{Refusal, Rules, Workspace, admit, single_batch};
+use crate::protocol::{Header, Refusal, Rules, Workspace, admit, single_batch};
 use crate::types::{Codec, Timestamp};
 
 /// What a request says for all of its partitions.
@@ -34,7 +36,7 @@ impl<E: Into<Failure>> From<E> for NotStored {
 }
 
 pub fn store(
-    flow: &Flow,
+    context: &Context,
     terms: Terms,
     topic: &Topic,
     partition: &Partition,
@@ -65,7 +67,8 @@ pub fn store(
     let now = Timestamp::now();
     let admitted =
         admit(batch, &rules(&topic.config), now, workspace).map_err(NotStored::Refused)?;
-    let batch = admitted.batch();
+    let (batch, flow) = (admitted.batch(), &context.flow);
+    check_newcomer(context, partition, &batch.header)?;
     let append = || partition.produce(batch, clearance, acks, now);
     let written =
         flow.admit(topic, partition, &batch.header, append).map_err(NotStored::HeldBack)?;
@@ -73,6 +76,24 @@ pub fn store(
         flow.note_refusal("disk", partition, &error.to_string());
     }
     Ok(written?)
+}
+
+/// A log takes any sequence from a producer that it does not know, which may have been forgotten.
+/// But if this batch has overtaken the producer's first, storing it would lose that one: librdkafka
+/// takes a later batch's success for an earlier one's.
+fn check_newcomer(
+    context: &Context,
+    partition: &Partition,
+    header: &Header,
+) -> Result<(), Failure> {
+    if has_moved(context, partition)
+        && header.producer().is_some_and(|it| it.first_sequence > 0 && !partition.knows(it.id))
+        && let Some(sent) = Sent::new(context, partition, header)
+        && let Some(failure) = context.shared.setbacks.lock().excuse(&sent)
+    {
+        return Err(failure);
+    }
+    Ok(())
 }
 
 fn rules(config: &TopicConfig) -> Rules {

@@ -93,6 +93,10 @@ impl Producers {
         }
     }
 
+    pub fn knows(&self, producer: ProducerId) -> bool {
+        self.known.contains_key(&producer)
+    }
+
     /// Gives the producer's epoch here, unless that has fenced `author`.
     pub fn check_epoch(&self, author: Author) -> Result<Option<i16>, SequenceError> {
         self.known.get(&author.id).map(|history| history.check_epoch(author.epoch)).transpose()

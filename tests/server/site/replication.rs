@@ -41,6 +41,15 @@ fn a_new_owner_has_every_acknowledged_record_and_knows_a_retry() {
         [ResponseError::NotLeaderOrFollower.code(), ResponseError::OutOfOrderSequenceNumber.code()]
     );
 
+    // So may a producer's very first, unless the producer has only been forgotten.
+    let send = |id, first| {
+        let batch = Batch::of(&["f"]).idempotent(id, 0, first);
+        ResponseError::try_from_code(site[2].client().produce(&topic, 0, batch.encode()).error_code)
+    };
+    let retry = Some(ResponseError::NotLeaderOrFollower);
+    assert_eq!([send(8, 1), send(8, 0), send(8, 1)], [retry, None, None]);
+    assert_eq!([send(9, 5), send(9, 5)], [retry, None]);
+
     let refused = site[3].client().produce(&topic, 0, batch.encode());
     assert_eq!(refused.error_code, ResponseError::NotLeaderOrFollower.code());
     assert_eq!(refused.current_leader.leader_id, 2);
