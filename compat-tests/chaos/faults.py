@@ -10,6 +10,7 @@ import subprocess
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 from pathlib import Path
 
 from chaos import network
@@ -18,6 +19,7 @@ from chaos.schedule import Fault
 from chaos.workload import INSTANCES, bootstrap
 from chaos.world import ENVIRONMENT, FRANZ, MIN_FREE_BYTES, World, address, instance_id
 from harness import wire
+from harness.waiting import wait_for
 
 
 def inflict(world: World, schedule: Sequence[Fault]) -> None:
@@ -83,11 +85,14 @@ def _cut(world: World, fault: Fault) -> str:
     for receiver, blocked in senders.items():
         network.block(name, blocked, receiver)
     time.sleep(fault.lasts)
-    deadline = time.monotonic() + world.patience
-    while not (dropped := sum(network.dropped(name, receiver) for receiver in senders)):
-        if time.monotonic() > deadline:
-            break
-        time.sleep(0.5)
+    dropped = 0
+    with suppress(TimeoutError):
+        dropped = wait_for(
+            "a dropped packet",
+            lambda: sum(network.dropped(name, receiver) for receiver in senders),
+            pause=0.5,
+            patience=world.patience,
+        )
     for receiver in senders:
         network.unblock(name, receiver)
     return f"{dropped} packets dropped" if dropped else ""

@@ -9,6 +9,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from chaos.history import PRIMARY, SECONDARY, TARGET, Crash, Event, Files, Role,
 from chaos.workload import ETCDS, INSTANCES, KAFKA_PORT, SERVERS, Client, bootstrap, ip
 from harness import built, wire
 from harness.net import Address
-from harness.waiting import PATIENCE
+from harness.waiting import PATIENCE, wait_for
 
 FRANZ = built.COMPAT / "chaos-franz"
 ADMIN_PORT = 9640
@@ -86,9 +87,9 @@ class Process:
         if not child:
             return False
         # A fault may come just after a start, before any program could have set a handler.
-        deadline = time.monotonic() + self._world.patience
-        while how == signal.SIGTERM and _is_deaf(child, how) and time.monotonic() < deadline:
-            time.sleep(0.01)
+        if how == signal.SIGTERM:
+            with suppress(TimeoutError):
+                wait_for("a handler", lambda: not _is_deaf(child, how), pause=0.01)
         if how:
             child.send_signal(how)
         try:

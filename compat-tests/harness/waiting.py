@@ -14,10 +14,14 @@ T = TypeVar("T")
 
 
 def wait_for(
-    what: str, observe: Callable[[], T], accept: Callable[[T], object] = bool, pause: float = 0.05
+    what: str,
+    observe: Callable[[], T],
+    accept: Callable[[T], object] = bool,
+    pause: float = 0.05,
+    patience: float = PATIENCE,
 ) -> T:
     """Returns the first observation that is accepted, by default the first true one."""
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + patience
     while not accept(seen := observe()):
         if time.monotonic() > deadline:
             raise TimeoutError(f"gave up waiting for {what}; last saw {seen!r:.1000}")
