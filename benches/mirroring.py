@@ -209,15 +209,20 @@ class Mirroring(Sites):
                 routes += [self._link(stack, primary, primary.address) for primary in primaries]
             for route in routes:
                 route.start(loads)
+            unmirrored = [(it, measure.new_topic(it, rows.PRIMARY_DELAY)) for it in primaries]
             for row in loads:
                 for route in routes:
                     self._warm(route, row, warmup if route.prefix == "mm2" else 0, seconds)
-                for route in routes * self.repeats:
-                    sample = route.run(row, self.backlog, seconds)
-                    # MirrorMaker 2 is the measure of both links.
-                    for primary in primaries if route.prefix == "mm2" else [route.primary]:
-                        title = f"{row.title}, link from {primary.name}"
-                        yield route.secondary, replace(row, title=title), sample
+                for _ in range(self.repeats):
+                    for route in routes:
+                        sample = route.run(row, self.backlog, seconds)
+                        # MirrorMaker 2 is the measure of both links.
+                        for primary in primaries if route.prefix == "mm2" else [route.primary]:
+                            title = f"{row.title}, link from {primary.name}"
+                            yield route.secondary, replace(row, title=title), sample
+                    for primary, topic in unmirrored if row is rows.MIRROR_DELAY else ():
+                        sample = measure.run_load(measure.load_command(topic, row.load), seconds)
+                        yield primary, rows.PRIMARY_DELAY, sample
 
     def distant(self) -> Samples:
         """Links between two Sluicegates, through a delay line."""

@@ -157,6 +157,8 @@ MIRROR_DELAY = Row(
     (DELAYS[0], DELAYS[1].within(Target(0.25))),
     "latency -lz4",
 )
+PRIMARY_DELAY = Row("floor", "Send to receipt from the primary itself", DELAYS, MIRROR_DELAY.load)
+"""What no copier can undercut."""
 FAR = Row(
     "far",
     "Catch-up through a 100 ms round trip",
