@@ -80,6 +80,14 @@ impl History {
         if found < current { Err(SequenceError::Fenced { found, current }) } else { Ok(current) }
     }
 
+    /// Whether `producer`'s batch lies before the one that it is held to, with nothing stored yet.
+    /// The refused batch had then overtaken this one.
+    pub fn is_overtaken(&self, producer: Producer) -> bool {
+        self.steps.is_empty()
+            && producer.epoch == self.epoch
+            && (0..self.next_sequence).contains(&producer.first_sequence)
+    }
+
     /// The time on its latest step. None if it has only been refused.
     pub fn last_time(&self) -> Option<Timestamp> {
         self.steps.back().map(|step| step.at.max_timestamp)

@@ -86,7 +86,7 @@ impl Producers {
             }
             expected = history.next_sequence;
         }
-        if found == expected {
+        if found == expected || history.is_overtaken(producer) {
             Ok(None)
         } else {
             Err(SequenceError::OutOfOrder { found, expected })
@@ -160,7 +160,10 @@ impl Producers {
     }
 
     pub fn expect_retry(&mut self, producer: Producer, now: Timestamp) {
-        self.history(producer, now);
+        let history = self.history(producer, now);
+        if history.is_overtaken(producer) {
+            history.next_sequence = producer.first_sequence;
+        }
     }
 
     /// Where each producer's last batch begins.
@@ -273,6 +276,17 @@ mod tests {
         story.producers.expect_retry(producer(1, 0, 0), Timestamp(0));
         assert_eq!(story.send(producer(1, 0, 2)), out_of_order(2, 0));
         assert_eq!(story.send(producer(1, 0, 0)), Ok(0));
+    }
+
+    #[test]
+    fn a_refused_batch_does_not_shut_out_the_one_that_it_overtook() {
+        let mut story = Story::default();
+        for (id, first) in [(1, 2), (2, 2), (2, 0)] {
+            story.producers.expect_retry(producer(id, 0, first), Timestamp(0));
+        }
+        assert_eq!([0, 2].map(|first| story.send(producer(1, 0, first))), [Ok(0), Ok(2)]);
+        assert_eq!(story.send(producer(1, 0, 1)), out_of_order(1, 4));
+        assert_eq!(story.send(producer(2, 0, 2)), out_of_order(2, 0));
     }
 
     #[test]
