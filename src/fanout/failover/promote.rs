@@ -150,8 +150,7 @@ impl Promotion<'_> {
             let (name, open_transactions) = (topic.name.to_string(), open.collect());
             Some(Outlook { name, state: status.state, lag: status.lag, open_transactions })
         };
-        let has_logins = self.fanout.config.connection.login.is_some();
-        let mut warnings = Vec::from_iter(has_logins.then(|| PASSWORDS.to_owned()));
+        let mut warnings = vec![PASSWORDS.to_owned()];
         for link in &links {
             warnings
                 .extend(link.last_error.as_ref().map(|why| format!("link {}: {why}", link.name)));

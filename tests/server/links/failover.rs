@@ -95,7 +95,7 @@ fn a_forced_promotion_says_what_is_at_stake_and_aborts_what_is_open() {
     check_refused(&b, "promote all", "if it is lost, promote with --force");
     let plan = link(&b, "promote all --dry-run").unwrap();
     let transaction = format!("producer {} on t-0 from offset 1", producer.id);
-    for words in [&transaction, "s ago", "\"app\"", "nothing has changed"] {
+    for words in [&transaction, "s ago", "\"app\"", "passwords", "nothing has changed"] {
         assert!(plan.contains(words), "{plan}");
     }
     assert!(refusal(&b, "t").is_some());
