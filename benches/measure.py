@@ -8,7 +8,7 @@ import sys
 import tempfile
 import time
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -25,6 +25,8 @@ Named = Service | type[Daemon]
 
 LEFTOVER_BYTES = 256 << 20
 """What a deleted topic may leave on disk, in journals and metadata, when the next run starts."""
+QUIET_CORES = 0.15
+"""More than six idle JVMs use."""
 
 
 def under_load(server: Service, row: Row, seconds: float) -> Sample:
@@ -110,7 +112,18 @@ def progress(server: Named, what: str, sample: Sample) -> None:
     print(f"{server.name}, {what}: {figures}", file=sys.stderr)
 
 
-def cpu_seconds(daemons: Sequence[Daemon]) -> float:
+def await_quiet(daemons: Collection[Daemon]) -> None:
+    """A JVM goes on compiling after a load, which would be charged to the next sample."""
+
+    def cores_in_use() -> float:
+        before = cpu_seconds(daemons)
+        time.sleep(0.5)
+        return (cpu_seconds(daemons) - before) / 0.5
+
+    wait_for("the servers to rest", cores_in_use, lambda cores: cores < QUIET_CORES, pause=0)
+
+
+def cpu_seconds(daemons: Collection[Daemon]) -> float:
     """Of all their threads. The clock's id is what clock_getcpuclockid(3) gives on Linux."""
     return sum(time.clock_gettime(~it.process.pid << 3 | 2) for it in daemons)
 
