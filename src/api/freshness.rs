@@ -1,11 +1,14 @@
 //! A client may ask this instance about a change that another has only just made.
 
+use std::collections::HashSet;
+
 use kafka_protocol::ResponseError;
 
 use super::Services;
 use super::context::Context;
 use super::failure::Failure;
 use crate::metadata::Image;
+use crate::types::PartitionKey;
 
 impl Services {
     /// Learns of every change made so far, if the image is `lacking`. While etcd is away the image
@@ -28,6 +31,26 @@ impl Services {
 }
 
 impl Context {
+    /// Of the partitions whose reader is `ahead` of their log here, those that may have a new owner
+    /// by now. Told that its offset is wrong, such a reader would skip or repeat records. A link
+    /// judges that for itself, by the epochs.
+    pub(super) async fn maybe_lost(
+        &self,
+        mut ahead: HashSet<PartitionKey>,
+    ) -> HashSet<PartitionKey> {
+        if ahead.is_empty() || self.caller.is_link {
+            return HashSet::new();
+        }
+        let out_of_touch = self.metadata.image().out_of_touch;
+        if !out_of_touch && self.metadata.catch_up().await.is_ok() {
+            let (image, here) = (self.metadata.image(), self.metadata.here());
+            let owner =
+                |key: &PartitionKey| image.topic_by_id(key.topic)?.placement(key.index)?.owner;
+            ahead.retain(|key| owner(key) != Some(here));
+        }
+        ahead
+    }
+
     /// Learns of every change made so far. A link deletes and promotes by some answers, so where
     /// that cannot be done it gets an error, and others the image as it is.
     pub(super) async fn catch_up_for_caller(&self) -> Result<(), Failure> {

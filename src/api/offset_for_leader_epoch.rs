@@ -1,5 +1,6 @@
 //! OffsetForLeaderEpoch: where an epoch ended, by which a reader finds a truncation (KIP-320).
 
+use kafka_protocol::ResponseError;
 use kafka_protocol::messages::offset_for_leader_epoch_request::OffsetForLeaderPartition;
 use kafka_protocol::messages::offset_for_leader_epoch_response::{
     EpochEndOffset, OffsetForLeaderTopicResult,
@@ -25,7 +26,24 @@ impl Handler for OffsetForLeaderEpochRequest {
                 .with_partitions(partitions.collect())
                 .with_topic(topic.topic)
         });
-        OffsetForLeaderEpochResponse::default().with_topics(topics.collect())
+        let mut topics: Vec<_> = topics.collect();
+        withhold_verdicts(context, &mut topics).await;
+        OffsetForLeaderEpochResponse::default().with_topics(topics)
+    }
+}
+
+/// An epoch that is unknown here may be a successor's.
+async fn withhold_verdicts(context: &Context, topics: &mut [OffsetForLeaderTopicResult]) {
+    let mut ahead = Vec::new();
+    for OffsetForLeaderTopicResult { topic, partitions, .. } in topics {
+        let unknown = partitions.iter_mut().filter(|it| it.error_code == 0 && it.end_offset < 0);
+        ahead.extend(
+            unknown.filter_map(|it| Some((context.partition(topic, it.partition).ok()?.key(), it))),
+        );
+    }
+    let lost = context.maybe_lost(ahead.iter().map(|(key, _)| *key).collect()).await;
+    for (_, answer) in ahead.into_iter().filter(|(key, _)| lost.contains(key)) {
+        answer.error_code = ResponseError::NotLeaderOrFollower.code();
     }
 }
 

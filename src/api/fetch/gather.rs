@@ -137,6 +137,17 @@ impl Plan {
         self.find(&entry.topic).ok()?.partition(entry.index).cloned()
     }
 
+    /// The entry's partition, if `outcome` says that the reader has more than its log.
+    pub fn outrun(&self, entry: &Entry, outcome: &Outcome) -> Option<PartitionKey> {
+        let is_wrong = match outcome {
+            Outcome::Failed(failure) => failure.error == ResponseError::OffsetOutOfRange,
+            _ => matches!(outcome, Outcome::Diverged(..)),
+        };
+        let partition = is_wrong.then(|| self.partition(entry))??;
+        let is_expired = partition.marks(None).is_ok_and(|marks| entry.offset < marks.start);
+        (!is_expired).then(|| partition.key())
+    }
+
     fn find(&self, topic: &TopicKey) -> Result<Arc<HostedTopic>, ResponseError> {
         match topic {
             TopicKey::Name(name) => self.sight.topic(name),

@@ -11,6 +11,7 @@ mod sessions;
 use std::sync::Arc;
 use std::time::Duration;
 
+use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{FetchRequest, FetchResponse};
 use tokio::sync::{Notify, Semaphore};
 use tokio::time::{Instant, timeout_at};
@@ -75,7 +76,8 @@ pub fn start(request: FetchRequest, context: Context) -> Step {
         let counted = plan.entries.len().saturating_sub(UNCOUNTED_PARTITIONS) as u32;
         let seat = context.shared.waiting_room.0.try_acquire_many(counted);
         let deadline = if seat.is_ok() { deadline } else { Instant::now() };
-        let (plan, outcomes) = await_records(plan, min_bytes, deadline).await;
+        let (plan, mut outcomes) = await_records(plan, min_bytes, deadline).await;
+        withhold_verdicts(&plan, &mut outcomes, &context).await;
         let bytes = outcomes.iter().map(Outcome::size).sum();
         context.shared.meters.fetched_bytes.count(distance, bytes);
         if plan.drops.is_some() || tracing::enabled!(target: MESSAGES, tracing::Level::INFO) {
@@ -94,6 +96,17 @@ pub fn start(request: FetchRequest, context: Context) -> Step {
 /// kafka-replica-verification names a replica id.
 fn is_consumer(request: &FetchRequest) -> bool {
     request.replica_id == -1 && request.replica_state.replica_id == -1
+}
+
+/// Only an owner that is sure of itself tells a reader that it is ahead of the log.
+async fn withhold_verdicts(plan: &Plan, outcomes: &mut [Outcome], context: &Context) {
+    let ahead = plan.entries.iter().zip(outcomes);
+    let ahead = ahead.filter_map(|(entry, outcome)| Some((plan.outrun(entry, outcome)?, outcome)));
+    let ahead: Vec<_> = ahead.collect();
+    let lost = context.maybe_lost(ahead.iter().map(|(key, _)| *key).collect()).await;
+    for (_, outcome) in ahead.into_iter().filter(|(key, _)| lost.contains(key)) {
+        *outcome = Outcome::Failed(ResponseError::NotLeaderOrFollower.into());
+    }
 }
 
 /// Counts what the reader is made to skip, and logs what it is given.

@@ -327,3 +327,30 @@ fn an_owner_that_may_have_been_deposed_does_not_call_a_batch_out_of_sequence() {
     assert_eq!(skip().current_leader.leader_id, -1, "the client must ask who owns it");
     assert_eq!(site.append(&topic, 0, &numbered(1)), 1);
 }
+
+#[test]
+#[ignore = "needs etcd"]
+fn an_owner_that_may_have_been_deposed_does_not_tell_a_reader_that_it_is_too_far_on() {
+    let mut site = Site::start(1, BRISK);
+    let topic = site.create_on("topic", &[1], &[]);
+    site.append(&topic, 0, &Batch::of(&["a"]));
+    let mut client = site.client();
+    // Beyond the end, beyond its epoch's end, in a later epoch, and before the start.
+    let mut errors = || {
+        let mut ask = |offset, epoch| {
+            let partition = requests::fetch_partition(0, offset).with_last_fetched_epoch(epoch);
+            client.ask(&requests::fetch_many(&topic, [partition])).responses[0].partitions[0]
+                .error_code
+        };
+        let mut codes = vec![ask(5, -1), ask(5, 0), ask(1, 9), ask(-1, -1)];
+        let end = client.ask(&requests::offset_for_leader_epoch(&topic, 0, 9));
+        codes.push(end.topics[0].partitions[0].error_code);
+        Vec::from_iter(codes.into_iter().map(ResponseError::try_from_code))
+    };
+    let wrong = Some(ResponseError::OffsetOutOfRange);
+    assert_eq!(errors(), [wrong, None, wrong, wrong, None]);
+    site.etcd.kill();
+    let retry = Some(ResponseError::NotLeaderOrFollower);
+    assert_eq!(errors(), [retry, retry, retry, wrong, retry]);
+    assert_eq!(site.client().fetch(&topic, 0, 0).high_watermark, 1);
+}
