@@ -5,7 +5,7 @@ use super::decide::Fence;
 use super::error::{MetadataError, Refused};
 use super::image::{Image, Site, Topic};
 use super::instance::{Instance, Orders, Presence, Stage};
-use super::schema::FORMAT;
+use super::schema::{FORMAT, presence_key};
 use super::store::Revision;
 use crate::security::random;
 use crate::types::{ClusterId, Incarnation, InstanceId};
@@ -88,6 +88,11 @@ impl Metadata {
             Ok(())
         })
         .await
+    }
+
+    /// Watches for a while. True only if the process that holds `id` was seen to be alive.
+    pub async fn is_renewed(&self, id: InstanceId) -> Result<bool, MetadataError> {
+        self.store.is_renewed(&presence_key(id)).await
     }
 
     /// Lets the others elect this instance and reach it. Its standing orders are kept, and

@@ -153,7 +153,7 @@ impl Transaction {
 
     /// Makes the transaction depend on the instance's presence being as it was read.
     pub(super) fn guard_presence(&mut self, image: &Image, id: InstanceId) -> String {
-        self.guard(image, format!("present/{id}"))
+        self.guard(image, presence_key(id))
     }
 
     pub(super) fn guard_controller(&mut self, image: &Image) -> String {
@@ -183,6 +183,10 @@ impl Transaction {
 
 pub(super) fn is_leased(key: &str) -> bool {
     key == "controller" || key.starts_with("present/")
+}
+
+pub(super) fn presence_key(id: InstanceId) -> String {
+    format!("present/{id}")
 }
 
 fn encode(value: impl Serialize) -> Vec<u8> {

@@ -127,7 +127,7 @@ impl Joining<'_> {
             let credentials = Credentials::new(config, cluster_id.clone(), Incarnation::default())?;
             site::check_company(metadata, &self.record, &credentials).await?;
         }
-        site::claim(metadata, &config.site).await?;
+        site::claim(metadata).await?;
         site::restart_partitions(metadata, self.holdings()).await?;
 
         // The site's revisions only rise, so no two directories share an incarnation.

@@ -5,15 +5,10 @@ use std::time::Duration;
 
 use tokio::time::{sleep, timeout};
 
-use crate::config::SiteConfig;
 use crate::metadata::{Fence, Holdings, Image, Metadata, MetadataError, Refused, Stage};
 use crate::types::{Incarnation, InstanceId};
 
 const RETRY_DELAY: Duration = Duration::from_millis(200);
-
-/// How much longer than its time a lease may last: etcd looks for ended ones twice a second, and
-/// lengthens them all when it elects a leader.
-const LEASE_SLACK: Duration = Duration::from_secs(3);
 
 /// How long a stop waits for the instance that was restarted before it to catch up.
 const RELIEF_PATIENCE: Duration = Duration::from_secs(5);
@@ -37,8 +32,8 @@ pub enum MembershipError {
 }
 
 /// Takes this instance's id. A process that was killed holds it until its lease runs out, and only
-/// waiting tells that from one that lives.
-pub async fn claim(metadata: &Metadata, config: &SiteConfig) -> Result<(), MembershipError> {
+/// a renewal tells that from one that lives.
+pub async fn claim(metadata: &Metadata) -> Result<(), MembershipError> {
     let id = metadata.here();
     loop {
         match metadata.claim().await {
@@ -46,19 +41,16 @@ pub async fn claim(metadata: &Metadata, config: &SiteConfig) -> Result<(), Membe
             claimed => return Ok(claimed?),
         }
         tracing::info!("waiting for the lease of an earlier instance {id} to run out");
-        let reconnections = metadata.image().reconnections;
-        // In steps, so that however long this process is frozen counts as one of them.
-        let steps = (config.failure_timeout + LEASE_SLACK).as_millis() / RETRY_DELAY.as_millis();
-        for _ in 0..steps {
-            let freed = metadata.wait_for(|image| image.presence(id).is_none().then_some(()));
-            if timeout(RETRY_DELAY, freed).await.is_ok() {
-                break;
+        let renewed = async {
+            // The store reports its own outages.
+            while !metadata.is_renewed(id).await.is_ok_and(|renewed| renewed) {
+                sleep(RETRY_DELAY).await;
             }
-        }
-        let image = metadata.image();
-        let stayed_in_touch = !image.out_of_touch && image.reconnections == reconnections;
-        if image.presence(id).is_some() && stayed_in_touch {
-            return Err(MembershipError::Taken(id));
+        };
+        tokio::select! {
+            biased;
+            () = metadata.wait_for(|image| image.presence(id).is_none().then_some(())) => {}
+            () = renewed => return Err(MembershipError::Taken(id)),
         }
     }
 }

@@ -95,6 +95,11 @@ impl Store for EmbeddedStore {
     }
 
     /// Nobody else could see them go.
+    /// No leased key here outlives its process.
+    fn is_renewed<'a>(&'a self, _: &'a str) -> Pending<'a, bool> {
+        Box::pin(async { Ok(true) })
+    }
+
     fn release(&self) -> Pending<'_, ()> {
         Box::pin(async { Ok(()) })
     }

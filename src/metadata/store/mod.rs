@@ -27,6 +27,9 @@ pub trait Store: Send + Sync {
     /// Makes all of the writes durably, or none. One with no writes only checks its conditions.
     fn commit(&self, txn: Transaction) -> Pending<'_, Outcome>;
 
+    /// Watches a leased key for a while. True only if its process was seen to keep it alive.
+    fn is_renewed<'a>(&'a self, key: &'a str) -> Pending<'a, bool>;
+
     /// Removes this process's leased keys now.
     fn release(&self) -> Pending<'_, ()>;
 }

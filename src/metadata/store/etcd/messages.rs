@@ -26,6 +26,7 @@ calls! {
     Range => RangeReply, "KV/Range";
     Txn => TxnReply, "KV/Txn";
     Grant => Granted, "Lease/LeaseGrant";
+    TimeToLive => TimeLeft, "Lease/LeaseTimeToLive";
     Revoke => (), "Lease/LeaseRevoke";
     // A stream, which etcd ends when it has answered all of a client's requests.
     Renew => Granted, "Lease/LeaseKeepAlive";
@@ -38,6 +39,8 @@ pub const WATCH_PATH: &str = "/etcdserverpb.Watch/Watch";
 pub struct Header {
     #[prost(uint64, tag = "3")]
     pub revision: u64,
+    #[prost(uint64, tag = "4")]
+    pub raft_term: u64,
 }
 
 #[derive(Clone, Message)]
@@ -50,6 +53,8 @@ pub struct KeyValue {
     pub mod_revision: u64,
     #[prost(bytes, tag = "5")]
     pub value: Vec<u8>,
+    #[prost(int64, tag = "6")]
+    pub lease: i64,
 }
 
 /// From `key` up to `end`, or without an end the one key.
@@ -221,6 +226,23 @@ pub struct Granted {
 pub struct Renew {
     #[prost(int64, tag = "1")]
     pub lease: i64,
+}
+
+#[derive(Clone, Message)]
+pub struct TimeToLive {
+    #[prost(int64, tag = "1")]
+    pub lease: i64,
+}
+
+#[derive(Clone, Message)]
+pub struct TimeLeft {
+    #[prost(message, required, tag = "1")]
+    pub header: Header,
+    /// Rounded towards zero. Negative once the lease is gone, or a second overdue.
+    #[prost(int64, tag = "3")]
+    pub seconds: i64,
+    #[prost(int64, tag = "4")]
+    pub granted_seconds: i64,
 }
 
 #[derive(Clone, Message)]

@@ -17,11 +17,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use tokio::sync::{mpsc, watch};
+use tokio::time::sleep;
 use tonic::Code;
 
 use self::connection::{Connection, Members};
 use self::keys::Keys;
 use self::lease::Lease;
+use self::messages::{Call, Range, TimeToLive};
 use self::watcher::Watcher;
 use super::{Change, Event, Outcome, Pending, Revision, Store, Transaction};
 use crate::config::SiteConfig;
@@ -29,6 +31,9 @@ use crate::metadata::MetadataError;
 
 /// For a request that a majority of the members must act on.
 const PATIENCE: Duration = Duration::from_secs(5);
+
+/// What two readings of a lease, in whole seconds, may be out by.
+const ROUNDING: Duration = Duration::from_secs(2);
 
 /// etcd holds the rest while the caller is this many changes behind.
 const WATCH_BACKLOG: usize = 64;
@@ -111,7 +116,6 @@ impl Store for EtcdStore {
                     "the change is too large for one transaction".into(),
                 ));
             }
-            let out_of_touch = || MetadataError::Unavailable("no member is in touch".into());
             let mut current = self.shared.connection.subscribe();
             let connection = current.borrow_and_update().clone().ok_or_else(out_of_touch)?;
             let commit = self.shared.commit(&connection, txn);
@@ -123,11 +127,32 @@ impl Store for EtcdStore {
         })
     }
 
+    /// That the key is still there proves nothing: every election in etcd lengthens all leases, and
+    /// a revocation that fails is tried again only after some seconds.
+    fn is_renewed<'a>(&'a self, key: &'a str) -> Pending<'a, bool> {
+        Box::pin(async {
+            let range = Range { key: self.shared.keys.full(key), ..Range::default() };
+            let Some(entry) = self.shared.ask(range).await?.found.pop() else { return Ok(false) };
+            let time_left = || self.shared.ask(TimeToLive { lease: entry.lease });
+            let before = time_left().await?;
+            if !(0..=before.granted_seconds).contains(&before.seconds) {
+                return Ok(false);
+            }
+            sleep(Duration::from_secs(before.granted_seconds.unsigned_abs()) + ROUNDING).await;
+            let after = time_left().await?;
+            Ok(after.seconds >= 0 && after.header.raft_term == before.header.raft_term)
+        })
+    }
+
     fn release(&self) -> Pending<'_, ()> {
         let Shared { members, lease, connection, .. } = &*self.shared;
         let in_touch = connection.borrow().as_ref().map(|connection| connection.index);
         Box::pin(lease.release(members, in_touch.unwrap_or(0)))
     }
+}
+
+fn out_of_touch() -> MetadataError {
+    MetadataError::Unavailable("no member is in touch".into())
 }
 
 impl Shared {
@@ -142,6 +167,11 @@ impl Shared {
     fn set_connection(&self, connection: Option<Connection>) {
         metrics::gauge!("sluicegate_etcd_connected").set(u8::from(connection.is_some()));
         self.connection.send_replace(connection);
+    }
+
+    async fn ask<C: Call>(&self, request: C) -> Result<C::Reply, MetadataError> {
+        let connection = self.connection.borrow().clone().ok_or_else(out_of_touch)?;
+        self.members.within(connection.index, PATIENCE, connection.call(request)).await
     }
 
     async fn commit(

@@ -68,3 +68,22 @@ async fn a_lease_that_goes_unrenewed_is_an_outage_before_its_keys_vanish() {
     assert!(matches!(caller.next().await, Event::OutOfTouch));
     assert!(matches!(caller.next().await, Event::InTouch(_)));
 }
+
+#[tokio::test]
+#[ignore = "needs etcd"]
+async fn a_lease_that_only_an_election_has_lengthened_is_not_taken_for_renewed() {
+    let mut etcd = Etcd::start(1);
+    let mut alive = Caller::join(&etcd.site("s")).await;
+    alive.commit(leased("alive")).await;
+    assert!(alive.store.is_renewed("alive").await.unwrap());
+
+    let store = EtcdStore::without_renewal(&etcd.site("s"), Revision(0));
+    Caller::of(store.unwrap()).await.commit(leased("dead")).await;
+    let elect = async {
+        tokio::time::sleep(Duration::from_secs(2)).await;
+        etcd.members[0].kill();
+        etcd.members[0].start();
+    };
+    let (renewed, ()) = tokio::join!(alive.store.is_renewed("dead"), elect);
+    assert!(!matches!(renewed, Ok(true)));
+}
