@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import random
 import sys
 import threading
@@ -30,6 +31,9 @@ STUCK_AFTER = 50.0
 """Longer than a commit waits for a coordinator."""
 
 T = TypeVar("T")
+
+abandoned: list[object] = []
+"""Keeps consumers from being destroyed, which may not return either."""
 
 
 class Afresh(Exception):
@@ -79,11 +83,11 @@ def unless_stuck(call: Callable[[], T]) -> T:
 @contextmanager
 def closing_unless_stuck(consumer: Consumer) -> Iterator[Consumer]:
     with ExitStack() as stack:
-        stack.callback(consumer.close)
+        stack.callback(unless_stuck, consumer.close)
         try:
             yield consumer
         except Stuck:
-            stack.pop_all()
+            abandoned.append(stack.pop_all())
             raise
 
 
@@ -303,7 +307,7 @@ class Player:
                 taken.pop(it.partition, None)
 
         self.take_epoch()
-        with closing(self.consumer()) as consumer:
+        with closing_unless_stuck(self.consumer()) as consumer:
             consumer.subscribe([source], on_revoke=forget)
             while self.input.is_alive():
                 self.drain(consumer, take)
@@ -319,3 +323,4 @@ class Player:
 
 if __name__ == "__main__":
     Player(Client(**json.loads(sys.argv[1]))).play()
+    os._exit(0)  # An ordinary exit would destroy what was abandoned.
