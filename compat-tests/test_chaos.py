@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from chaos import checker, schedule
+from chaos import checker, schedule, world
 from chaos.history import (
     PRIMARY,
     SECONDARY,
@@ -413,3 +413,11 @@ def test_schedules_have_every_fault_and_stay_within_what_is_promised():
         assert all(len(set(it.others)) == 2 for it in faults if it.kind == "move")
         for earlier, later in itertools.combinations(faults, 2):
             assert not earlier.claims & later.claims or earlier.at + earlier.lasts < later.at
+
+
+def test_only_a_start_may_fail_for_a_full_disk():
+    began, ready = "INFO read the config file\n", "INFO instance 1 is ready\n"
+    full = "error: cannot write identity.new: No space left on device (os error 28)\n"
+    assert world.found_no_room(began + ready + began + full)
+    assert not world.found_no_room(began + ready + full)
+    assert not world.found_no_room(began + full + began + "error: another cause\n")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -45,17 +46,24 @@ def _is_deaf(child: subprocess.Popen[bytes], number: signal.Signals) -> bool:
     return not caught & (1 << (number - 1))
 
 
+def found_no_room(log: str) -> bool:
+    """Whether a server's last start was refused for a full disk, as the manual says that it is."""
+    last_run = log.rpartition("read the config file")[2]
+    refusal = re.search(r"^error: .*No space left on device", last_run, re.MULTILINE)
+    return bool(refusal) and " is ready" not in last_run
+
+
 class Process:
     def __init__(self, world: "World", name: str, host: str, command: list[str]) -> None:
         self.name = name
         self._world = world
         self._command = network.on(host, *command)
+        self._log = world.directory / f"logs/{name}.log"
         self._child: subprocess.Popen[bytes] | None = None
         self._lock = threading.Lock()
 
     def start(self, events: Path | None = None) -> None:
-        log = self._world.directory / f"logs/{self.name}.log"
-        with self._lock, log.open("ab") as errors, (events or log).open("ab") as output:
+        with self._lock, self._log.open("ab") as errors, (events or self._log).open("ab") as output:
             self._child = subprocess.Popen(
                 self._command, stdin=subprocess.PIPE, stdout=output, stderr=errors, env=ENVIRONMENT
             )
@@ -66,6 +74,9 @@ class Process:
             if not self._child or (status := self._child.poll()) is None:
                 return False
             self._child = None
+        if status == 1 and found_no_room(self._log.read_text()):
+            self.start()
+            return False
         self._world.record(Crash(f"{self.name} ended by itself with status {status}"))
         return True
 
