@@ -1,7 +1,5 @@
 //! A client may ask this instance about a change that another has only just made.
 
-use std::collections::HashSet;
-
 use kafka_protocol::ResponseError;
 
 use super::Services;
@@ -31,24 +29,21 @@ impl Services {
 }
 
 impl Context {
-    /// Of the partitions whose reader is `ahead` of their log here, those that may have a new owner
-    /// by now. Told that its offset is wrong, such a reader would skip or repeat records. A link
-    /// judges that for itself, by the epochs.
-    pub(super) async fn maybe_lost(
-        &self,
-        mut ahead: HashSet<PartitionKey>,
-    ) -> HashSet<PartitionKey> {
+    /// Of the answers to a reader that is `ahead` of the log here, those whose partition may have a
+    /// new owner by now. Told that its offset is wrong, the reader would skip or repeat records. A
+    /// link judges that for itself, by the epochs.
+    pub(super) async fn maybe_lost<T>(&self, mut ahead: Vec<(PartitionKey, T)>) -> Vec<T> {
         if ahead.is_empty() || self.caller.is_link {
-            return HashSet::new();
+            return Vec::new();
         }
         let out_of_touch = self.metadata.image().out_of_touch;
         if !out_of_touch && self.metadata.catch_up().await.is_ok() {
             let (image, here) = (self.metadata.image(), self.metadata.here());
             let owner =
                 |key: &PartitionKey| image.topic_by_id(key.topic)?.placement(key.index)?.owner;
-            ahead.retain(|key| owner(key) != Some(here));
+            ahead.retain(|(key, _)| owner(key) != Some(here));
         }
-        ahead
+        ahead.into_iter().map(|(_, answer)| answer).collect()
     }
 
     /// Learns of every change made so far. A link deletes and promotes by some answers, so where

@@ -32,18 +32,22 @@ impl Handler for OffsetForLeaderEpochRequest {
     }
 }
 
-/// An epoch that is unknown here may be a successor's.
+/// An epoch that is unknown here may be a successor's. A mirror's epochs are its primary's, so
+/// there a successor may also have lengthened one that is known.
 async fn withhold_verdicts(context: &Context, topics: &mut [OffsetForLeaderTopicResult]) {
     let mut ahead = Vec::new();
     for OffsetForLeaderTopicResult { topic, partitions, .. } in topics {
-        let unknown = partitions.iter_mut().filter(|it| it.error_code == 0 && it.end_offset < 0);
-        ahead.extend(
-            unknown.filter_map(|it| Some((context.partition(topic, it.partition).ok()?.key(), it))),
-        );
+        for answer in partitions.iter_mut().filter(|it| it.error_code == 0) {
+            if let Ok(partition) = context.partition(topic, answer.partition)
+                && (answer.end_offset < 0 || partition.topic().mirror().is_some())
+            {
+                ahead.push((partition.key(), answer));
+            }
+        }
     }
-    let lost = context.maybe_lost(ahead.iter().map(|(key, _)| *key).collect()).await;
-    for (_, answer) in ahead.into_iter().filter(|(key, _)| lost.contains(key)) {
+    for answer in context.maybe_lost(ahead).await {
         answer.error_code = ResponseError::NotLeaderOrFollower.code();
+        (answer.leader_epoch, answer.end_offset) = (-1, -1);
     }
 }
 

@@ -102,9 +102,7 @@ fn is_consumer(request: &FetchRequest) -> bool {
 async fn withhold_verdicts(plan: &Plan, outcomes: &mut [Outcome], context: &Context) {
     let ahead = plan.entries.iter().zip(outcomes);
     let ahead = ahead.filter_map(|(entry, outcome)| Some((plan.outrun(entry, outcome)?, outcome)));
-    let ahead: Vec<_> = ahead.collect();
-    let lost = context.maybe_lost(ahead.iter().map(|(key, _)| *key).collect()).await;
-    for (_, outcome) in ahead.into_iter().filter(|(key, _)| lost.contains(key)) {
+    for outcome in context.maybe_lost(ahead.collect()).await {
         *outcome = Outcome::Failed(ResponseError::NotLeaderOrFollower.into());
     }
 }

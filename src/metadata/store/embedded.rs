@@ -94,12 +94,12 @@ impl Store for EmbeddedStore {
         self.blocking(|inner| inner.commit(txn).inspect_err(|_| inner.watcher = None))
     }
 
-    /// Nobody else could see them go.
     /// No leased key here outlives its process.
     fn is_renewed<'a>(&'a self, _: &'a str) -> Pending<'a, bool> {
         Box::pin(async { Ok(true) })
     }
 
+    /// Nobody else could see the leased keys go.
     fn release(&self) -> Pending<'_, ()> {
         Box::pin(async { Ok(()) })
     }

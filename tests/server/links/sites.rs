@@ -67,6 +67,25 @@ fn every_replica_is_cut_and_the_failback_outlasts_the_loss_of_an_instance() {
 
 #[test]
 #[ignore = "needs etcd"]
+fn a_mirrors_owner_that_may_have_been_deposed_does_not_say_where_an_epoch_ends() {
+    let (primary, topic) = primary_with_topic();
+    let mut site = Site::start(1, "site.failure_timeout = '3s'");
+    site[1].reload(&(site.config(1) + &fanout(primary.address(), "t"))).unwrap();
+    let mirror = wait_for_copy(&primary, &site[1], &topic, 0);
+    let mut client = site.client();
+    let mut end = || {
+        let answer = client.ask(&requests::offset_for_leader_epoch(&mirror, 0, 0));
+        let answer = &answer.topics[0].partitions[0];
+        (answer.error_code, answer.end_offset)
+    };
+    assert_eq!(end(), (0, 1));
+    site.etcd.kill();
+    assert_eq!(end(), (ResponseError::NotLeaderOrFollower.code(), -1));
+    assert_eq!(site.client().fetch(&mirror, 0, 0).high_watermark, 1);
+}
+
+#[test]
+#[ignore = "needs etcd"]
 fn an_instance_that_is_cut_off_has_no_mirror_stopped_deleted_or_promoted() {
     let (mut site, line) = (Site::start(3, "site.failure_timeout = '3s'"), Line::open());
     let etcd = site.etcd.url().replace("http://", "");
