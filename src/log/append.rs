@@ -14,8 +14,8 @@ use super::segment::{Segment, SegmentId, how_many_fit};
 use super::state::{Log, State};
 use crate::config::TopicConfig;
 use crate::disk::Doing;
-use crate::protocol::{Batch, Batches, Header};
-use crate::types::{LeaderEpoch, Offset, ProducerId, Timestamp};
+use crate::protocol::{Batch, Batches, Header, Producer};
+use crate::types::{LeaderEpoch, Offset, Timestamp};
 
 /// Where a batch lies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -74,8 +74,8 @@ impl Log {
         self.state.lock().ledger.producers.check(header).ok()?
     }
 
-    pub fn knows(&self, producer: ProducerId) -> bool {
-        self.state.lock().ledger.producers.knows(producer)
+    pub fn can_judge(&self, producer: Producer) -> bool {
+        self.state.lock().ledger.producers.can_judge(producer)
     }
 
     /// Notes that a batch was refused with an error that makes its producer send it again.

@@ -8,8 +8,8 @@ use super::transact::Clearance;
 use crate::config::SyncMode;
 use crate::log::{Appended, LogError};
 use crate::metadata::{Custody, Mirror, Phase};
-use crate::protocol::{Batch, Batches, Header};
-use crate::types::{LeaderEpoch, Offset, ProducerId, Timestamp};
+use crate::protocol::{Batch, Batches, Header, Producer};
+use crate::types::{LeaderEpoch, Offset, Timestamp};
 
 /// What a producer waits for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -86,9 +86,9 @@ impl Partition {
         self.log.place_of(header).is_some()
     }
 
-    /// Whether a producer's next batch has a sequence to keep to.
-    pub fn knows(&self, producer: ProducerId) -> bool {
-        self.log.knows(producer)
+    /// Whether the log knows of anything to hold this batch's sequence against.
+    pub fn can_judge(&self, producer: Producer) -> bool {
+        self.log.can_judge(producer)
     }
 
     /// Notes that a batch was refused before it came here, with an error that has it sent again.

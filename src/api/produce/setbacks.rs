@@ -61,8 +61,15 @@ impl Sent {
     }
 }
 
+/// True too where this instance is not the owner, since it may be elected before the append.
 pub fn has_moved(context: &Context, partition: &Partition) -> bool {
-    context.config.site.has_etcd() && partition.ownership().borrow().is_some_and(|it| it.0 > 0)
+    context.config.site.has_etcd() && partition.ownership().borrow().is_none_or(|it| it.0 > 0)
+}
+
+/// The error for a batch that may have overtaken one that went to an earlier owner.
+pub fn overtaking() -> Failure {
+    let why = "the batch is out of sequence here; an earlier one may be on its way";
+    Failure::new(ResponseError::NotLeaderOrFollower, why)
 }
 
 impl Setbacks {
@@ -84,15 +91,14 @@ impl Setbacks {
     }
 
     /// An error to retry, if the batch before this one may yet come.
-    pub fn excuse(&mut self, batch: &Sent) -> Option<Failure> {
+    fn excuse(&mut self, batch: &Sent) -> Option<Failure> {
         let (partition, this) = (batch.partition, batch.producer);
         match self.followers.remove(&(partition, this.id, batch.connection)) {
             Some((next, failure)) if next == this => Some(failure),
             _ if batch.has_moved
                 && self.excused.insert((partition, this.id), this) != Some(this) =>
             {
-                let why = "the batch is out of sequence here; an earlier one may be on its way";
-                Some(Failure::new(ResponseError::NotLeaderOrFollower, why))
+                Some(overtaking())
             }
             _ => None,
         }

@@ -3,7 +3,7 @@
 use kafka_protocol::ResponseError;
 
 use super::clearance::Clearances;
-use super::setbacks::{Sent, has_moved};
+use super::setbacks::{has_moved, overtaking};
 use crate::api::context::Context;
 use crate::api::failure::Failure;
 use crate::config::TopicConfig;
@@ -80,18 +80,17 @@ pub fn store(
 
 /// A log takes any sequence from a producer that it does not know, which may have been forgotten.
 /// But if this batch has overtaken the producer's first, storing it would lose that one: librdkafka
-/// takes a later batch's success for an earlier one's.
+/// takes a later batch's success for an earlier one's. So it is stored only when it comes again.
 fn check_newcomer(
     context: &Context,
     partition: &Partition,
     header: &Header,
 ) -> Result<(), Failure> {
     if has_moved(context, partition)
-        && header.producer().is_some_and(|it| it.first_sequence > 0 && !partition.knows(it.id))
-        && let Some(sent) = Sent::new(context, partition, header)
-        && let Some(failure) = context.shared.setbacks.lock().excuse(&sent)
+        && header.producer().is_some_and(|it| it.first_sequence > 0 && !partition.can_judge(it))
     {
-        return Err(failure);
+        partition.expect_retry(header);
+        return Err(overtaking());
     }
     Ok(())
 }

@@ -93,8 +93,9 @@ impl Producers {
         }
     }
 
-    pub fn knows(&self, producer: ProducerId) -> bool {
-        self.known.contains_key(&producer)
+    /// False where [`Self::check`] takes the batch's sequence on trust.
+    pub fn can_judge(&self, producer: Producer) -> bool {
+        self.known.get(&producer.id).is_some_and(|history| !history.is_overtaken(producer))
     }
 
     /// Gives the producer's epoch here, unless that has fenced `author`.

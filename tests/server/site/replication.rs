@@ -29,9 +29,12 @@ fn a_new_owner_has_every_acknowledged_record_and_knows_a_retry() {
     let (mut site, topic) = site_with(&["a"], &[]);
     let batch = Batch::of(&["b"]).idempotent(7, 0, 0);
     site.append(&topic, 0, &batch);
-    let early = Batch::of(&["f"]).idempotent(10, 0, 1);
-    let refused = site[2].client().produce(&topic, 0, early.encode());
-    assert_eq!(refused.error_code, ResponseError::NotLeaderOrFollower.code());
+    for (id, first) in [(10, 1), (11, 2)] {
+        let early = Batch::of(&["f"]).idempotent(id, 0, first);
+        let refused = site[2].client().produce(&topic, 0, early.encode());
+        assert_eq!(refused.error_code, ResponseError::NotLeaderOrFollower.code());
+        assert_eq!(refused.current_leader.leader_id, 1);
+    }
     site[1].kill();
     assert_eq!(site.append(&topic, 0, &batch), 1);
     assert_eq!(site.append(&topic, 0, &Batch::of(&["c"]).idempotent(7, 0, 1)), 2);
@@ -53,6 +56,7 @@ fn a_new_owner_has_every_acknowledged_record_and_knows_a_retry() {
     assert_eq!([send(8, 1), send(8, 0), send(8, 1)], [retry, None, None]);
     assert_eq!([send(9, 5), send(9, 5)], [retry, None]);
     assert_eq!([send(10, 0), send(10, 1)], [None, None]);
+    assert_eq!([1, 0, 1, 2].map(|first| send(11, first)), [retry, None, None, None]);
 
     let refused = site[3].client().produce(&topic, 0, batch.encode());
     assert_eq!(refused.error_code, ResponseError::NotLeaderOrFollower.code());
