@@ -135,12 +135,15 @@ impl Store for EtcdStore {
             let Some(entry) = self.shared.ask(range).await?.found.pop() else { return Ok(false) };
             let time_left = || self.shared.ask(TimeToLive { lease: entry.lease });
             let before = time_left().await?;
-            if !(0..=before.granted_seconds).contains(&before.seconds) {
+            // A leader that has just stepped down gives more than was granted.
+            let running = 0..=before.granted_seconds;
+            if !running.contains(&before.seconds) {
                 return Ok(false);
             }
             sleep(Duration::from_secs(before.granted_seconds.unsigned_abs()) + ROUNDING).await;
             let after = time_left().await?;
-            Ok(after.seconds >= 0 && after.header.raft_term == before.header.raft_term)
+            Ok(running.contains(&after.seconds)
+                && after.header.raft_term == before.header.raft_term)
         })
     }
 
