@@ -126,6 +126,22 @@ fn a_persisted_cache_outlasts_a_crash_and_a_newer_one_is_left_alone() {
 }
 
 #[test]
+fn a_cache_of_format_1_is_read() {
+    let targets = two_targets();
+    let keys = "policy = 'first_element'\ncache = { persisted = true, timeout = '1h' }";
+    let mut gateway = gateway_to(&targets, keys);
+    gateway.terminate();
+    let id = targets[1].client().ask(&requests::metadata(&[])).cluster_id.unwrap();
+    let kept = format!(r#"[[15154266338359012955,"{id}",null],[4952883123889572249,"{id}",0]]"#);
+    let file = gateway.data_dir().join("router-r.json");
+    fs::write(file, format!(r#"{{"format":1,"keys":{kept}}}"#)).unwrap();
+    gateway.resume();
+    await_healthy(&gateway, 2);
+    // The second key has been idle since 1970.
+    assert_eq!(["a", "abc"].map(|it| port_for(&gateway, it)), [&targets[1], &targets[0]].map(port));
+}
+
+#[test]
 fn a_full_cache_drops_idle_keys() {
     let targets = two_targets();
     let gateway = gateway_to(&targets, "cache = { size = 2 }");
