@@ -12,6 +12,8 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from confluent_kafka import KafkaError, KafkaException
+
 from harness import built, wire
 from harness.clusters import Cluster, Service
 from harness.processes import Daemon
@@ -37,7 +39,12 @@ def under_load(server: Service, row: Row, seconds: float) -> Sample:
     # A replica that has dropped out does less work, which would flatter its side.
     if isinstance(server, Cluster) and (fault := next(server.faults(owners_too=False), None)):
         raise RuntimeError(f"the load has outrun a replica: {fault}")
-    topic.delete()
+    try:
+        topic.delete()
+    except KafkaException as failure:
+        # A broker sends the deletion again if its controller changes, as it may on a busy disk.
+        if failure.args[0].code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
+            raise
     wait_for("the topic's files to go", lambda: _disk_use(server.directory) <= allowance)
     os.sync()
     return sample
