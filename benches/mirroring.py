@@ -209,23 +209,29 @@ class Mirroring(Sites):
                 routes += [self._link(stack, primary, primary.address) for primary in primaries]
             for route in routes:
                 route.start(loads)
-            daemons = {it for one in routes for it in (one.primary, one.secondary, one.copier)}
-            unmirrored = [(it, measure.new_topic(it, rows.PRIMARY_DELAY)) for it in primaries]
+            unmirrored = {it: measure.new_topic(it, rows.PRIMARY_DELAY) for it in primaries}
             for row in loads:
                 for route in routes:
                     self._warm(route, row, warmup if route.prefix == "mm2" else 0, seconds)
                 for _ in range(self.repeats):
-                    for route in routes:
-                        measure.await_quiet(daemons)
-                        sample = route.run(row, self.backlog, seconds)
-                        # MirrorMaker 2 is the measure of both links.
-                        for primary in primaries if route.prefix == "mm2" else [route.primary]:
-                            title = f"{row.title}, link from {primary.name}"
-                            yield route.secondary, replace(row, title=title), sample
-                    for primary, topic in unmirrored if row is rows.MIRROR_DELAY else ():
-                        measure.await_quiet(daemons)
-                        sample = measure.run_load(measure.load_command(topic, row.load), seconds)
-                        yield primary, rows.PRIMARY_DELAY, sample
+                    yield from self._round(routes, unmirrored, row, seconds)
+
+    def _round(
+        self, routes: Sequence[Route], unmirrored: dict[Server, Topic], row: Row, seconds: float
+    ) -> Samples:
+        """One sample of each route and, for the delay, of each primary alone."""
+        daemons = {it for one in routes for it in (one.primary, one.secondary, one.copier)}
+        for route in routes:
+            measure.await_quiet(daemons)
+            sample = route.run(row, self.backlog, seconds)
+            # MirrorMaker 2 is the measure of both links.
+            for primary in unmirrored if route.prefix == "mm2" else [route.primary]:
+                title = f"{row.title}, link from {primary.name}"
+                yield route.secondary, replace(row, title=title), sample
+        for primary, topic in unmirrored.items() if row is rows.MIRROR_DELAY else ():
+            measure.await_quiet(daemons)
+            sample = measure.run_load(measure.load_command(topic, row.load), seconds)
+            yield primary, rows.PRIMARY_DELAY, sample
 
     def distant(self) -> Samples:
         """Links between two Sluicegates, through a delay line."""
