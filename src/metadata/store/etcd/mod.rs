@@ -135,7 +135,8 @@ impl Store for EtcdStore {
             let Some(entry) = self.shared.ask(range).await?.found.pop() else { return Ok(false) };
             let time_left = || self.shared.ask(TimeToLive { lease: entry.lease });
             let before = time_left().await?;
-            // A leader that has just stepped down gives more than was granted.
+            // A leader that steps down makes its leases endless. etcd 3.6 then gives an error, but
+            // an older one may give that time.
             let running = 0..=before.granted_seconds;
             if !running.contains(&before.seconds) {
                 return Ok(false);
